@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export GPULAKE_PROGRAMS ?= $(CURDIR)/.programs
+
+.PHONY: demo test quick lint docs bench
+
+demo: .venv/installed
+	$(BIN)/gpulake demo
+
+test: lint
+	$(BIN)/pytest -n 2 --dist loadfile
+
+quick: lint
+	$(BIN)/pytest -m "not slow"
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p gpulake
+	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/python docs/generate.py
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks.samplers
+	$(BIN)/python -m benchmarks.collect
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gpulake needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@ .venv/installed

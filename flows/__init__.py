@@ -1,0 +1,1 @@
+"""The flows. Each wires stages together, and runs the same with or without Prefect."""

@@ -1,0 +1,81 @@
+"""The `collect` flow: land the fleet's missing hours."""
+
+from gpulake.flows.hours import Harvester, Intent
+from gpulake.flows.landing import Landing
+from gpulake.schemas.config_file import current_config
+from gpulake.schemas.errors import GpulakeError, UsageError
+from gpulake.schemas.fields import Time
+from gpulake.schemas.harvest import HourOutcome
+from gpulake.schemas.times import Window, from_datetime
+from gpulake.tasks.engine import attach_markdown, fan_out, flow
+from gpulake.tasks.lake.commits import sound_hours
+from gpulake.tasks.prometheus.client import Client
+from gpulake.tasks.prometheus.hours import hours_of
+from gpulake.tasks.report.collect_summary import CollectSummary
+from gpulake.tasks.report.progress import progress
+
+
+@flow("collect")
+def collect(
+    start: Time | None = None,
+    end: Time | None = None,
+    profiles: list[str] | None = None,
+    refresh: bool = False,
+    force: bool = False,
+) -> None:
+    """Land each profile's settled UTC hours that the lake does not have yet.
+
+    Args:
+        start: The window's start, widened to a whole hour. By default, `collect.horizon` before its end.
+        end: The window's end, widened likewise. By default, now.
+        profiles: In place of `collect.profiles`.
+        refresh: Replace hours that have landed, unless that would lose rows.
+        force: With refresh, accept fewer rows. An hour is never emptied.
+    """
+    config = current_config()
+    if force and not refresh:
+        raise UsageError("--force only applies to --refresh. Give both, or neither.")
+    if not (names := list(dict.fromkeys(profiles or config.collect.profiles))):
+        raise UsageError(
+            f"Name what to collect with --profile, or in collect.profiles: {', '.join(config.all_profiles)}."
+        )
+    client = Client(config.need_prometheus())
+    present = client.now() if end is None else None
+    last = from_datetime(end) if end else present or 0
+    hours = hours_of(config, names, Window(from_datetime(start) if start else last - config.collect.horizon, last))
+
+    landing = Landing(config)
+    landing.store.prepare()
+    landing.land_leftovers()
+    landed = sound_hours(landing.store, {hour.unit.rpartition("/")[0] for hour in hours})
+    outcomes = (
+        [] if refresh else [HourOutcome.of_landed(hour, landed[hour.unit].row) for hour in hours if hour.unit in landed]
+    )
+    wanted = [hour for hour in hours if refresh or hour.unit not in landed]
+    summary = CollectSummary(outcomes)
+    try:
+        present = present or (client.now() if wanted else 0)
+        outcomes += [
+            HourOutcome(hour, "unsettled") for hour in wanted if hour.window.end + config.collect.settle > present
+        ]
+        if due := [hour for hour in wanted if hour.window.end + config.collect.settle <= present]:
+            harvester = Harvester(
+                config,
+                Intent(refresh=refresh, force=force),
+                client.types(),
+                present - config.collect.give_up_after,
+            )
+            with progress("Collecting", len(due)) as advance:
+                for outcome in fan_out(
+                    harvester.collect_hour,
+                    due,
+                    "collect hour",
+                    client.settings.concurrency,
+                    config.collect.dask,
+                ):
+                    outcomes.append(outcome)
+                    advance()
+    finally:
+        summary.print()
+        attach_markdown("collect", summary.markdown)
+    landing.conclude(GpulakeError(trouble) if (trouble := summary.trouble()) else None)

@@ -1,0 +1,164 @@
+"""The `import` flow: land existing result files, and history in CSV, as runs."""
+
+import hashlib
+from collections.abc import Iterator
+from datetime import UTC, tzinfo
+from pathlib import Path
+from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from gpulake.flows.landing import Landing
+from gpulake.flows.record import land_past_run, past_run
+from gpulake.schemas.config import Config, Results
+from gpulake.schemas.config_file import current_config
+from gpulake.schemas.errors import UsageError, suggest
+from gpulake.schemas.fields import Name, Value
+from gpulake.schemas.run import Health, Run
+from gpulake.schemas.series import compact_json
+from gpulake.schemas.times import SECOND, Window, format_time
+from gpulake.tasks.engine import flow
+from gpulake.tasks.report.progress import progress
+from gpulake.tasks.report.words import counted
+from gpulake.tasks.results.document import Document, UnreadableError
+from gpulake.tasks.results.history import is_history, read_history
+from gpulake.tasks.results.read import READERS, candidates, check_results, choose, judge_errors, parse
+
+_MOST_SUMMARIES = 3
+
+
+@flow("import")
+def import_results(
+    files: list[str],
+    name: Name | None = None,
+    reader: str | None = None,
+    profiles: list[str] | None = None,
+    parameters: dict[str, Value] | None = None,
+    tags: dict[str, str] | None = None,
+    timezone: str | None = None,
+    dates: Literal["dmy", "mdy"] | None = None,
+    decimal: Literal[".", ","] | None = None,
+) -> None:
+    """Land result files as runs. Nothing lands unless all can be read, and the same content lands once.
+
+    Args:
+        files: Result files, folders that a tool wrote, or history as CSV.
+        name: The benchmark to file them under. A configured one lends its `results`, target and parameters.
+        reader: Their format. By default it is detected.
+        profiles: What to ask Prometheus for each result's window.
+        parameters: Stored with each run.
+        tags: Stored with each run.
+        timezone: The zone of times that name none. By default, UTC.
+        dates: The order in CSV dates such as 01/02/2026.
+        decimal: The decimal mark in CSV numbers such as 1,234.
+    """
+    config = current_config()
+    configured = config.benchmarks.get(name or "")
+    settings = (configured and configured.results) or Results()
+    if reader and reader != "csv":
+        settings = (
+            settings if reader == settings.reader else settings.model_copy(update={"reader": reader, "metrics": {}})
+        )
+    check_results(settings)
+    runs: list[Run] = []
+    for path in map(Path, files):
+        document = Document(path, _zone(timezone))
+        if _is_history(document, reader):
+            runs += _from_history(config, document, name, dates, decimal)
+        else:
+            runs.append(_from_result(config, path, name, settings, document.zone))
+    for run in runs:
+        run.params |= parameters or {}
+        run.tags |= tags or {}
+        judge_errors(run, settings.max_error_ratio)
+        if profiles and not run.window.seconds:
+            raise UsageError(
+                f"The result of {run.benchmark} does not say when it measured. "
+                "Leave out --profile, or use `gpulake record`."
+            )
+    if profiles:
+        config.need_prometheus()
+
+    _land_new(config, runs, profiles or [])
+
+
+def _land_new(config: Config, runs: list[Run], profiles: list[str]) -> None:
+    landing = Landing(config, shows_summaries=len(runs) <= _MOST_SUMMARIES)
+    # A run's time can come from its file's, or from --timezone, so only its digest says that it is the same.
+    present = {unit.rpartition("-")[2] for unit in landing.landed_runs()}
+    new = {digest: run for run in runs if (digest := run.run_id.rpartition("-")[2]) not in present}
+    with progress("Importing", len(new)) as advance:
+        for run in new.values():
+            land_past_run(config, landing, run, profiles)
+            advance()
+    known = len(runs) - len(new)
+    print(f"Imported {counted(landing.landed, 'run')}." + (f" The lake had {known:,} already." if known else ""))
+    landing.conclude()
+
+
+def _is_history(document: Document, reader: str | None) -> bool:
+    """Also says what is wrong with a file that no reader could take."""
+    if document.path.is_dir():
+        return False
+    try:
+        if not reader and document.text.lstrip().startswith("{"):
+            return not document.records
+        return bool(document.text) and (reader == "csv" or (not reader and is_history(document)))
+    except UnreadableError as error:
+        raise UsageError(f"Cannot read {document.path}: {error}. Nothing was imported.") from None
+
+
+def _from_result(config: Config, path: Path, name: str | None, settings: Results, zone: tzinfo | None) -> Run:
+    documents = [Document(one, zone, settings.metrics) for one in candidates(path)]
+    if not (chosen := choose(documents, settings.reader)):
+        raise UnreadableError(
+            f"{path} is no result that gpulake knows. Name its format with --reader: {', '.join(READERS)}, csv."
+        )
+    reader, own = chosen
+    parsed = parse(reader, own)
+    at = parsed.at or round(own[0].path.stat().st_mtime * SECOND)
+    digest = _digest([document.text.strip() for document in own])
+    run = past_run(config, name or reader, parsed.window or Window(at, at), digest)
+    run.results, run.notes, run.warmed_up = parsed.results, parsed.notes, parsed.warmed_up
+    run.window_from = "tool" if parsed.window else "given"
+    if not parsed.window and not parsed.at:
+        run.notes.append(f"The result has no time of its own, so its file's is used: {format_time(at)} UTC.")
+    return _with_health(run, reader)
+
+
+def _from_history(
+    config: Config, document: Document, name: str | None, dates: str | None, decimal: str | None
+) -> Iterator[Run]:
+    for past in read_history(document, name, dates, decimal):
+        results = [past.results[key] for key in sorted(past.results)]
+        digest = _digest(
+            [
+                past.benchmark,
+                past.at,
+                past.params,
+                [[one.case_name, one.metric, one.stat, one.value] for one in results],
+            ]
+        )
+        run = past_run(config, past.benchmark, Window(past.at, past.at), digest)
+        run.params |= past.params
+        run.results = results
+        yield _with_health(run, "csv")
+
+
+def _with_health(run: Run, reader: str) -> Run:
+    flagged = sum(bool(one.flag) for one in run.results)
+    run.sources.append(Health(source="results", query=reader, status="ok", row_count=len(run.results), flagged=flagged))
+    return run
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(compact_json(content).encode(errors="replace")).hexdigest()
+
+
+def _zone(name: str | None) -> tzinfo:
+    try:
+        return ZoneInfo(name) if name else UTC
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        nearest = suggest(name or "", available_timezones())
+        raise UsageError(
+            f'There is no time zone "{name}". {nearest if nearest.endswith("?") else "Write it like Europe/Berlin."}'
+        ) from None

@@ -1,0 +1,137 @@
+"""From the spool into the lake, and the exit status that follows from how that went."""
+
+from gpulake.flows.hours import land_hour
+from gpulake.flows.sealing import recover_run
+from gpulake.schemas.config import Config
+from gpulake.schemas.errors import GpulakeError, SpooledError, StoreError
+from gpulake.schemas.run import Run
+from gpulake.schemas.tables import RUNS
+from gpulake.tasks.engine import attach_markdown, log, task
+from gpulake.tasks.lake.commits import committed_runs
+from gpulake.tasks.lake.publish import Derived, publish
+from gpulake.tasks.lake.redact import known_secrets, redact
+from gpulake.tasks.lake.samples_file import read_record
+from gpulake.tasks.lake.spool import Destination, Entry, Spool
+from gpulake.tasks.lake.store import Store, open_store
+from gpulake.tasks.report.run_summary import RunSummary
+from gpulake.tasks.report.words import counted, log_tail
+from gpulake.tasks.summarize.run import summarize_run
+
+
+class Landing:
+    """Lands entries, and remembers what did not land or did not succeed."""
+
+    def __init__(self, config: Config, shows_summaries: bool = True) -> None:
+        self._config, self._shows_summaries = config, shows_summaries
+        self.spool = Spool(config)
+        self.store = open_store(config.lake)
+        self.landed = 0
+        self._stores = {self.spool.destination: self.store}
+        self._waiting = 0
+        self._store_errors: dict[Store, str] = {}
+        self._failures: list[str] = []
+
+    def check_store(self) -> None:
+        try:
+            self.store.exists()  # A lake of a newer format is refused before any work is done.
+        except StoreError as error:
+            log.warning(f"{error} Until then, data waits in the spool.")
+
+    def landed_runs(self, partition: str = "") -> list[str]:
+        try:
+            return committed_runs(self.store, partition)
+        except StoreError:
+            return []  # Landing one again later does no harm.
+
+    def land_run(self, entry: Entry) -> None:
+        """Land a run that this process has sealed, and show its summary."""
+        run = Run.model_validate_json(read_record(entry.samples))
+        self._redact(entry)
+        tails = [log_tail(path) for path in sorted(entry.attachments.glob("*.log")) if run.status != "succeeded"]
+        derived = self._publish_run(self.store, entry) or summarize_run(entry.samples)
+        if self._shows_summaries:
+            summary = RunSummary(run.benchmark, derived.commit_row, derived.tables)
+            summary.print(tails)
+            attach_markdown(f"run-{run.benchmark}", summary.markdown)
+        if run.status != "succeeded":
+            self._failures.append(f"Run {run.run_id} of {run.benchmark} did not succeed. {run.reason}")
+        elif run.unmet:
+            self._failures.append(
+                f"Run {run.run_id} of {run.benchmark} lacks a required source: {', '.join(run.unmet)}."
+            )
+
+    def land_leftovers(self, *, everywhere: bool = False, moved_from: str | None = None) -> None:
+        """Land what earlier commands left in the spool for this lake, or for every lake.
+
+        Entries for the lake `moved_from` go to this one instead.
+        """
+        if self._waiting:
+            return
+        for entry in self.spool.abandoned():
+            destination = entry.ticket.destination
+            if destination.lake == moved_from:
+                destination = self.spool.destination
+            if everywhere or destination == self.spool.destination:
+                self._land_leftover(entry, self._store_for(destination))
+
+    def conclude(self, interruption: GpulakeError | None = None) -> None:
+        """Raise the error that the exit code is to stand for, if there is one."""
+        if self._waiting:
+            waits = f"{counted(self._waiting, 'entry waits', 'entries wait')} in the spool at {self.spool.folder}"
+            lines = [*self._failures, *self._store_errors.values(), f"{waits}. Then run `gpulake flush`."]
+            raise SpooledError("\n".join(lines))
+        if interruption:
+            raise interruption
+        if self._failures:
+            raise GpulakeError("\n".join(self._failures))
+
+    def _land_leftover(self, entry: Entry, store: Store) -> None:
+        is_run = entry.ticket.kind == "run"
+        if not entry.samples.exists() and not (is_run and recover_run(entry, self._config)):
+            entry.discard()  # It holds nothing that cannot be fetched again.
+            return
+        if store in self._store_errors:
+            self._waiting += 1
+            return
+        if is_run:
+            self._redact(entry)
+            if derived := self._publish_run(store, entry):
+                run = derived.commit_row
+                log.info(f"Landed run {run['run_id']} of {entry.ticket.name} ({run['status']}) in {store.url}")
+            return
+        try:
+            outcome = land_hour(store, entry)
+            log.info(f"Hour {outcome.hour} UTC from the spool: {outcome.result}. {outcome.detail or ''}".strip())
+            self.landed += 1
+        except StoreError as error:
+            self._keep(store, error)
+
+    def _publish_run(self, store: Store, entry: Entry) -> Derived | None:
+        try:
+            derived = land(store, entry)
+        except StoreError as error:
+            self._keep(store, error)
+            return None
+        self.landed += 1
+        return derived
+
+    def _keep(self, store: Store, error: StoreError) -> None:
+        self._waiting += 1
+        self._store_errors[store] = str(error)
+
+    def _redact(self, entry: Entry) -> None:
+        for path in entry.attachments.iterdir():
+            redact(path, known_secrets(self._config))
+
+    def _store_for(self, destination: Destination) -> Store:
+        if destination not in self._stores:
+            self._stores[destination] = destination.open()
+        return self._stores[destination]
+
+
+@task
+def land(store: Store, entry: Entry) -> Derived:
+    run = Run.model_validate_json(read_record(entry.samples))
+    derived = publish(store, entry, RUNS, run.unit, summarize_run)
+    entry.discard()
+    return derived

@@ -1,0 +1,45 @@
+"""The command line. Commands import what they need when they run, which keeps `--help` instant."""
+
+import os
+import sys
+
+import click
+
+from gpulake.cli import land, read, setup
+from gpulake.schemas.errors import GpulakeError
+
+COMMANDS = [
+    *(setup.demo, setup.init, setup.doctor),
+    *(land.run, land.record, land.import_, land.collect, land.flush),
+    *(read.runs, read.show, read.sql),
+]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, not of the alphabet
+
+
+@click.group("gpulake", cls=_Commands, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="gpulake")
+def gpulake() -> None:
+    """Run GPU benchmarks, record what the hardware did, and keep it as Parquet."""
+
+
+def main() -> None:
+    try:
+        sys.exit(gpulake.main(prog_name="gpulake", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except GpulakeError as error:
+        from gpulake.tasks.report.words import printable
+
+        click.echo(f"Error: {printable(str(error))}", err=True)
+        sys.exit(error.exit_code)
+    except click.Abort:
+        click.echo("Stopped. `gpulake flush` lands whatever is left in the spool.", err=True)
+        os._exit(1)  # without waiting for requests that are in flight
+    except OSError as error:
+        click.echo(f"Error: {error}. Check free space and permissions, then run `gpulake flush`.", err=True)
+        sys.exit(1)

@@ -1,0 +1,157 @@
+"""The commands that land data."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gpulake.cli import options
+
+
+@click.command(short_help="Run benchmarks, and land each run.")
+@click.argument("words", nargs=-1, metavar="[BENCHMARK]... | --name NAME -- COMMAND...")
+@click.option("--name", metavar="NAME", help="Run the command after `--` under this name.")
+@options.labelling
+@click.option("--repeats", type=click.IntRange(min=1), help="How often to run the whole matrix.")
+@click.option("--timeout", metavar="DURATION", help="The longest that one command may take, such as 30m.")
+@options.profiles
+@options.location
+@options.prometheus
+@options.prefect
+def run(
+    words: tuple[str, ...],
+    name: str | None,
+    parameters: dict[str, str],
+    tags: dict[str, str],
+    repeats: int | None,
+    timeout: str | None,
+    profiles: tuple[str, ...],
+    file: Path | None,
+    lake: str | None,
+    prometheus: str | None,
+    prefect: bool,
+) -> None:
+    """Run the named benchmarks, or all of them, or one command, and land each run with its telemetry."""
+    from gpulake.flows.benchmark import benchmark
+    from gpulake.schemas.config_file import with_benchmark
+
+    if name is not None and not words:
+        raise click.UsageError("--name needs a command: gpulake run --name NAME -- COMMAND")
+    config = options.configure(file, lake, prometheus)
+    changes: dict[str, Any] = {key: value for key, value in (("timeout", timeout), ("profiles", profiles)) if value}
+    if name is not None:
+        config, words = (
+            with_benchmark(config, name, changes | {"command": words, "params": parameters}, anew=True),
+            (name,),
+        )
+    elif changes:
+        for one in words or list(config.benchmarks):
+            config = with_benchmark(config, one, changes)
+    options.start(benchmark, config, prefect, benchmarks=list(words), parameters=parameters, tags=tags, repeats=repeats)
+
+
+@click.command(short_help="Land a run that something else launched.")
+@click.option("--name", required=True, metavar="NAME", help="The benchmark to file it under.")
+@click.option("--start", required=True, type=options.time, help="When it started.")
+@click.option("--end", required=True, type=options.time, help="When it ended.")
+@options.profiles
+@options.labelling
+@options.location
+@options.prometheus
+@options.prefect
+def record(file: Path | None, lake: str | None, prometheus: str | None, prefect: bool, **parameters: Any) -> None:
+    """Land Prometheus's telemetry for a past window as a run. The same name and window land once.
+
+    A configured benchmark of that name lends its target, profiles and parameters.
+    """
+    from gpulake.flows.record import record
+
+    options.start(record, options.configure(file, lake, prometheus), prefect, **parameters)
+
+
+@click.command("import", short_help="Land existing result files as runs.")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option("--name", metavar="NAME", help="The benchmark to file them under. Default: the reader's name.")
+@click.option("--reader", metavar="READER", help="The files' format. Default: detected from their content.")
+@click.option(
+    "--timezone",
+    metavar="ZONE",
+    help="The zone of times that name none, such as Europe/Berlin. Default: UTC.",
+)
+@click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="The order in CSV dates such as 01/02/2026.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in CSV numbers such as 1,234.")
+@options.profiles
+@options.labelling
+@options.location
+@options.prometheus
+@options.prefect
+def import_(file: Path | None, lake: str | None, prometheus: str | None, prefect: bool, **parameters: Any) -> None:
+    """Land benchmark tools' result files, or history in CSV, as runs. The same content lands once.
+
+    With --profile, Prometheus's telemetry for each result's window lands too.
+    """
+    from gpulake.flows.importing import import_results
+
+    options.start(import_results, options.configure(file, lake, prometheus), prefect, **parameters)
+
+
+@click.command(short_help="Land the fleet's missing hours from Prometheus.")
+@click.option("--start", type=options.time, help="Default: `collect.horizon` ago.")
+@click.option("--end", type=options.time, help="Default: now.")
+@options.profiles
+@click.option("--refresh", is_flag=True, help="Replace hours that have landed, unless that would lose rows.")
+@click.option("--force", is_flag=True, help="With --refresh, accept fewer rows. An hour is never emptied.")
+@click.option("--dask", metavar="local|ADDRESS", help="Spread the hours over a Dask cluster.")
+@options.location
+@options.prometheus
+@options.prefect
+def collect(
+    start: datetime | None,
+    end: datetime | None,
+    profiles: tuple[str, ...],
+    refresh: bool,
+    force: bool,
+    dask: str | None,
+    file: Path | None,
+    lake: str | None,
+    prometheus: str | None,
+    prefect: bool,
+) -> None:
+    """Land each profile's settled UTC hours that the lake does not have yet."""
+    from gpulake.flows.collect import collect
+
+    config = options.configure(file, lake, prometheus)
+    if dask:
+        config = config.model_copy(update={"collect": config.collect.model_copy(update={"dask": dask})})
+    in_prefect = prefect or bool(config.collect.dask)
+    options.start(
+        collect,
+        config,
+        in_prefect,
+        start=start,
+        end=end,
+        profiles=list(profiles),
+        refresh=refresh,
+        force=force,
+    )
+
+
+@click.command(short_help="Land what waits in the spool.")
+@click.option("--from", "old", metavar="URL", help="Send what was meant for that lake to this one instead.")
+@options.location
+def flush(old: str | None, file: Path | None, lake: str | None) -> None:
+    """Land everything in the spool, each entry in the lake that it was meant for.
+
+    A run whose gpulake was killed lands as `crashed`, with the samples that it had.
+    """
+    from gpulake.flows.landing import Landing
+    from gpulake.schemas.config_file import lake_address
+    from gpulake.tasks.report.words import counted
+
+    landing = Landing(options.configure(file, lake, lake_only=True))
+    landing.land_leftovers(everywhere=True, moved_from=old and lake_address(old, Path.cwd()))
+    landing.conclude()
+    click.echo(
+        f"Landed {counted(landing.landed, 'entry', 'entries')}." if landing.landed else "Nothing waits in the spool."
+    )

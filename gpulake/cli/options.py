@@ -1,0 +1,89 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from gpulake.schemas.times import parse_time, to_datetime
+
+if TYPE_CHECKING:
+    from gpulake.schemas.config import Config
+    from gpulake.tasks.engine import Flow
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _pairs(_context: click.Context, _parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    for text in texts:
+        if text.find("=") < 1:
+            raise click.BadParameter(f'"{text}" is not KEY=VALUE.')
+    return dict(text.split("=", 1) for text in texts)
+
+
+def time(text: str) -> datetime:
+    return to_datetime(parse_time(text))
+
+
+location = _together(
+    click.option(
+        "--config",
+        "file",
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="Default: gpulake.yaml, if present.",
+    ),
+    click.option("--lake", metavar="URL", help="A folder, or s3://BUCKET/PREFIX. Default: ./lake."),
+)
+prometheus = click.option("--prometheus", metavar="URL", help="The Prometheus to ask.")
+prefect = click.option("--prefect", is_flag=True, help="Run as a Prefect flow, even with no Prefect API configured.")
+profiles = click.option(
+    "--profile", "profiles", multiple=True, metavar="NAME", help="A profile to ask for. Repeatable."
+)
+form = click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "json", "csv"]),
+    default="table",
+    help="How to print rows.",
+)
+labelling = _together(
+    click.option(
+        "--set",
+        "parameters",
+        multiple=True,
+        metavar="K=V",
+        callback=_pairs,
+        help="Set a parameter. Repeatable.",
+    ),
+    click.option("--tag", "tags", multiple=True, metavar="K=V", callback=_pairs, help="Tag each run. Repeatable."),
+)
+
+
+def configure(
+    file: Path | None, lake: str | None, prometheus: str | None = None, *, lake_only: bool = False
+) -> "Config":
+    from gpulake.schemas.config_file import load_config
+    from gpulake.tasks.report.progress import show_log
+
+    show_log()
+    return load_config(file, lake=lake, prometheus=prometheus, lake_only=lake_only)
+
+
+def start(flow: "Flow[...]", config: "Config", in_prefect: bool, **parameters: Any) -> None:
+    from gpulake.schemas.config_file import using
+    from gpulake.tasks.engine import prefect_is_configured
+
+    with using(config):
+        (flow.start_in_prefect if in_prefect or prefect_is_configured() else flow)(**parameters)

@@ -1,0 +1,97 @@
+"""The commands that read the lake. They never import Prefect."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from gpulake.cli import options
+from gpulake.schemas.errors import UsageError, suggest
+
+_RUNS = """
+    SELECT run_id, benchmark, status, quality, started_at,
+        date_diff('millisecond', started_at, ended_at) / 1000 AS seconds, params{more}
+    FROM runs WHERE len($1) = 0 OR list_contains($1, benchmark) ORDER BY started_at DESC, run_id {limit}"""
+
+
+@click.command(short_help="List runs, newest first.")
+@click.argument("benchmarks", nargs=-1, metavar="[BENCHMARK]...")
+@click.option("--limit", type=click.IntRange(min=1), help="The most runs to list. Default: 30 in a table, else all.")
+@options.form
+@options.location
+def runs(benchmarks: tuple[str, ...], limit: int | None, form: str, file: Path | None, lake: str | None) -> None:
+    """List the runs of the named benchmarks, or of all. JSON and CSV have every column of `runs`."""
+    from gpulake.tasks.lake.query import Snapshot
+    from gpulake.tasks.report.rows import print_rows
+
+    snapshot = Snapshot(options.configure(file, lake, lake_only=True))
+    known = {_benchmark_of(unit) for unit in snapshot.runs}
+    for name in set(benchmarks) - known:
+        raise UsageError(f'The lake has no runs of "{name}". {suggest(name, known)}')
+    more = "" if form == "table" else ", * EXCLUDE (run_id, benchmark, status, quality, started_at, params)"
+    shown = limit or (30 if form == "table" else None)
+    rows = snapshot.sql(_RUNS.format(more=more, limit=f"LIMIT {shown + 1}" if shown else ""), [list(benchmarks)])
+    print_rows(rows.slice(0, shown), form)
+    if shown and not limit and rows.num_rows > shown:
+        click.echo("There are older runs. Raise --limit to see them.", err=True)
+
+
+@click.command(short_help="Show one run.")
+@click.argument("run")
+@click.option(
+    "--log",
+    "log_name",
+    type=click.Choice(["command", "server"]),
+    is_flag=False,
+    flag_value="command",
+    help="Print a log instead.",
+)
+@options.form
+@options.location
+def show(run: str, log_name: str | None, form: str, file: Path | None, lake: str | None) -> None:
+    """Show a run's figures and sources. RUN is its id, enough of that to be unique, or `latest`.
+
+    JSON is the run's row with its results, sources and devices; CSV is its results.
+    """
+    from gpulake.schemas.tables import DEVICES, RESULTS, RUNS, SOURCES
+    from gpulake.tasks.lake.query import Snapshot
+    from gpulake.tasks.report.rows import json_text, print_rows
+    from gpulake.tasks.report.run_summary import RunSummary
+
+    snapshot = Snapshot(options.configure(file, lake, lake_only=True))
+    if run == "latest" and snapshot.runs:
+        run = snapshot.sql("SELECT arg_max(run_id, started_at) FROM runs")[0][0].as_py()
+    units = [unit for unit in snapshot.runs if run in unit.rpartition("/")[2]]
+    if len(units) != 1:
+        problem = f"{len(units)} runs have" if units else "No run has"
+        raise UsageError(f'{problem} "{run}" in their id. `gpulake runs` lists them.')
+    if log_name:
+        if (text := snapshot.store.read(f"logs/{units[0]}/{log_name}.log")) is None:
+            raise UsageError(f"Run {run} has no {log_name} log: gpulake did not start one.")
+        sys.stdout.buffer.write(text)
+        return
+    tables = snapshot.run_tables(units[0])
+    row = tables[RUNS].to_pylist()[0]
+    if form == "table":
+        RunSummary(row["benchmark"], row, tables, in_full=True).print()
+    elif form == "csv":
+        print_rows(tables[RESULTS], form)
+    else:
+        click.echo(json_text([row | {table.name: tables[table].to_pylist() for table in (RESULTS, SOURCES, DEVICES)}]))
+
+
+@click.command(short_help="Query the lake.")
+@click.argument("query")
+@options.form
+@options.location
+def sql(query: str, form: str, file: Path | None, lake: str | None) -> None:
+    """Run DuckDB SQL over the lake's committed tables and its views. A QUERY of `-` is read from standard input."""
+    from gpulake.tasks.lake.query import Snapshot
+    from gpulake.tasks.report.rows import print_rows
+
+    snapshot = Snapshot(options.configure(file, lake, lake_only=True))
+    print_rows(snapshot.sql(sys.stdin.read() if query == "-" else query), form)
+
+
+def _benchmark_of(unit: str) -> str:
+    return unit.split("/")[1].removeprefix("benchmark=")

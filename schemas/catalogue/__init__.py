@@ -1,0 +1,149 @@
+"""The metric catalogue: what each known metric means. The entries are the YAML files in this folder."""
+
+import math
+import re
+from collections.abc import Mapping
+from functools import cache, cached_property
+from importlib.resources import files
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field, model_validator
+
+from gpulake.schemas.fields import Duration, Model
+
+Kind = Literal["gauge", "counter", "histogram", "state", "info"]
+Scope = Literal["process", "container", "node", "gpu", "gpu_instance", "cluster"]
+
+_UNIT = re.compile(
+    r"_((?:bytes|tokens|requests)_per_second|bytes|seconds|ratio|watts|joules|hertz|celsius|cores|tokens"
+    r"|requests|count)$"
+)
+
+
+class Metric(Model):
+    """What a metric means. An entry overrules the exporter's TYPE line and the name's suffix."""
+
+    signal: str = Field(pattern=r"^[A-Za-z_][\w:.]*$", description="Its common name: `thing_quantity_unit`.")
+    kind: Kind = Field("gauge", description="`state` is a code or bit mask; `info` matters for its labels.")
+    unit: str | None = Field(None, description="The base unit. By default, the end of the signal's name.")
+    scale: float = Field(1, gt=0, description="Multiplies an exposed value into the base unit.")
+    scope: Scope | None = Field(
+        None, description="What it describes. A `gpu` figure is the whole board's, even on a MIG row."
+    )
+    lowest: float = Field(-math.inf, description="Exposed values below this are flagged.")
+    highest: float = Field(math.inf, description="Exposed values above this are flagged.")
+    sentinels: tuple[float, ...] = Field((), description="Exposed values that mean there is no reading.")
+    aliases: tuple[str, ...] = Field((), description="Other names of the same metric.")
+    per: tuple[str, ...] = Field(
+        (), description="Labels that tell parts of one GPU or container apart. Other series of it are copies."
+    )
+    refresh: Duration | None = Field(None, description="How often its source renews the value.")
+    whole_gpu_only: bool = Field(False, description="Its value on a MIG row is false, and is flagged.")
+    wraps: bool = Field(False, description="The counter overflows, so a fall is no reset to zero.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unit_from_signal(cls, data: Any) -> Any:
+        if isinstance(data, dict) and (match := _UNIT.search(str(data.get("signal")))):
+            return {"unit": match[1], **data}
+        return data
+
+    def may_reject(self, low: float, high: float) -> bool:
+        """Whether a series with these extremes can hold an invalid value."""
+        first, last = self._sentinel_span
+        return low < self.lowest or high > self.highest or (high >= first and low <= last)
+
+    @cached_property
+    def _sentinel_span(self) -> tuple[float, float]:
+        return min(self.sentinels, default=math.inf), max(self.sentinels, default=-math.inf)
+
+
+class LabelSpellings(Model):
+    node: tuple[str, ...]
+    hostname: tuple[str, ...]
+    gpu_uuid: tuple[str, ...]
+    gpu_instance: tuple[str, ...]
+    gpu_index: tuple[str, ...]
+    model: tuple[str, ...]
+    mig_profile: tuple[str, ...]
+    driver: tuple[str, ...]
+    workload: tuple[tuple[str, str, str], ...]
+    reported_on_behalf: tuple[str, ...]
+    exporter_names: str
+    exporter_containers: tuple[str, ...]
+
+
+class Catalogue:
+    """The built-in entries and the user's, then what a server says about the metrics left over."""
+
+    def __init__(self, extra: Mapping[str, Metric] | None = None, types: Mapping[str, str] | None = None):
+        self.known = _built_in() | _by_every_name(extra or {})
+        self._types = types or {}
+        self._guessed: dict[str, Metric] = {}
+
+    def describe(self, name: str) -> Metric:
+        """The entry for a series' name. A histogram's buckets are of kind `histogram`; its sum and count
+        are counters."""
+        if metric := self.known.get(name) or self._guessed.get(name):
+            return metric
+        return self._guessed.setdefault(name, self._guess(name))
+
+    def types_used(self) -> dict[str, str]:
+        """As much of the server's metadata as it takes to describe the same names again."""
+        names = {found for name in self._guessed for found in (name, name.rpartition("_")[0])}
+        return {name: self._types[name] for name in sorted(names) if name in self._types}
+
+    def _guess(self, name: str) -> Metric:
+        family, _, suffix = name.rpartition("_")
+        declared = self._types.get(name, "unknown")
+        of_family = self._types.get(family, "unknown")
+        kind: Kind = "gauge"
+        if declared == "counter":
+            kind = "counter"
+        elif declared == "info" or (suffix, of_family) == ("info", "info"):
+            kind = "info"
+        elif declared == "unknown" and suffix == "bucket" and of_family != "gaugehistogram":
+            return Metric.model_construct(signal=family, kind="histogram")
+        elif declared == "unknown" and suffix in ("total", "sum", "count") and of_family != "gaugehistogram":
+            kind = "counter"  # By convention, where the server keeps no metadata.
+        return Metric.model_construct(signal=name, kind=kind)
+
+
+def _by_every_name(entries: Mapping[str, Metric]) -> dict[str, Metric]:
+    known = {}
+    for main_name, metric in entries.items():
+        for name in (main_name, *metric.aliases):
+            if metric.kind != "histogram":
+                known[name] = metric
+                continue
+            counter = {"kind": "counter", "signal": f"{metric.signal}_sum"}
+            known[f"{name}_bucket"] = metric
+            known[f"{name}_sum"] = metric.model_copy(update=counter)
+            count = {"signal": f"{metric.signal}_count", "unit": "count", "scale": 1}
+            known[f"{name}_count"] = metric.model_copy(update=counter | count)
+    return known
+
+
+def _read(name: str) -> Any:
+    return yaml.load(files(__name__).joinpath(name).read_text("utf-8"), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
+@cache
+def built_in_entries() -> dict[str, Metric]:
+    names = sorted(path.name for path in files(__name__).iterdir() if path.name.endswith(".yaml"))
+    return {
+        name: Metric.model_validate(group["defaults"] | entry)
+        for file in names
+        if file != "labels.yaml"
+        for group in _read(file)
+        for name, entry in group["metrics"].items()
+    }
+
+
+@cache
+def _built_in() -> dict[str, Metric]:
+    return _by_every_name(built_in_entries())
+
+
+LABELS = LabelSpellings.model_validate(_read("labels.yaml"))

@@ -1,0 +1,203 @@
+"""Reading gpulake.yaml, and saying on which line it is wrong."""
+
+import codecs
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from gpulake.schemas.config import Benchmark, Config
+from gpulake.schemas.config_checks import KeyPath, Problem, cross_check, explain
+from gpulake.schemas.errors import UsageError
+from gpulake.schemas.fields import check_name
+from gpulake.schemas.templates import expand_variables
+
+DEFAULT_FILE = Path("gpulake.yaml")
+_CONNECTION_KEYS = ("lake", "spool", "cluster", "prometheus", "collect")
+_PROMETHEUS_FILES = ("token_file", "ca_file", "cert_file", "key_file")
+
+_current: ContextVar[Config] = ContextVar("config")
+
+
+class _Loader(yaml.SafeLoader):
+    """Keeps scalars as written, for the models to type. YAML itself reads 1.10 as 1.1, and `no` as false."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                problem = 'Put quotes around text that starts with {, as in "{{ name }}"'
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            if key.value in seen:
+                problem = f'The key "{key.value}" appears twice. Keep one'
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+
+
+def load_config(
+    file: Path | None = None,
+    *,
+    lake: str | None = None,
+    prometheus: str | None = None,
+    lake_only: bool = False,
+) -> Config:
+    """The checked configuration. Paths in the file count from the file's folder.
+
+    With `lake_only`, Prometheus's settings are left out, so that reading the lake needs none of its secrets.
+    """
+    file = file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+    return _load(file, lake, prometheus, lake_only)
+
+
+def config_from_flags(lake: str | None, prometheus: str | None) -> Config:
+    """The same, whatever file there may be."""
+    return _load(None, lake, prometheus, lake_only=False)
+
+
+def with_benchmark(config: Config, name: str, settings: dict[str, Any], *, anew: bool = False) -> Config:
+    """The configuration with some of a benchmark's keys changed, or with a new benchmark."""
+    try:
+        base = {} if anew else config.benchmark(name).model_dump()
+        changed = Benchmark.model_validate({"folder": Path.cwd()} | base | settings)
+        config = config.model_copy(update={"benchmarks": config.benchmarks | {check_name(name): changed}})
+        problems = [Problem(problem.path[2:], problem.message) for problem in cross_check(config)]
+    except ValidationError as error:
+        problems = list(explain(error, Benchmark))
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    if problems:
+        raise UsageError("\n".join(f"{problem.path[0]}: {problem.message}" for problem in problems))
+    return config
+
+
+def _load(file: Path | None, lake: str | None, prometheus: str | None, lake_only: bool) -> Config:
+    data, root = _parse(file) if file else ({}, None)
+    data = {key: value for key, value in data.items() if value is not None}
+    if lake_only:
+        data.pop("prometheus", None)
+    flags: dict[KeyPath, str] = {}
+    if lake is not None:
+        data["lake"], flags["lake",] = lake, "--lake"
+    if prometheus is not None and isinstance(section := data.setdefault("prometheus", {}), dict):
+        section["url"], flags["prometheus", "url"] = prometheus, "--prometheus"
+
+    def refuse(problems: Iterable[Problem]) -> None:
+        lines = [
+            f"{flags[problem.path]}: {problem.message}"
+            if problem.path in flags
+            else f"{file}, line {_line(root, problem.path)}: {'.'.join(map(str, problem.path))}: {problem.message}"
+            for problem in problems
+        ]
+        if lines:
+            raise UsageError("\n".join(dict.fromkeys(lines)))
+
+    unset: list[Problem] = []
+    data |= {key: _expand(data[key], (key,), unset) for key in _CONNECTION_KEYS if key in data}
+    refuse(unset)
+    try:
+        config = Config.model_validate(data)
+    except ValidationError as error:
+        refuse(explain(error, Config))
+        raise
+    refuse(cross_check(config))
+    folder = file.absolute().parent if file else Path.cwd()
+    return _anchored(config, folder, lake_from=folder if "lake" in data and lake is None else Path.cwd())
+
+
+@contextmanager
+def using(config: Config) -> Iterator[None]:
+    """Hand flows their configuration. It holds commands and secrets, so it is never a flow's parameter."""
+    token = _current.set(config)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def current_config() -> Config:
+    return _current.get(None) or load_config()
+
+
+def lake_address(url: str, folder: Path) -> str:
+    """The one spelling of a lake's address: an absolute path, or an S3 URL."""
+    if url.startswith("s3://"):
+        return url.rstrip("/")
+    return os.path.normpath(folder / os.path.expanduser(url.removeprefix("file://")))
+
+
+def decode_text(data: bytes) -> str:
+    """Text as editors and spreadsheets save it: UTF-8 or UTF-16, marked or not, or else Windows-1252."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def _parse(file: Path) -> tuple[dict[str, Any], yaml.Node | None]:
+    try:
+        text = decode_text(file.read_bytes())
+        root, data = yaml.compose(text, _Loader), yaml.load(text, _Loader)
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}. `gpulake init` writes a starter file.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = " Indent with spaces." if "'\\t'" in str(error.problem) else ""
+        raise UsageError(f"{file}, line {line}: This is not valid YAML. {error.problem}.{hint}") from None
+    except (yaml.YAMLError, RecursionError):
+        raise UsageError(f"{file} is not a YAML text file. `gpulake init` writes a starter file.") from None
+    if not isinstance(data, dict | None):
+        raise UsageError(f"{file}, line 1: Expected keys such as `lake:` and `benchmarks:`.")
+    return data or {}, root
+
+
+def _line(node: yaml.Node | None, path: KeyPath) -> int:
+    """The line of the deepest part of `path` that the file has."""
+    line = 0
+    for part in path:
+        if isinstance(node, yaml.MappingNode):
+            key, node = next(((k, v) for k, v in node.value if k.value == part), (None, None))
+            line = key.start_mark.line if key else line
+        elif isinstance(node, yaml.SequenceNode) and isinstance(part, int):
+            node = node.value[part]
+            line = node.start_mark.line if node else line
+    return line + 1
+
+
+def _expand(value: Any, path: KeyPath, unset: list[Problem]) -> Any:
+    if isinstance(value, dict):
+        return {key: _expand(inner, (*path, key), unset) for key, inner in value.items()}
+    try:
+        return expand_variables(value) if isinstance(value, str) else value
+    except UsageError as error:
+        unset.append(Problem(path, str(error)))
+        return value
+
+
+def _anchored(config: Config, folder: Path, lake_from: Path) -> Config:
+    def full(path: Path | None) -> Path | None:
+        return path and folder / path.expanduser()
+
+    changes: dict[str, Any] = {
+        "lake": lake_address(config.lake, lake_from),
+        "spool": full(config.spool),
+        "benchmarks": {
+            name: one.model_copy(update={"folder": full(one.folder)}) for name, one in config.benchmarks.items()
+        },
+    }
+    if server := config.prometheus:
+        changes["prometheus"] = server.model_copy(update={key: full(getattr(server, key)) for key in _PROMETHEUS_FILES})
+    return config.model_copy(update=changes)

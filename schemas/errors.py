@@ -1,0 +1,38 @@
+"""Errors meant for the user. Each message names the thing, the cause and the next step."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class GpulakeError(Exception):
+    """A benchmark, a required source or a check failed."""
+
+    exit_code = 1
+
+
+class UsageError(GpulakeError):
+    """Bad usage or configuration. Trying again cannot help."""
+
+    exit_code = 2
+
+
+class StoreError(GpulakeError):
+    """The lake could not be read or written. Trying again may help."""
+
+
+class SpooledError(GpulakeError):
+    """Data could not land, and waits in the spool."""
+
+    exit_code = 4
+
+
+class CancelledError(GpulakeError):
+    """The work was stopped on request."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence offering the nearest valid spelling, or else all of them."""
+    by_folded = {choice.casefold(): choice for choice in sorted(choices)}
+    if nearest := difflib.get_close_matches(word.casefold(), by_folded, n=1):
+        return f'Did you mean "{by_folded[nearest[0]]}"?'
+    return f"Choose from: {', '.join(by_folded.values())}." if by_folded else "None is defined."

@@ -1,0 +1,29 @@
+"""Plain facts and words about HTTP connections."""
+
+import ipaddress
+import ssl
+
+import requests
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def describe_failure(error: BaseException) -> str:
+    """The root cause in a few words. requests' own text repeats the address, which can hold a secret."""
+    if isinstance(error, requests.HTTPError):
+        return str(error)
+    if isinstance(error, requests.Timeout):
+        return "it did not answer in time"
+    root = error
+    while inner := root.__cause__ or root.__context__:
+        root = inner
+    if isinstance(root, ssl.SSLError):
+        return f"TLS failed ({getattr(root, 'verify_message', None) or root.reason})"
+    if isinstance(root, TimeoutError):
+        return "it did not answer in time"
+    return (getattr(root, "strerror", None) or "the connection broke off").lower()

@@ -1,0 +1,30 @@
+about: Requests, limits, owners and allocatable resources, from kube-state-metrics
+narrow: pod
+queries:
+  pod_resources:
+    expr: '{__name__=~"kube_pod_container_resource_(requests|limits)"}'
+    optional: true
+    why: gives what workloads request now
+  pod_placement:
+    expr: '{__name__=~"kube_pod_(info|container_info)"}'
+    why: places pods on nodes, so that a target narrows the node profile
+  pod_phase:
+    expr: kube_pod_status_phase
+    optional: true
+    why: tells running pods from finished ones, which still report requests
+  pod_restarts:
+    expr: '{__name__=~"kube_pod_container_status_(restarts_total|last_terminated_reason)"}'
+    optional: true
+    why: shows OOM kills
+  owners:
+    expr: '{__name__=~"kube_(pod|replicaset|job)_owner"}'
+    optional: true
+    why: groups pods into workloads; without it, their names must do
+  owner_labels:
+    expr: '{__name__=~"kube_(pod|namespace)_labels"}'
+    optional: true
+    why: supplies owner_labels, once kube-state-metrics has them in --metric-labels-allowlist
+  node_resources:
+    expr: '{__name__=~"kube_node_(status_allocatable|spec_unschedulable)"}'
+    optional: true
+    why: gives the room on each node

@@ -1,0 +1,102 @@
+"""Times are UTC epoch milliseconds everywhere inside gpulake, and are converted here."""
+
+import re
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta, tzinfo
+
+SECOND = 1000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
+_NUMBER = r"\d+(?:\.\d+)?"
+_PART = re.compile(rf"({_NUMBER}) ?(ms|[smhdw]) ?")
+
+
+@dataclass(frozen=True, order=True)
+class Window:
+    """The span from `start` up to `end`."""
+
+    start: int
+    end: int
+
+    @property
+    def seconds(self) -> float:
+        return (self.end - self.start) / SECOND
+
+    def widened(self, margin: int) -> "Window":
+        return Window(self.start - margin, self.end + margin)
+
+    def __str__(self) -> str:
+        return f"{format_time(self.start)} to {format_time(self.end)} UTC"
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Wall time as it stood when the clock was made, carried on by the monotonic clock.
+
+    A run's processes share one, so that a correction of the system's time cannot bend the run.
+    """
+
+    offset: float = field(default_factory=lambda: time.time() - time.monotonic())
+
+    def at(self, monotonic: float) -> int:
+        return int((monotonic + self.offset) * SECOND)
+
+    def now(self) -> int:
+        return self.at(time.monotonic())
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def to_datetime(at: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=at)
+
+
+def from_datetime(moment: datetime, zone: tzinfo = UTC) -> int:
+    """`zone` applies to a time that names none."""
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=zone)
+    return (aware - _EPOCH) // timedelta(milliseconds=1)
+
+
+def format_time(at: int) -> str:
+    return f"{to_datetime(at):%Y-%m-%d %H:%M:%S}"
+
+
+def parse_duration(text: str) -> int:
+    """Milliseconds in `90s`, `1h30m`, or a bare number of seconds."""
+    if re.fullmatch(_NUMBER, text):
+        return round(float(text) * SECOND)
+    if not text or _PART.sub("", text):
+        raise ValueError(f'"{text}" is not a duration. Write it like 500ms, 30s, 5m, 1h30m or 7d.')
+    return round(sum(float(count) * _UNITS[unit] for count, unit in _PART.findall(text)))
+
+
+def format_duration(length: int) -> str:
+    unit = next(unit for unit, size in _UNITS.items() if length % size == 0 and unit != "w")
+    return f"{length // _UNITS[unit]}{unit}" if length else "0s"
+
+
+def parse_time(text: str) -> int:
+    """ISO 8601, a date, epoch seconds, `now`, or a distance into the past such as `6h`."""
+    text = text.strip()
+    if text == "now":
+        return now()
+    # Nine or ten digits keep 20261225 a date, and keep epoch milliseconds out.
+    if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
+        return round(float(text) * SECOND)
+    distance = text.removeprefix("-")
+    if distance and not _PART.sub("", distance):
+        return now() - parse_duration(distance)
+    try:
+        return from_datetime(datetime.fromisoformat(text.upper()))
+    except ValueError:
+        raise ValueError(
+            f'"{text}" is not a time. Write it like 2026-03-01T14:00:00Z, 2026-03-01, '
+            "1772373600 (epoch seconds) or 6h (ago)."
+        ) from None

@@ -1,0 +1,100 @@
+"""SQL over the lake's committed units, through DuckDB."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from gpulake.schemas.columns import Table
+from gpulake.schemas.config import Config
+from gpulake.schemas.errors import StoreError, UsageError
+from gpulake.schemas.tables import HARVESTS, RUNS, TABLES, UNITS
+from gpulake.tasks.lake.commits import committed_runs, key_of, sound_hours
+from gpulake.tasks.lake.sql_text import SQL_TYPES, literal
+from gpulake.tasks.lake.store import open_store
+from gpulake.tasks.lake.views import VIEWS
+
+
+class Snapshot:
+    """The lake as it is now. A table is listed when a query first names it."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self.store = open_store(config.lake)
+        if not self.store.exists():
+            raise UsageError(
+                f"There is no lake at {config.lake} yet. Check --lake, or land a first run: "
+                "gpulake run --name first -- sleep 1"
+            )
+        self._connection = duckdb.connect(
+            config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+        )
+        self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        if self.store.filesystem:
+            self._connection.register_filesystem(self.store.filesystem)
+        self._offered: set[str] = set()
+
+    def sql(self, query: str, parameters: Sequence[Any] | None = None) -> pa.Table:
+        if not query.strip(" \t\r\n;"):
+            raise UsageError('The query is empty. Try: gpulake sql "SELECT * FROM runs"')
+        try:
+            self._offer(query)
+            rows = self._connection.sql(query, params=parameters)
+            return pa.table({}) if rows is None else rows.to_arrow_table()  # A statement such as COPY has none.
+        except duckdb.IOException as error:
+            raise StoreError(f"Cannot read the lake at {self.store.url}: {error}") from None
+        except duckdb.Error as error:
+            message = str(error).strip()
+            if re.search(r"Table with name .* does not exist", message):
+                message = f"{message.splitlines()[0]} The lake offers: {', '.join([*TABLES, *VIEWS])}."
+            raise UsageError(message) from None
+
+    def run_tables(self, unit: str) -> dict[Table, pa.Table]:
+        """One run's small tables, read without listing the rest."""
+        wanted = (RUNS, *UNITS[RUNS][1:])
+        return {table: self._connection.sql(self._select(table, [unit])).to_arrow_table() for table in wanted}
+
+    @cached_property
+    def runs(self) -> list[str]:
+        return committed_runs(self.store)
+
+    @cached_property
+    def hours(self) -> list[str]:
+        return sorted(sound_hours(self.store))
+
+    def _offer(self, query: str) -> None:
+        words = set(re.findall(r"\w+", query.lower()))
+        everything = bool(words & {"tables", "information_schema", "duckdb_views"})
+        for name in (*TABLES, *VIEWS):
+            if name in self._offered or not (everything or name in words):
+                continue
+            self._offered.add(name)
+            if table := TABLES.get(name):
+                by_hour = table in (HARVESTS, *UNITS[HARVESTS])
+                definition = self._select(table, self.hours if by_hour else self.runs)
+            else:
+                definition = VIEWS[name].sql(self._config)
+                self._offer(definition)
+            self._connection.execute(f"CREATE VIEW {name} AS {definition}")
+
+    def _select(self, table: Table, units: Sequence[str]) -> str:
+        every = (*table.partitions, *table.columns)
+        if not units:
+            nulls = ", ".join(f'NULL::{SQL_TYPES[column.type]} AS "{column.name}"' for column in every)
+            return f"SELECT {nulls} WHERE false"
+        # DuckDB takes each path for a glob.
+        root = re.sub(r"[*?\[]", r"[\g<0>]", self.store.url)
+        files = ", ".join(literal(f"{root}/{key_of(table, unit)}") for unit in units)
+        # With the schema given, a file from before a column existed reads it as null.
+        schema = ", ".join(
+            f"'{c.name}': {{name: '{c.name}', type: '{SQL_TYPES[c.type]}', default_value: NULL}}" for c in table.columns
+        )
+        partitions = ", ".join(f"'{c.name}': '{SQL_TYPES[c.type]}'" for c in table.partitions)
+        names = ", ".join(f'"{column.name}"' for column in every)
+        return (
+            f"SELECT {names} FROM read_parquet([{files}], schema = MAP {{{schema}}}, "
+            f"hive_partitioning = true, hive_types = {{{partitions}}})"
+        )

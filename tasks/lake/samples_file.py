@@ -1,0 +1,195 @@
+"""A unit's samples as one Parquet file, written and read back a part at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from types import TracebackType
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from gpulake.schemas.arrays import repeated_text, text_codes
+from gpulake.schemas.columns import TIME
+from gpulake.schemas.run import Run
+from gpulake.schemas.series import FLAGS, Block, Entity, Mask, Series
+from gpulake.schemas.tables import FLEET_SAMPLES, PHASES, SAMPLES
+from gpulake.tasks.lake.parquet import open_writer
+
+_RECORD = "gpulake.record"
+_GROUP_ROWS = 250_000
+_PASS_ROWS = 2_000_000
+
+
+class Part(NamedTuple):
+    source: str
+    query: str
+    block: Block
+
+
+class SamplesWriter:
+    """The file appears under its name only when sealed. With a `run` it is `samples`, else `fleet_samples`."""
+
+    def __init__(self, path: Path, run: Run | None = None) -> None:
+        self._path, self._run = path, run
+        self._partial = path.with_suffix(".partial")
+        self._table = SAMPLES if run else FLEET_SAMPLES
+        self._writer: pq.ParquetWriter | None = None
+        self._waiting: list[Part] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self._writer:
+            self._writer.close()
+        self._partial.unlink(missing_ok=True)
+
+    def write(self, source: str, query: str, block: Block) -> None:
+        """Take a validated block."""
+        if len(block):
+            self._waiting.append(Part(source, query, block))
+        if sum(len(part.block) for part in self._waiting) >= _GROUP_ROWS:
+            self._write_group()
+
+    def seal(self, record: BaseModel) -> None:
+        writer = self._write_group() if self._waiting or not self._writer else self._writer
+        writer.add_key_value_metadata({_RECORD: record.model_dump_json()})
+        writer.close()
+        self._partial.replace(self._path)
+
+    def _write_group(self) -> pq.ParquetWriter:
+        data = self._table.checked(pa.table(_columns(self._waiting, self._run)).select(self._table.schema.names))
+        self._waiting = []
+        self._writer = self._writer or open_writer(self._partial, data.schema)
+        self._writer.write_table(data)
+        return self._writer
+
+
+def read_record(path: Path) -> bytes:
+    """The JSON that the file was sealed with."""
+    return bytes(pq.read_metadata(path).metadata[_RECORD.encode()])
+
+
+def read_parts(path: Path) -> Iterator[Part]:
+    """Every series, whole and once for each query that has it, in bounded memory. Flagged values are NaN."""
+    file = pq.ParquetFile(path, read_dictionary=["source", "query", "metric", "labels", *Entity._fields])
+    groups = [_rows_by_metric(file, index) for index in range(file.num_row_groups)]
+    columns = ["ts", "source", "query", "metric", "labels", "series_id", "value", *Entity._fields]
+    for metrics, shard, shards in _passes(sum(groups, Counter())):
+        found: dict[tuple[str, str], list[Block]] = defaultdict(list)
+        for index in (index for index, counts in enumerate(groups) if metrics & counts.keys()):
+            for source, query, block in _parts_of(file.read_row_group(index, columns)):
+                wanted = [one.metric in metrics and one.series_id % shards == shard for one in block.series]
+                found[source, query].append(block.only(wanted))
+        for (source, query), blocks in found.items():
+            if len(whole := Block.merge(blocks)):
+                yield Part(source, query, replace(whole, flags=np.isnan(whole.values).view(np.int8)))
+
+
+def _columns(parts: Sequence[Part], run: Run | None) -> dict[str, pa.Array]:
+    blocks = [part.block for part in parts]
+    series = [one for block in blocks for one in block.series]
+    counts = np.concatenate([np.empty(0, np.int64), *(block.counts for block in blocks)])
+    sizes = np.array([len(block) for block in blocks], np.int64)
+    ts = np.concatenate([np.empty(0, np.int64), *(block.ts for block in blocks)])
+    values = np.concatenate([np.empty(0), *(block.values for block in blocks)])
+    columns = {
+        "ts": pa.array(ts, TIME),
+        "source": repeated_text([part.source for part in parts], sizes),
+        "query": repeated_text([part.query for part in parts], sizes),
+        "metric": repeated_text([one.metric for one in series], counts),
+        "labels": repeated_text([one.labels for one in series], counts),
+        "series_id": pa.array(np.repeat(np.array([one.series_id for one in series], np.int64), counts)),
+    }
+    for index, name in enumerate(Entity._fields):
+        columns[name] = repeated_text([one.entity[index] for one in series], counts)
+    if any(block.flags is not None for block in blocks):
+        flags = np.concatenate([np.zeros(len(b), np.int8) if b.flags is None else b.flags for b in blocks])
+        columns["value"] = pa.array(values, mask=flags > 0)
+        columns["flag"] = text_codes(flags - 1, FLAGS)
+        columns["raw_value"] = _raw_values(blocks, flags > 0)
+    else:
+        columns["value"] = pa.array(values)
+        columns["flag"] = columns["raw_value"] = repeated_text([None], np.array([len(ts)]))
+    if run:
+        window = run.window
+        edges = [min(run.started_at, window.start), window.start, window.end]
+        columns["phase"] = text_codes(np.searchsorted(edges, ts, side="right"), PHASES)
+        columns["run_id"] = repeated_text([run.run_id], np.array([len(ts)]))
+    return columns
+
+
+def _raw_values(blocks: Sequence[Block], flagged: Mask) -> pa.Array:
+    texts: dict[str, int] = {}
+    found = []
+    for block in blocks:
+        if block.flags is None:
+            continue
+        rows = np.flatnonzero(block.flags)
+        values, which = np.unique(block.values[rows], return_inverse=True)
+        codes = np.array([texts.setdefault(_as_exposed(value), len(texts)) for value in values], np.int32)[which]
+        if block.texts is not None:
+            for place, text in enumerate(block.texts[rows]):
+                codes[place] = codes[place] if text is None else texts.setdefault(text, len(texts))
+        found.append(codes)
+    every = np.full(len(flagged), -1, np.int32)
+    every[flagged] = np.concatenate(found)
+    return text_codes(every, list(texts))
+
+
+def _as_exposed(value: float) -> str:
+    """As Prometheus's API writes it."""
+    text = np.format_float_positional(value, trim="-")
+    return {"nan": "NaN", "inf": "+Inf", "-inf": "-Inf"}.get(text, text)
+
+
+def _rows_by_metric(file: pq.ParquetFile, index: int) -> Counter[str]:
+    counted = pc.value_counts(file.read_row_group(index, ["metric"])["metric"]).to_pylist()
+    return Counter({row["values"]: row["counts"] for row in counted})
+
+
+def _passes(rows: Counter[str]) -> Iterator[tuple[set[str], int, int]]:
+    """Sets of metrics that fit in memory together. A larger metric is sharded by series, unless it is a
+    histogram's buckets, which are read as one."""
+    batch: set[str] = set()
+    size = 0
+    for metric in sorted(rows):
+        if rows[metric] > _PASS_ROWS and not metric.endswith("_bucket"):
+            shards = rows[metric] // _PASS_ROWS + 1
+            yield from (({metric}, shard, shards) for shard in range(shards))
+            continue
+        if size + rows[metric] > _PASS_ROWS:
+            yield batch, 0, 1
+            batch, size = set(), 0
+        batch.add(metric)
+        size += rows[metric]
+    yield batch, 0, 1
+
+
+def _parts_of(data: pa.Table) -> Iterator[Part]:
+    if not data.num_rows:
+        return
+    data = data.combine_chunks()
+    origin = data["source"].chunk(0).indices.to_numpy().astype(np.int64) << 32
+    origin |= data["query"].chunk(0).indices.to_numpy()
+    edges = [0, *(np.flatnonzero(np.diff(origin)) + 1), len(origin)]
+    for start, end in pairwise(edges):
+        rows = data.slice(start, end - start)
+        ids = rows["series_id"].to_numpy()
+        firsts = np.flatnonzero(np.concatenate(([True], ids[1:] != ids[:-1])))
+        heads = rows.drop_columns(["ts", "value"]).take(firsts).to_pylist()
+        series = [
+            Series(head["metric"], head["labels"], head["series_id"], Entity(*map(head.get, Entity._fields)))
+            for head in heads
+        ]
+        ts = rows["ts"].cast(pa.int64()).to_numpy()
+        block = Block(series, np.append(firsts, len(ids)), ts, rows["value"].to_numpy())
+        yield Part(heads[0]["source"], heads[0]["query"], block)

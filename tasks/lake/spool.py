@@ -1,0 +1,114 @@
+"""The spool: a local folder for each run or hour, from its first sample until its commit."""
+
+import fcntl
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from gpulake.schemas.config import Config
+from gpulake.schemas.errors import GpulakeError
+from gpulake.schemas.templates import public_url
+from gpulake.schemas.times import now
+from gpulake.tasks.engine import log
+from gpulake.tasks.lake.store import FolderStore, S3Store, Store, s3_endpoint
+
+
+class Destination(BaseModel, frozen=True):
+    lake: str
+    endpoint: str | None
+    """One S3 URL names different lakes on different servers."""
+
+    @classmethod
+    def of(cls, lake: str) -> "Destination":
+        endpoint = s3_endpoint() if lake.startswith("s3://") else None
+        return cls(lake=lake, endpoint=endpoint and public_url(endpoint).rstrip("/"))
+
+    def open(self) -> Store:
+        return S3Store(self.lake, self.endpoint) if self.lake.startswith("s3://") else FolderStore(self.lake)
+
+
+class Ticket(BaseModel):
+    kind: Literal["run", "hour"]
+    name: str
+    destination: Destination
+
+
+class Entry:
+    """A folder that this process has locked. The lock ends with the process, however that ends."""
+
+    def __init__(self, folder: Path, ticket: Ticket) -> None:
+        self.folder = folder
+        self.ticket = ticket
+        self.samples = folder / "samples.parquet"
+        """Appears once it is whole, with all that is known about the unit in its footer."""
+        self.attachments = folder / "attachments"
+        """Logs and other files that land beside the tables."""
+
+    def save(self, name: str, record: BaseModel) -> None:
+        partial = self.folder / f"{name}.partial"
+        partial.write_text(record.model_dump_json(), "utf-8")
+        partial.replace(self.folder / name)
+
+    def discard(self) -> None:
+        (self.folder / "ticket.json").unlink(missing_ok=True)  # first, so that half an entry is never landed
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class Spool:
+    def __init__(self, config: Config) -> None:
+        state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+        self.folder = config.spool or Path(state, "gpulake/spool")
+        self.destination = Destination.of(config.lake)
+
+    @contextmanager
+    def new(self, kind: Literal["run", "hour"], name: str) -> Iterator[Entry]:
+        folder = self.folder / f"{now()}-{uuid.uuid4().hex[:8]}"
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            (folder / "attachments").mkdir(parents=True)
+        except OSError as error:
+            raise GpulakeError(
+                f"Cannot write to the spool at {self.folder}: {error.strerror}. Make room there, or set `spool` "
+                "in gpulake.yaml."
+            ) from None
+        with _locked(folder, wait=True):
+            entry = Entry(folder, Ticket(kind=kind, name=name, destination=self.destination))
+            entry.save("ticket.json", entry.ticket)
+            yield entry
+
+    def abandoned(self) -> Iterator[Entry]:
+        """The entries that no living process owns, oldest first. Each is locked while the caller has it."""
+        for file in sorted(self.folder.glob("*/ticket.json")):
+            with _locked(file.parent, wait=False) as ours:
+                if not ours or not file.exists():
+                    continue
+                try:
+                    ticket = Ticket.model_validate_json(file.read_bytes())
+                except ValidationError:
+                    log.warning(f"{file} is damaged, so its folder cannot land. Look at it, then delete it.")
+                    continue
+                yield Entry(file.parent, ticket)
+
+
+@contextmanager
+def _locked(folder: Path, wait: bool) -> Iterator[bool]:
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except FileNotFoundError:
+        yield False
+        return
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            ours = True
+        except BlockingIOError:
+            ours = False
+        yield ours
+    finally:
+        os.close(descriptor)

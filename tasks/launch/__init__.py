@@ -1,0 +1,1 @@
+"""Planning a benchmark's runs, and starting and stopping their processes."""

@@ -1,0 +1,32 @@
+"""From a benchmark's matrix and repeats to the runs of a batch."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gpulake.schemas.config import MOST_RUNS, Benchmark
+from gpulake.schemas.errors import UsageError
+from gpulake.schemas.templates import Parameters
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    params: Parameters
+    repeat_index: int
+
+
+def plan_runs(name: str, benchmark: Benchmark, overrides: Parameters, repeats: int | None) -> list[PlannedRun]:
+    """The whole matrix, then the whole matrix again, so that slow drift touches every configuration alike."""
+    fixed = {key: value for key, value in overrides.items() if key in benchmark.params or key in benchmark.matrix}
+    axes: Mapping[str, list[bool | int | float | str]] = {
+        key: values for key, values in benchmark.matrix.items() if key not in fixed
+    }
+    repeats = repeats or benchmark.repeats
+    if (count := math.prod(map(len, axes.values())) * repeats) > MOST_RUNS:
+        raise UsageError(f'Benchmark "{name}" would make {count:,} runs, and the limit is {MOST_RUNS:,}. Split it.')
+    return [
+        PlannedRun({**benchmark.params, **dict(zip(axes, values, strict=True)), **fixed}, repeat_index)
+        for repeat_index in range(repeats)
+        for values in itertools.product(*axes.values())
+    ]

@@ -1,0 +1,75 @@
+"""The server under test: started, waited for, and always stopped."""
+
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import requests
+
+from gpulake.schemas.config import Server
+from gpulake.schemas.errors import CancelledError
+from gpulake.schemas.templates import Parameters, expand_variables, fill, public_url
+from gpulake.schemas.times import SECOND, format_duration
+from gpulake.tasks.engine import log, task
+from gpulake.tasks.launch.cancel import Cancellation
+from gpulake.tasks.launch.local import LaunchError, ProcessTree
+
+
+class ServerProcess:
+    """One life of a server, which can span several runs."""
+
+    def __init__(self, settings: Server, lock: int, log_file: Path) -> None:
+        self.settings = settings
+        self.tree = ProcessTree(lock)
+        self.is_ready = False
+        self._log = log_file
+        self._log.write_bytes(b"")
+        self._log_taken = 0
+
+    @task
+    def start_server(self, values: Parameters, env: Mapping[str, str], folder: Path, cancelled: Cancellation) -> None:
+        ready = self.settings.ready and fill(expand_variables(self.settings.ready), values)
+        if ready and _answer(ready) is not None:
+            raise LaunchError(
+                f"Something already answers at {public_url(ready)}, so the wrong server would be measured. "
+                "Stop it, or give the benchmark another port."
+            )
+        started = self.tree.start([fill(word, values) for word in self.settings.command], env, folder, self._log)
+        if ready:
+            log.info(f"Waiting for the server at {public_url(ready)}")
+        while ready and not 200 <= (_answer(ready) or 0) < 300:
+            if ended := self.tree.wait(0.1):
+                raise LaunchError(f"The server {ended} before it was ready.")
+            if cancelled:
+                raise CancelledError(f"Cancelled by {cancelled.signal_name} while the server was starting.")
+            if time.monotonic() - started > self.settings.timeout / SECOND:
+                raise LaunchError(
+                    f"The server was not ready at {public_url(ready)} within "
+                    f"{format_duration(self.settings.timeout)}. Check that address, or raise server.timeout."
+                )
+        self.is_ready = True
+
+    def take_log(self, target: Path) -> None:
+        """Copy what the server has written since the last call."""
+        if target == self._log:
+            return
+        with self._log.open("rb") as source, target.open("wb") as copy:
+            source.seek(self._log_taken)
+            shutil.copyfileobj(source, copy)
+            self._log_taken = source.tell()
+
+
+def _answer(url: str) -> int | None:
+    """The HTTP status; 0 from something that listens but is slow; None if nothing is there."""
+    with requests.Session() as session:
+        session.trust_env = False  # A proxy would answer in the server's place.
+        try:
+            with session.get(url, timeout=2, stream=True) as response:
+                return response.status_code
+        except requests.ReadTimeout:
+            return 0
+        except requests.exceptions.SSLError as error:
+            raise LaunchError(f"Cannot check {public_url(url)}: its certificate is not trusted. Use http.") from error
+        except requests.RequestException:
+            return None

@@ -1,0 +1,1 @@
+"""Reading Prometheus: connect, plan, decode."""

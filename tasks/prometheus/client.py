@@ -1,0 +1,142 @@
+"""The connection: prometheus-api-client for discovery, and its session for bulk answers as bytes."""
+
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import requests
+from prometheus_api_client import PrometheusApiClientException, PrometheusConnect
+from requests.adapters import HTTPAdapter
+
+from gpulake.schemas.config import Prometheus
+from gpulake.schemas.network import describe_failure
+from gpulake.schemas.templates import public_url
+from gpulake.schemas.times import SECOND, Window
+from gpulake.tasks.prometheus.auth import open_session
+from gpulake.tasks.prometheus.errors import (
+    PassingError,
+    PrometheusError,
+    ServerError,
+    TooLargeError,
+    UnreachableError,
+    raise_for_status,
+)
+from gpulake.tasks.prometheus.promql import seconds
+
+T = TypeVar("T")
+
+_FIRST_BACKOFF_SECONDS = 0.25
+_LONGEST_BACKOFF_SECONDS = 30
+_LONGEST_RETRY_AFTER_SECONDS = 600
+_LONGEST_GET = 1500
+
+
+class Client:
+    """Safe to share between threads. When the server asks one to wait, they all do."""
+
+    def __init__(self, settings: Prometheus) -> None:
+        self.settings = settings
+        self.address = public_url(settings.url)
+        self._url = settings.url.rstrip("/").removesuffix("/api/v1")
+        self._timeout = settings.timeout / SECOND
+        self._session = open_session(settings)
+        self._session.hooks["response"].append(raise_for_status)
+        self._api = PrometheusConnect(self._url, session=self._session, timeout=self._timeout)
+        # In place of the library's adapter, whose retries would multiply ours.
+        self._session.mount(self._url, HTTPAdapter(pool_maxsize=settings.concurrency))
+        self._not_before = 0.0
+
+    def instant(self, query: str) -> Any:
+        return self._retried(lambda: self._api.custom_query(query))
+
+    def now(self) -> int:
+        """The server's own clock."""
+        return round(float(self.instant("vector(time())")[0]["value"][1]) * SECOND)
+
+    def types(self) -> dict[str, str]:
+        """What exporters declared about their metrics. Some servers keep no such metadata."""
+        try:
+            found = self._retried(lambda: self._api.get_metric_metadata(""))
+        except PassingError:
+            raise
+        except PrometheusError:
+            return {}
+        return {one["metric_name"]: one["type"] for one in found if one["type"] != "unknown"}
+
+    def series(self, selector: str, window: Window) -> list[dict[str, str]]:
+        """The label sets that match. A server may add some from around the window."""
+        fields = {"match[]": selector, "start": seconds(window.start), "end": seconds(window.end)}
+        found: list[dict[str, str]] = self._retried(lambda: self._send("series", fields).json()["data"])
+        return found
+
+    def stream(self, endpoint: str, fields: Mapping[str, str]) -> Iterator[bytes]:
+        """One try at an answer. The library's range calls round times and make an object a sample."""
+        with self._explained():
+            self._pause()
+            since = time.monotonic()
+            waited = 0.0
+            with self._send(endpoint, {**fields, "timeout": seconds(self.settings.timeout)}) as response:
+                for chunk in response.iter_content(1 << 20):
+                    if (waited := waited + time.monotonic() - since) > self._timeout:
+                        raise requests.ReadTimeout
+                    yield chunk
+                    since = time.monotonic()
+
+    def back_off(self, error: PassingError, tries: int) -> None:
+        """Wait before the next try, or raise `error` if there is to be none."""
+        if tries > self.settings.retries or (error.retry_after or 0) > _LONGEST_RETRY_AFTER_SECONDS:
+            raise error
+        if error.retry_after:
+            self._not_before = max(self._not_before, time.monotonic() + error.retry_after)
+        time.sleep(min(_FIRST_BACKOFF_SECONDS * 2 ** (tries - 1), _LONGEST_BACKOFF_SECONDS) * random.uniform(1, 1.5))
+
+    def _send(self, endpoint: str, fields: Mapping[str, str]) -> requests.Response:
+        short = sum(map(len, fields.values())) < _LONGEST_GET
+        return self._session.request(
+            "GET" if short else "POST",
+            f"{self._url}/api/v1/{endpoint}",
+            params=fields if short else None,
+            data=None if short else fields,
+            verify=self._session.verify,  # or else REQUESTS_CA_BUNDLE overrules it
+            timeout=self._timeout,
+            stream=True,
+        )
+
+    def _retried(self, call: Callable[[], T]) -> T:
+        tries = 0
+        while True:
+            try:
+                with self._explained():
+                    self._pause()
+                    return call()
+            except PassingError as error:
+                self.back_off(error, tries := tries + 1)
+
+    def _pause(self) -> None:
+        while (left := self._not_before - time.monotonic()) > 0:
+            time.sleep(left)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (requests.JSONDecodeError, KeyError, TypeError, PrometheusApiClientException):
+            raise ServerError(f"{self.address} does not answer as Prometheus does. Check the address.") from None
+        except requests.exceptions.InvalidHeader:
+            raise ServerError("A token or header under `prometheus` has a line break in it. Correct it.") from None
+        except requests.RequestException as error:
+            cause = describe_failure(error)
+            if cause.startswith("TLS"):
+                raise ServerError(
+                    f"Cannot connect to Prometheus at {self.address}: {cause}. Check prometheus.ca_file, "
+                    "cert_file and key_file."
+                ) from None
+            if "in time" in cause and not isinstance(error, requests.ConnectTimeout):
+                raise TooLargeError(f"Prometheus at {self.address} did not answer within prometheus.timeout") from None
+            if "Max retries exceeded" in str(error):  # requests' words for a connection that was never made
+                raise UnreachableError(
+                    f"Cannot reach Prometheus at {self.address}: {cause}. Check that it is up, and the address."
+                ) from None
+            raise PassingError(f"The answer from {self.address} was cut short: {cause}") from None

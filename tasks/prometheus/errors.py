@@ -1,0 +1,85 @@
+"""The ways in which a request fails. The type says what can help."""
+
+import re
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+import requests
+
+from gpulake.schemas.errors import GpulakeError
+from gpulake.schemas.templates import public_url
+
+# How Prometheus, Thanos, Mimir and VictoriaMetrics say that a query asks for too much at once.
+_TOO_LARGE = re.compile(
+    r"too many (samples|points|series|chunks|timeseries)|maximum resolution|exceed|-search\.max|cannot select more"
+    r"|not enough memory|limit \d+ violated|timed out|timeout",
+    re.IGNORECASE,
+)
+_NOT_PROMQL = re.compile(r"pars(e|ing)|unknown func", re.IGNORECASE)
+
+
+class PrometheusError(GpulakeError):
+    """This query failed for this window. Another day it may not."""
+
+
+class TooLargeError(PrometheusError):
+    """A smaller request may succeed."""
+
+
+class PassingError(PrometheusError):
+    """The same request may succeed shortly."""
+
+    retry_after: float | None = None
+
+
+class PartialAnswerError(PrometheusError):
+    """The server says that some of its data was out of reach."""
+
+
+class BadQueryError(PrometheusError):
+    """The query is wrong for every window."""
+
+    exit_code = 2
+
+
+class ServerError(PrometheusError):
+    """No query can succeed: the server is unreachable, or refuses us."""
+
+
+class UnreachableError(ServerError, PassingError):
+    pass
+
+
+def raise_for_status(response: requests.Response, **_: object) -> None:
+    """A response hook, so that the client library's own calls fail in the same ways."""
+    status = response.status_code
+    if status < 400:
+        return
+    try:
+        words = str(response.json()["error"])
+    except (ValueError, KeyError, TypeError):
+        words = re.sub(r"<[^>]*>", " ", response.text[:4000])
+    said = f"HTTP {status}: {' '.join(words.split())[-400:].rstrip('.') or response.reason}"
+    server = public_url(response.url).partition("/api/v1/")[0]
+    if status in (401, 403):
+        raise ServerError(f"Prometheus at {server} refused us with {said}. Check the credentials under `prometheus`.")
+    if status in (404, 405):
+        raise ServerError(f"There is no query API at {server} ({said}). Check the address and its path prefix.")
+    if status in (400, 422) and _NOT_PROMQL.search(words):
+        raise BadQueryError(said)
+    if status in (413, 504) or (status != 429 and _TOO_LARGE.search(words)):
+        raise TooLargeError(said)
+    if status in (408, 429) or status >= 500:
+        error = PassingError(said)
+        error.retry_after = _seconds_from_now(response.headers.get("Retry-After", ""))
+        raise error
+    raise BadQueryError(said) if status == 400 else PrometheusError(said)
+
+
+def _seconds_from_now(header: str) -> float | None:
+    if re.fullmatch(r"\d+(\.\d+)?", header):
+        return float(header)
+    try:
+        return (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
+    except (ValueError, TypeError):
+        return None

@@ -1,0 +1,216 @@
+"""Getting every sample of a window exactly once, in requests that the server accepts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from gpulake.schemas.catalogue import Catalogue
+from gpulake.schemas.harvest import USAGE_INTERVAL
+from gpulake.schemas.series import Block
+from gpulake.schemas.times import SECOND, Window
+from gpulake.schemas.workloads import any_of
+from gpulake.tasks.prometheus.client import Client
+from gpulake.tasks.prometheus.decode import Decoder
+from gpulake.tasks.prometheus.errors import (
+    BadQueryError,
+    PassingError,
+    PrometheusError,
+    ServerError,
+    TooLargeError,
+)
+from gpulake.tasks.prometheus.promql import Matcher, Request, Selector, seconds
+from gpulake.tasks.prometheus.replicas import merge_replicas
+
+LabelSets = Sequence[Mapping[str, str]]
+
+_MOST_POINTS = 10_000  # Servers refuse a range query of more than 11,000.
+_MOST_BUFFERED_BYTES = 64 << 20
+_SHORTEST_REQUEST = 10 * SECOND
+_MOST_PROBLEMS = 3
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some series, whole within `window`, with their samples from the margin on each side of it."""
+
+    window: Window
+    block: Block
+
+
+@dataclass(frozen=True)
+class _Job:
+    request: Request
+    window: Window
+    margin: int
+    problems: list[str] | None
+    delivered: set[int] = field(default_factory=set)
+    """Series that a try which broke off has delivered for this window already."""
+    known: LabelSets | None = None
+
+
+class Fetcher:
+    def __init__(self, client: Client, catalogue: Catalogue) -> None:
+        self.client, self.catalogue = client, catalogue
+        self._decoder = Decoder(catalogue, client.settings.replica_label)
+        self._refused: dict[str, int] = {}
+
+    def fetch(
+        self, request: Request, window: Window, margin: int, problems: list[str] | None = None
+    ) -> Iterator[Piece]:
+        """Pieces that tile the window for each series. They are cut only at five-minute marks.
+
+        Given a list of `problems`, it takes what can be had and notes there what could not.
+        """
+        try:
+            yield from self._fetch(_Job(request, window, margin, problems))
+        except BadQueryError as error:
+            raise BadQueryError(
+                f'Prometheus refused query "{request.name}" with {error}. Correct its PromQL.'
+            ) from None
+
+    def _fetch(self, job: _Job) -> Iterator[Piece]:
+        if (
+            job.problems
+            and len(job.problems) >= _MOST_PROBLEMS
+            and not job.problems[-1].startswith("The answer is partial")
+        ):
+            return
+        try:
+            try:
+                yield from self._whole(job)
+            except TooLargeError as error:
+                yield from self._in_parts(job, error)
+        except (ServerError, BadQueryError):
+            raise
+        except PrometheusError as error:
+            if job.problems is None:
+                raise
+            job.problems.append(str(error))
+
+    def _whole(self, job: _Job) -> Iterator[Piece]:
+        length = job.window.end - job.window.start
+        if length >= self._refused.get(job.request.name, length + 1) and _middle_mark(job.window):
+            raise TooLargeError("A window of this length was too large before")
+        for block in self._blocks(job, job.window.widened(job.margin), job.delivered):
+            yield Piece(job.window, block)
+
+    def _in_parts(self, job: _Job, error: TooLargeError) -> Iterator[Piece]:
+        """Split by time, then by label, and then ask for the few series that are left bit by bit."""
+        window, request = job.window, job.request
+        if middle := _middle_mark(window):
+            length = window.end - window.start
+            self._refused[request.name] = min(length, self._refused.get(request.name, length))
+            for half in (Window(window.start, middle), Window(middle, window.end)):
+                yield from self._fetch(replace(job, window=half, delivered=set(job.delivered)))
+            return
+        if isinstance(request.expr, Selector):
+            known = job.known or self.client.series(str(request.expr), window.widened(job.margin))
+            if halves := _split_by_label(known, self.client.settings.replica_label):
+                for matcher, part in halves:
+                    yield from self._fetch(replace(job, request=request.narrowed(matcher), known=part))
+                return
+        block = Block.merge(list(self._bit_by_bit(job, window.widened(job.margin), error)))
+        yield Piece(window, block)
+
+    def _bit_by_bit(self, job: _Job, span: Window, error: TooLargeError) -> Iterator[Block]:
+        if span.end - span.start < 2 * _SHORTEST_REQUEST:
+            raise PrometheusError(f"{error}, even for the smallest request")
+        middle = (span.start + span.end) // 2
+        for half in (Window(span.start, middle), Window(middle, span.end)):
+            try:
+                yield from list(self._blocks(job, half, set(job.delivered)))
+            except TooLargeError as again:
+                yield from self._bit_by_bit(job, half, again)
+
+    def _blocks(self, job: _Job, span: Window, delivered: set[int]) -> Iterator[Block]:
+        """The samples in `span`, of series not yet `delivered`, tried again after passing failures."""
+        tries = 0
+        while True:
+            try:
+                for block in self._ask(job, span):
+                    fresh = block.only([one.series_id not in delivered for one in block.series]).within(span)
+                    delivered.update(one.series_id for one in block.series)
+                    if len(fresh):
+                        yield fresh
+                return
+            except PassingError as error:
+                self.client.back_off(error, tries := tries + 1)
+
+    def _ask(self, job: _Job, span: Window) -> Iterator[Block]:
+        request, strict = job.request, job.problems is None
+        # Thanos and VictoriaMetrics each have their own word for this.
+        fields = {"partial_response": str(not strict).lower(), "deny_partial_response": str(int(strict))}
+        if request.step is None:
+            # Prometheus 2 includes a range's left end and Prometheus 3 does not, so ask for more and cut.
+            length = -(-(span.end - span.start) // SECOND) + 1
+            endpoint = "query"
+            fields |= {"query": f"{request.expr}[{length}s]", "time": seconds(span.end)}
+        else:
+            # Mimir and Cortex move a range query onto the epoch's grid anyway.
+            first, last = (
+                -(-span.start // request.step) * request.step,
+                (span.end - 1) // request.step * request.step,
+            )
+            if last < first:
+                return
+            if (last - first) // request.step > _MOST_POINTS:
+                raise TooLargeError("The step is too small")
+            endpoint = "query_range"
+            fields |= {"query": str(request.expr), "start": seconds(first), "end": seconds(last)}
+            fields |= {"step": seconds(request.step), "nocache": "1"}
+        chunks = self.client.stream(endpoint, fields)
+        if not self.client.settings.replica_label:
+            yield from self._decoder.decode(chunks, request.name)
+            return
+        blocks: list[Block] = []
+        try:
+            blocks.extend(self._decoder.decode(_limited(chunks), request.name))
+        except (PassingError, TooLargeError):
+            raise
+        except PrometheusError:
+            yield merge_replicas(blocks)
+            raise
+        yield merge_replicas(blocks)
+
+
+def _limited(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Replicas can be anywhere in an answer, so all of it is held at once."""
+    size = 0
+    for chunk in chunks:
+        if (size := size + len(chunk)) > _MOST_BUFFERED_BYTES:
+            raise TooLargeError("The answer is too large to merge replicas in")
+        yield chunk
+
+
+def _middle_mark(window: Window) -> int | None:
+    first, last = window.start // USAGE_INTERVAL + 1, (window.end - 1) // USAGE_INTERVAL
+    return (first + last) // 2 * USAGE_INTERVAL if first <= last else None
+
+
+def _split_by_label(known: LabelSets, never: str | None) -> list[tuple[Matcher, LabelSets]]:
+    """A matcher and its opposite, so that a series which discovery missed is still in exactly one half."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for label in {label for labels in known for label in labels} - {never}:
+        counts[label].update(labels.get(label, "") for labels in known)
+    options = []
+    for label, by_value in counts.items():
+        chosen, size = set(), 0
+        for value, count in sorted(by_value.items(), key=lambda item: (-item[1], item[0])):
+            if value and 2 * (size + count) <= len(known):
+                chosen.add(value)
+                size += count
+        if not chosen and len(by_value) > 1:
+            chosen, size = {min(filter(None, by_value))}, 0
+        if chosen:
+            is_even = 4 * size >= len(known)
+            options.append(((0 if is_even else len(known) - size), len(any_of(chosen)), label, chosen))
+    if not options:
+        return []
+    *_, label, chosen = min(options)
+    return [
+        (
+            Matcher(label, operator, any_of(chosen)),
+            [one for one in known if (one.get(label) in chosen) == inside],
+        )
+        for operator, inside in (("=~", True), ("!~", False))
+    ]

@@ -1,0 +1,21 @@
+"""Cheap questions about what a server has right now."""
+
+from gpulake.schemas.catalogue import Catalogue
+from gpulake.schemas.config import Target
+from gpulake.schemas.times import Window
+from gpulake.tasks.prometheus.client import Client
+from gpulake.tasks.prometheus.fetch import Fetcher
+from gpulake.tasks.prometheus.promql import Request, Selector
+from gpulake.tasks.prometheus.target import Narrower
+
+
+def count_series(client: Client, request: Request) -> int:
+    if not isinstance(request.expr, Selector):
+        found = client.instant(request.expr)
+        return len(found) if not found or isinstance(found[0], dict) else 1  # A scalar is a bare pair.
+    return sum(round(float(one["value"][1])) for one in client.instant(f"count({request.expr})"))
+
+
+def count_target_pods(client: Client, target: Target) -> int:
+    moment = client.now()
+    return len(set(Narrower(Fetcher(client, Catalogue()), Window(moment - 1, moment)).pods(target)))

@@ -1,0 +1,92 @@
+"""Narrowing selectors to a target's pods and nodes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from gpulake.schemas.catalogue import LABELS
+from gpulake.schemas.config import Target
+from gpulake.schemas.series import Series
+from gpulake.schemas.times import Window
+from gpulake.schemas.workloads import Selection, any_of, kubernetes_label
+from gpulake.tasks.prometheus.fetch import Fetcher
+from gpulake.tasks.prometheus.promql import Matcher, Request, Selector
+
+Spellings = list[tuple[Matcher, ...]]
+"""Alternative matchers for one thing. A selector is asked once with each."""
+
+
+class Narrower:
+    def __init__(self, fetcher: Fetcher, window: Window) -> None:
+        self._fetcher, self._window = fetcher, window
+
+    def resolve(self, target: Target) -> Selection:
+        """Find the target's pods through kube-state-metrics. Without it, their names must do."""
+        names: dict[str, list[str]] = defaultdict(list)
+        for namespace, pod in self.pods(target):
+            names[namespace].append(pod)
+        selection = target.by_name()
+        selection.pods = {namespace: any_of(pods) for namespace, pods in names.items()} or selection.pods
+        return selection
+
+    def pods(self, target: Target) -> Iterator[tuple[str, str]]:
+        for one in self._owned(target) if target.workload else self._labelled(target):
+            if one.entity.namespace and one.entity.pod and target.namespace in (None, one.entity.namespace):
+                yield one.entity.namespace, one.entity.pod
+
+    def nodes(self, selection: Selection, seen: Iterable[Series]) -> Spellings:
+        """The nodes on which the target's pods ran, or on which its series were `seen`."""
+        placed = [one for one in self._find("kube_pod_info", pod_spellings(selection)) if selection.matches(one)]
+        names = {one.entity.node for one in (*placed, *seen) if one.entity.node}
+        names |= {value for label, value in selection.labels.items() if label in (*LABELS.node, *LABELS.hostname)}
+        spellings = [own] if (own := _equal(selection.labels)) else []
+        if not names:
+            return spellings
+        addresses = names | {address for one in placed if (address := one.label_map().get("host_ip"))}
+        # A node exporter's `instance` may be any address; its own `nodename` says whose it is.
+        exporters = self._find("node_uname_info", [(Matcher("nodename", "=~", any_of(names)),)])
+        instances = [address for one in exporters if (address := one.label_map().get("instance"))]
+        pattern = "|".join(filter(None, [f"({any_of(addresses)})(:[0-9]+)?", any_of(instances)]))
+        by_name = [(Matcher(label, "=~", any_of(names)),) for label in ("node", "kubernetes_node")]
+        return [*spellings, *by_name, (Matcher("instance", "=~", pattern),)]
+
+    def _owned(self, target: Target) -> Iterator[Series]:
+        within: Spellings = [
+            (Matcher(label, "=", target.namespace or ""),) for label in ("namespace", "exported_namespace")
+        ]
+        owners = {target.workload}
+        for metric, label in (("kube_replicaset_owner", "replicaset"), ("kube_job_owner", "job_name")):
+            for labels in (one.label_map() for one in self._find(metric, within)):
+                owners |= {labels.get(label)} if labels.get("owner_name") == target.workload else set()
+        for one in self._find("kube_pod_owner", within):
+            if one.label_map().get("owner_name", "") in owners or one.entity.pod == target.workload:
+                yield one
+
+    def _labelled(self, target: Target) -> list[Series]:
+        labels = {kubernetes_label(name): value for name, value in target.labels.items()}
+        return self._find("kube_pod_labels", [_equal(labels)])
+
+    def _find(self, metric: str, spellings: Spellings) -> list[Series]:
+        requests = (Request(metric, Selector(metric, matchers)) for matchers in spellings)
+        margin = self._fetcher.client.settings.margin
+        pieces = (piece for request in requests for piece in self._fetcher.fetch(request, self._window, margin))
+        return [one for piece in pieces for one in piece.block.series]
+
+
+def pod_spellings(selection: Selection) -> Spellings:
+    spellings: Spellings = []
+    for namespace_label, pod_label, container_label in LABELS.workload:
+        spellings += [
+            (Matcher(namespace_label, "=", namespace), Matcher(pod_label, "=~", pods))
+            for namespace, pods in selection.pods.items()
+        ]
+        renamed = {"namespace": namespace_label, "pod": pod_label, "container": container_label}
+        for node_label in ("node", *LABELS.hostname):
+            names = renamed | {"node": node_label}
+            spellings.append(_equal({names.get(name, name): value for name, value in selection.labels.items()}))
+    return [matchers for matchers in dict.fromkeys(spellings) if matchers]
+
+
+def _equal(labels: dict[str, str]) -> tuple[Matcher, ...]:
+    """A Kubernetes label such as `app.kubernetes.io/name` is no label of a series."""
+    usable = all(name.isidentifier() for name in labels)
+    return tuple(Matcher(name, "=", value) for name, value in labels.items()) if usable else ()

@@ -1,0 +1,111 @@
+"""Rows on standard output: as a table, JSON or CSV."""
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+from rich.cells import cell_len
+
+from gpulake.tasks.report.words import counted, printable
+
+_MOST_TABLE_ROWS = 1000
+
+
+def print_rows(data: pa.Table, form: str) -> None:
+    {"table": _print_table, "json": _print_json, "csv": _print_csv}[form](data)
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(_plain(value), ensure_ascii=False)
+
+
+def _rows(data: pa.Table) -> Iterator[tuple[Any, ...]]:
+    for batch in data.to_batches(10_000):
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    if isinstance(value, datetime):
+        moment = value.astimezone(UTC) if value.tzinfo else value
+        return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral() else float(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if isinstance(value, pa.MonthDayNano):
+        return f"P{value.months}M{value.days}DT{value.nanoseconds / 1e9:g}S"
+    if isinstance(value, dict):
+        return {key: _plain(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(inner) for inner in value]
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _print_json(data: pa.Table) -> None:
+    names: list[str] = []
+    for name in data.column_names:  # A join can give two columns one name, and an object cannot.
+        while name in names:
+            name += "_1"
+        names.append(name)
+    sys.stdout.write("[")
+    for index, row in enumerate(_rows(data)):
+        sys.stdout.write((",\n " if index else "") + json_text(dict(zip(names, row, strict=True))))
+    sys.stdout.write("]\n")
+
+
+def _print_csv(data: pa.Table) -> None:
+    def cell(value: Any) -> str:
+        # A spreadsheet would run such text as a formula.
+        is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{value}" if is_formula and not _is_number(value) else _text(value)
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(data.column_names)
+    writer.writerows(map(cell, row) for row in _rows(data))
+
+
+def _print_table(data: pa.Table) -> None:
+    """Nothing is cut to fit the terminal: half an id or half a number is worse than a long line."""
+
+    def cell(value: Any) -> str:
+        if isinstance(value, float):
+            return f"{value:.0f}" if 1e6 <= abs(value) < 1e18 else f"{value:.6g}"
+        return printable(_text(value)).replace("\n", "\\n")
+
+    lines = [
+        data.column_names,
+        *([cell(value) for value in row] for row in _rows(data.slice(0, _MOST_TABLE_ROWS))),
+    ]
+    widths = [max(cell_len(line[index]) for line in lines) for index in range(data.num_columns)]
+    numeric = [pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in data.schema.types]
+    lines.insert(1, ["─" * width for width in widths])
+    for line in lines:
+        padding = (" " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True))
+        cells = (pad + text if right else text + pad for text, pad, right in zip(line, padding, numeric, strict=True))
+        print("  ".join(cells).rstrip())
+    if data.num_rows > _MOST_TABLE_ROWS:
+        print(f"The first {_MOST_TABLE_ROWS:,} of {counted(data.num_rows, 'row')}. Use --format csv or json for all.")
+    elif not data.num_rows:
+        print("No rows.")
+
+
+def _text(value: Any) -> str:
+    plain = _plain(value)
+    return "" if plain is None else plain if isinstance(plain, str) else json_text(plain)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,138 @@
+"""What a reader is given, and what it gives back."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from gpulake.schemas.config import Figure
+from gpulake.schemas.config_file import decode_text
+from gpulake.schemas.errors import UsageError
+from gpulake.schemas.run import Result
+from gpulake.schemas.times import Window, from_datetime
+from gpulake.tasks.results.units import to_base, usual_direction
+
+LARGEST_FILE = 512 << 20
+
+
+class UnreadableError(UsageError):
+    pass
+
+
+@dataclass
+class Document:
+    path: Path
+    zone: tzinfo | None = None
+    """Of times that name none. None is this machine's."""
+    figures: Mapping[str, Figure] = field(default_factory=dict)
+    skip: int = 0
+    """Bytes that were there before the run appended to the file."""
+
+    @cached_property
+    def text(self) -> str:
+        try:
+            if self.path.stat().st_size - self.skip > LARGEST_FILE:
+                raise UnreadableError(f"it is larger than {LARGEST_FILE >> 20} MiB")
+            with self.path.open("rb") as file:
+                file.seek(self.skip)
+                return decode_text(file.read()).replace("\r\n", "\n").replace("\r", "\n")
+        except OSError as error:
+            raise UnreadableError(str(error.strerror).lower()) from None
+
+    @cached_property
+    def records(self) -> list[Any]:
+        """One JSON value, or several after each other as in JSON Lines."""
+        decoder, text = json.JSONDecoder(), self.text
+        space = re.compile(r"\s*")
+        found, at = [], 0
+        try:
+            while (at := space.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+                record, at = decoder.raw_decode(text, at)
+                found.append(record)
+        except json.JSONDecodeError as error:
+            raise UnreadableError(f"it is not whole JSON ({error.msg}: line {error.lineno})") from None
+        except (RecursionError, ValueError):
+            raise UnreadableError("its JSON is nested too deeply, or has an endless number") from None
+        if not found:
+            raise UnreadableError("it is empty")
+        return found
+
+    @cached_property
+    def head(self) -> Mapping[str, Any]:
+        """The first record, for detection. Empty if the file is no JSON object."""
+        try:
+            return self.records[0] if self.text.lstrip().startswith("{") else {}
+        except UnreadableError:
+            return {}
+
+    def first_of(self, key: str) -> Mapping[str, Any]:
+        """The first object in a list of `head`, or an empty one."""
+        found = self.head.get(key)
+        return found[0] if isinstance(found, list) and found and isinstance(found[0], dict) else {}
+
+    def time(self, moment: datetime) -> int:
+        return from_datetime(moment, self.zone) if self.zone else from_datetime(moment.astimezone())
+
+
+@dataclass
+class Parsed:
+    results: list[Result]
+    window: Window | None = None
+    """The measured phase, where the tool gives one."""
+    at: int | None = None
+    """Or else, when it ran."""
+    warmed_up: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Reader:
+    read: Callable[[Document], Parsed]
+    detect: Callable[[Document], bool] = lambda _: False
+
+
+def result(metric: str, value: Any, unit: str | None, stat: str = "value", case: str = "") -> Result:
+    """A figure in its base unit. Time is better lower and a rate higher; a spread is neither."""
+    base, scale = to_base(unit)
+    found = Result(case_name=case, metric=metric, stat=stat, value=None, unit=base)
+    found.better = None if stat == "stddev" else "lower" if metric == "error_ratio" else usual_direction(base)
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        return Result.model_validate(found.model_dump() | {"value": float(value) * scale})
+    except (TypeError, ValueError, OverflowError):
+        found.flag, found.raw_value = ("missing", None) if value is None else ("not_a_number", str(value)[:200])
+        return found
+
+
+def statistics(
+    metric: str, found: Mapping[str, Any], names: Mapping[str, str], unit: str, case: str = ""
+) -> Iterator[Result]:
+    """`names` maps the tool's word for each statistic to ours. Those that it leaves out are skipped."""
+    return (result(metric, found[key], unit, stat, case) for key, stat in names.items() if found.get(key) is not None)
+
+
+def error_ratio(failed: float, total: float, case: str = "") -> Result:
+    """A case that made no attempt at all has failed."""
+    return result("error_ratio", failed / total if total else 1, "ratio", case=case)
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """Repeated case names get `#2`, `#3` and so on."""
+    seen: Counter[str] = Counter()
+    found = []
+    for name in names:
+        seen[name] += 1
+        found.append(name if seen[name] == 1 else f"{name} #{seen[name]}".strip())
+    return found
+
+
+def spanning(windows: Sequence[Window | None]) -> Window | None:
+    known = [window for window in windows if window]
+    is_whole = known and len(known) == len(windows)
+    return Window(min(one.start for one in known), max(one.end for one in known)) if is_whole else None

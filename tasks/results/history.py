@@ -1,0 +1,172 @@
+"""History as CSV: `benchmark,time,metric,value`, with `unit`, `better`, `stat`, `case_name` and parameters."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC
+
+from gpulake.schemas.fields import check_name, typed
+from gpulake.schemas.run import Better, Result
+from gpulake.schemas.series import compact_json
+from gpulake.tasks.engine import log
+from gpulake.tasks.results.cells import CellError, decimal_mark, parse_number, parse_times
+from gpulake.tasks.results.document import Document, UnreadableError, result
+
+_REQUIRED = ("benchmark", "time", "metric", "value")
+_OPTIONAL = ("unit", "better", "stat", "case_name")
+_OTHER_NAMES = {"timestamp": "time", "date": "time", "datetime": "time", "units": "unit"}
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_LINES = 50
+_BLANKS = {
+    "",
+    "-",
+    "\u2013",
+    "\u2014",
+    "na",
+    "n/a",
+    "#n/a",
+    "null",
+    "none",
+    "#div/0!",
+    "#value!",
+    "#num!",
+    "#ref!",
+}
+_DIRECTIONS: dict[str, Better | None] = {"higher": "higher", "lower": "lower", "": None}
+
+Row = dict[str, str]
+
+
+@dataclass
+class PastRun:
+    benchmark: str
+    at: int
+    params: dict[str, bool | int | float | str]
+    results: dict[tuple[str, str, str], Result] = field(default_factory=dict)
+
+
+def is_history(document: Document) -> bool:
+    return document.path.suffix.lower() in (".csv", ".tsv") or _find_header(document.text) is not None
+
+
+def read_history(document: Document, name: str | None, dates: str | None, decimal: str | None) -> list[PastRun]:
+    """A run for each benchmark, time and set of parameters. `name` stands in for the `benchmark` column."""
+    try:
+        delimiter, rows = _read_rows(document.text, needs_name=name is None)
+        times = parse_times({line: row["time"] for line, row in rows.items()}, document.zone or UTC, dates)
+        mark = decimal_mark({line: row["value"] for line, row in rows.items()}, delimiter, decimal)
+        runs: dict[tuple[str, int, str], PastRun] = {}
+        for line, row in rows.items():
+            try:
+                benchmark = check_name(name or row["benchmark"])
+            except ValueError as error:
+                raise CellError(line, str(error)) from None
+            params = {
+                key: _parameter(text, mark) for key, text in row.items() if text and key not in _REQUIRED + _OPTIONAL
+            }
+            run = runs.setdefault(
+                (benchmark, times[line], compact_json(params)), PastRun(benchmark, times[line], params)
+            )
+            found = _result(line, row, mark)
+            if run.results.setdefault((found.case_name, found.metric, found.stat), found) != found:
+                raise CellError(
+                    line,
+                    f"this run has another value for {found.metric} already. "
+                    "Keep one, or add a column that tells them apart.",
+                )
+    except (CellError, csv.Error) as error:
+        raise UnreadableError(f"{document.path}, {error}") from None
+    if not runs:
+        raise UnreadableError(f"{document.path} has a header and no rows. There is nothing to import.")
+    return list(runs.values())
+
+
+def _column(title: str) -> str:
+    return re.sub(r"\W+", "_", title.strip().lower()).strip("_")
+
+
+def _find_header(text: str) -> tuple[int, str] | None:
+    """The header's line and delimiter. Titles may stand above it."""
+    for index, line in enumerate(text[:100_000].split("\n")[:_MOST_TITLE_LINES]):
+        for delimiter in _DELIMITERS:
+            if {"metric", "value"} <= {_column(cell) for cell in line.split(delimiter)}:
+                return index, delimiter
+    return None
+
+
+def _read_rows(text: str, needs_name: bool) -> tuple[str, dict[int, Row]]:
+    if not (found := _find_header(text)):
+        raise CellError(1, f"there is no header with the columns {', '.join(_REQUIRED)}. Add one.")
+    skipped, delimiter = found
+    lines = _cells(text.split("\n", skipped)[-1], delimiter, skipped)
+    line, titles = next(lines)
+    names = [_column(title) for title in titles]
+    names = [_OTHER_NAMES[name] if _OTHER_NAMES.get(name, name) not in names else name for name in names]
+    if missing := [name for name in _REQUIRED if name not in names and (needs_name or name != "benchmark")]:
+        raise CellError(
+            line,
+            f"the header has no column {missing[0]}. Add it{', or give --name' if missing[0] == 'benchmark' else ''}.",
+        )
+    if twice := [name for name in names if name and names.count(name) > 1]:
+        raise CellError(line, f"the header has the column {twice[0]} twice. Keep one.")
+    rows = {}
+    for line, cells in lines:
+        if not any(cells) or [_column(cell) for cell in cells] == [_column(title) for title in titles]:
+            continue
+        if any(cells[len(names) :]):
+            raise CellError(
+                line,
+                f"it has more cells than the header. Put quotes around any cell that has a {delimiter!r} in it.",
+            )
+        # A column without a title is a spreadsheet's row numbers, or its margin.
+        row = dict.fromkeys(filter(None, names), "") | {
+            name: cell for name, cell in zip(names, cells, strict=False) if name
+        }
+        if not row["time"] and not row["metric"]:
+            log.warning(f"Line {line} has neither a time nor a metric, and is left out: {' '.join(cells).strip()[:60]}")
+        elif not row["time"] or not row["metric"] or len(cells) <= names.index("value"):
+            raise CellError(
+                line, f"its {next(name for name in _REQUIRED[1:] if not row[name])} is missing. Fill it in."
+            )
+        else:
+            rows[line] = row
+    return delimiter, rows
+
+
+def _cells(text: str, delimiter: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    for cells in reader:
+        # Spreadsheets protect text from being read as a number by writing ="text".
+        yield skipped + reader.line_num, [re.sub(r'^="(.*)"$', r"\1", cell.strip()) for cell in cells]
+
+
+def _result(line: int, row: Row, mark: str) -> Result:
+    text, unit = row["value"], row.get("unit")
+    if (value := parse_number(text, mark)) is None and text.lower() not in _BLANKS:
+        raise CellError(
+            line,
+            f'"{text}" is not a number with the decimal mark "{mark}". A unit belongs in the column `unit`.',
+        )
+    direction = row.get("better", "").lower().removesuffix(" is better")
+    if direction not in _DIRECTIONS:
+        raise CellError(line, f'better is "{row["better"]}". Write higher or lower, or leave it empty.')
+    found = result(
+        row["metric"],
+        value,
+        "%" if text.endswith("%") else unit,
+        row.get("stat") or "value",
+        row.get("case_name", ""),
+    )
+    found.better = _DIRECTIONS[direction] or found.better
+    return found
+
+
+def _parameter(text: str, mark: str) -> bool | int | float | str:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    value: bool | int | float | str = typed(
+        text.replace(",", ".") if mark == "," and re.fullmatch(r"-?\d+,\d+", text) else text
+    )
+    return value

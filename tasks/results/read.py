@@ -1,0 +1,121 @@
+"""Finding a tool's result files, and choosing their reader."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from gpulake.schemas.config import Results
+from gpulake.schemas.errors import UsageError, suggest
+from gpulake.schemas.run import Run
+from gpulake.tasks.results import aiperf, custom, guidellm, nccl, serving, timers
+from gpulake.tasks.results.document import Document, Parsed, Reader, UnreadableError, spanning
+
+READERS: dict[str, Reader] = {
+    "aiperf": aiperf.AIPERF,
+    "vllm": serving.VLLM,
+    "sglang": serving.SGLANG,
+    "guidellm": guidellm.GUIDELLM,
+    "hyperfine": timers.HYPERFINE,
+    "pytest-benchmark": timers.PYTEST,
+    "google-benchmark": timers.GOOGLE,
+    "nccl-tests": nccl.NCCL,
+    "json": custom.JSON,
+    "regex": custom.REGEX,
+}
+CUSTOM = ("json", "regex")
+
+_SUFFIXES = (".json", ".jsonl", ".log", ".txt", ".out")
+_MOST_FILES = 10_000
+
+
+def check_results(settings: Results) -> None:
+    if settings.reader is not None and settings.reader not in READERS:
+        raise UsageError(f'There is no reader "{settings.reader}". {suggest(settings.reader, READERS)}')
+    if bool(settings.metrics) != (settings.reader in CUSTOM):
+        raise UsageError("results.metrics goes with `reader: json` or `reader: regex`, and they need it. Set both.")
+    for name, figure in settings.metrics.items() if settings.reader == "regex" else ():
+        try:
+            groups = re.compile(figure.at).groups
+        except re.error as error:
+            raise UsageError(f'The pattern of results.metrics "{name}" is wrong: {error}. Correct it.') from None
+        if groups != 1:
+            raise UsageError(f'The pattern of results.metrics "{name}" needs exactly one (group), around the number.')
+
+
+def candidates(path: Path) -> list[Path]:
+    """The file itself, or those in a folder that could be results."""
+    if not path.is_dir():
+        return [path]
+    found = itertools.islice(path.rglob("*"), _MOST_FILES)
+    # AIPerf's line for every request is read, as a stream, by its own reader.
+    return sorted(
+        one for one in found if one.suffix.lower() in _SUFFIXES and one.is_file() and one.name != "profile_export.jsonl"
+    )
+
+
+def choose(documents: Sequence[Document], reader: str | None) -> tuple[str, list[Document]] | None:
+    """The reader and the documents that are its own. A named reader gets a lone document whatever it is."""
+    if reader and len(documents) == 1:
+        return reader, list(documents)
+    if reader in CUSTOM:
+        own = [one for one in documents if reader == "regex" or one.path.suffix.lower() in (".json", ".jsonl")]
+        return (reader, own) if own else None
+    for name in [reader] if reader else READERS:
+        if own := [document for document in documents if _detects(READERS[name], document)]:
+            return name, own
+    return None
+
+
+def parse(reader: str, documents: Sequence[Document]) -> Parsed:
+    """Several documents become cases, named by where their paths differ."""
+    parts = [_parse_one(reader, document) for document in documents]
+    if len(parts) > 1:
+        paths = [document.path.with_suffix("").parts for document in documents]
+        shared = set.intersection(*map(set, paths))
+        for part, path in zip(parts, paths, strict=True):
+            for found in part.results:
+                found.case_name = f"{'/'.join(word for word in path if word not in shared)} {found.case_name}".strip()
+    return Parsed(
+        [found for part in parts for found in part.results],
+        spanning([part.window for part in parts]),
+        min((part.at for part in parts if part.at), default=None),
+        parts[0].warmed_up,
+        list(dict.fromkeys(note for part in parts for note in part.notes)),
+    )
+
+
+def judge_errors(run: Run, most: float) -> None:
+    """Failed requests end early, and would otherwise look like speed."""
+    ratios = [(one.value, one.case_name) for one in run.results if one.metric == "error_ratio" and one.value]
+    if run.status == "succeeded" and ratios and max(ratios)[0] > most:
+        worst, case = max(ratios)
+        run.fail(
+            f"{worst:.1%} of the tool's attempts failed{f' in {case}' if case else ''}, and "
+            f"results.max_error_ratio allows {most:.1%}."
+        )
+
+
+def _detects(reader: Reader, document: Document) -> bool:
+    try:
+        return reader.detect(document)
+    except (UnreadableError, TypeError):
+        return False
+
+
+def _parse_one(reader: str, document: Document) -> Parsed:
+    try:
+        parsed = READERS[reader].read(document)
+        if not any(one.metric != "error_ratio" or one.value for one in parsed.results):
+            raise UnreadableError("it holds no figures")
+    except UnreadableError as error:
+        cause = str(error)
+    except KeyError as error:
+        cause = f"it has no {error}"
+    except (TypeError, ValueError, AttributeError, IndexError, OverflowError, OSError) as error:
+        cause = f"it has another shape than expected ({error})"
+    else:
+        return parsed
+    raise UnreadableError(
+        f"Cannot read {document.path.name} as {reader}: {cause.rstrip('.')}{'' if cause.endswith('?') else '.'}"
+    )

@@ -1,0 +1,82 @@
+"""The tools that time a piece of code: hyperfine, pytest-benchmark and Google Benchmark."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from statistics import fmean, median, stdev
+from typing import Any
+
+from gpulake.schemas.run import Result
+from gpulake.schemas.times import from_datetime
+from gpulake.tasks.results.document import Document, Parsed, Reader, distinct, error_ratio, result, statistics
+
+_STATS = {"mean": "mean", "median": "p50", "min": "min", "max": "max", "stddev": "stddev"}
+_GOOGLE_FIGURES = {
+    "real_time": ("time_seconds", None),
+    "cpu_time": ("cpu_time_seconds", None),
+    "bytes_per_second": ("bytes_per_second", "B/s"),
+    "items_per_second": ("items_per_second", "items/s"),
+}
+
+
+def _read_hyperfine(document: Document) -> Parsed:
+    commands = document.records[0]["results"]
+    results: list[Result] = []
+    for one, case in zip(commands, distinct([one["command"] for one in commands]), strict=True):
+        results += statistics("time_seconds", one, _STATS, "s", case)
+        if "user" in one and "system" in one:
+            results.append(result("cpu_time_seconds", one["user"] + one["system"], "s", "mean", case))
+        if codes := one.get("exit_codes"):
+            results.append(error_ratio(sum(code != 0 for code in codes), len(codes), case))
+    return Parsed(results)
+
+
+def _read_pytest(document: Document) -> Parsed:
+    report = document.records[0]
+    tests = report["benchmarks"]
+    cases = distinct([one["fullname"] for one in tests])
+    return Parsed(
+        [
+            found
+            for one, case in zip(tests, cases, strict=True)
+            for found in statistics("time_seconds", one["stats"], _STATS, "s", case)
+        ],
+        at=from_datetime(datetime.fromisoformat(report["datetime"])) if "datetime" in report else None,  # always UTC
+    )
+
+
+def _read_google(document: Document) -> Parsed:
+    report = document.records[0]
+    by_case = defaultdict(list)
+    for row in report["benchmarks"]:
+        if not row.get("skipped") and row.get("aggregate_name") not in ("BigO", "RMS"):
+            by_case[row.get("run_name") or row["name"]].append(row)
+    parsed = Parsed([found for case, rows in by_case.items() for found in _google_case(case, rows)])
+    if date := report["context"].get("date"):
+        parsed.at = document.time(datetime.fromisoformat(date.replace("/", "-")))
+    return parsed
+
+
+def _google_case(case: str, rows: Sequence[Mapping[str, Any]]) -> Iterator[Result]:
+    """Its aggregates stand among the repetitions, and are used only where those were left out."""
+    repetitions = [row for row in rows if row.get("run_type") != "aggregate"]
+    good = [row for row in repetitions if not row.get("error_occurred")]
+    for key, (name, unit) in _GOOGLE_FIGURES.items():
+        if values := [row[key] for row in good if key in row]:
+            found = {"mean": fmean(values)}
+            if len(values) > 1:
+                found |= {
+                    "median": median(values),
+                    "min": min(values),
+                    "max": max(values),
+                    "stddev": stdev(values),
+                }
+        else:
+            found = {row["aggregate_name"]: row[key] for row in rows if key in row and not repetitions}
+        yield from statistics(name, found, _STATS, unit or rows[0].get("time_unit", "ns"), case)
+    yield error_ratio(len(repetitions) - len(good), len(repetitions) or 1, case)
+
+
+HYPERFINE = Reader(_read_hyperfine, lambda document: {"command", "mean"} <= document.first_of("results").keys())
+PYTEST = Reader(_read_pytest, lambda document: {"machine_info", "benchmarks"} <= document.head.keys())
+GOOGLE = Reader(_read_google, lambda document: {"context", "benchmarks"} <= document.head.keys())

@@ -1,0 +1,65 @@
+"""The host sampler: the job's and the server's process trees and, apart from them, the whole node."""
+
+import os
+import platform
+from collections.abc import Iterable
+
+import psutil
+
+from gpulake.tasks.sample.journal import Track
+from gpulake.tasks.sample.ticker import Sampler, Setting
+from gpulake.tasks.sample.tree import TreeMeter
+
+
+class HostSampler(Sampler):
+    """Options: `trees` (process id by role)."""
+
+    wants_glances = True
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        node = {"node": platform.node()}
+        self._node = Track(setting.journal, "node", node)
+        self._trees = {
+            role: (TreeMeter(pid), Track(setting.journal, role, node | {"tree": role}))
+            for role, pid in setting.options["trees"].items()
+        }
+        self._cpu_count = psutil.cpu_count()
+        self._links = _physical("/sys/class/net", psutil.net_io_counters(pernic=True).keys() - {"lo"})
+        self._disks = _physical("/sys/block", psutil.disk_io_counters(perdisk=True))
+
+    def glance(self) -> None:
+        for meter, _ in self._trees.values():
+            meter.glance()
+
+    def sample(self) -> None:
+        ts = self._setting.clock.now()
+        for meter, track in self._trees.values():
+            for metric, value in meter.read().items():
+                track.add(ts, metric, value)
+        for metric, value in self._read_node().items():
+            self._node.add(ts, metric, value)
+
+    def _read_node(self) -> dict[str, float]:
+        cpu, memory = psutil.cpu_times(), psutil.virtual_memory()
+        busy = sum(getattr(cpu, mode, 0) for mode in ("user", "nice", "system", "irq", "softirq"))
+        readings: dict[str, float] = {
+            "host_cpu_busy_seconds": round(busy, 3),
+            "host_memory_total_bytes": memory.total,
+            "host_memory_available_bytes": memory.available,
+        }
+        if self._cpu_count:
+            readings["host_cpu_count"] = self._cpu_count
+        if links := [one for name, one in psutil.net_io_counters(True, False).items() if name in self._links]:
+            readings["host_network_received_bytes"] = sum(one.bytes_recv for one in links)
+            readings["host_network_sent_bytes"] = sum(one.bytes_sent for one in links)
+        if disks := [one for name, one in psutil.disk_io_counters(True, False).items() if name in self._disks]:
+            readings["host_disk_read_bytes"] = sum(one.read_bytes for one in disks)
+            readings["host_disk_written_bytes"] = sum(one.write_bytes for one in disks)
+        return readings
+
+
+def _physical(folder: str, names: Iterable[str]) -> set[str]:
+    """Bridges, partitions and RAID volumes repeat the traffic of real devices. A container has only `eth0`."""
+    real = {name for name in names if os.path.exists(f"{folder}/{name}/device")}
+    return real or {name for name in names if name.startswith(("eth", "en"))}

@@ -1,0 +1,346 @@
+"""Reading every GPU and MIG instance through NVML.
+
+This file needs only the standard library and pynvml. To try it on a GPU machine, copy it there and run:
+
+    pip install nvidia-ml-py && python nvml.py
+
+Values keep the driver's units, which their names give.
+"""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import pynvml as nv
+
+Reading = tuple[str, float]
+Probe = Callable[["Unit"], list[Reading]]
+
+_ALL_LINKS = 0xFFFFFFFF
+_RETRY_SECONDS = 60
+_SHORTEST_ACTIVITY_SECONDS = 0.11  # NVML wants its two samples more than 100 ms apart.
+_NOT_OFFERED = (
+    nv.NVML_ERROR_NOT_SUPPORTED,
+    nv.NVML_ERROR_NO_PERMISSION,
+    nv.NVML_ERROR_FUNCTION_NOT_FOUND,
+    nv.NVML_ERROR_INVALID_ARGUMENT,
+    nv.NVML_ERROR_ARGUMENT_VERSION_MISMATCH,
+)
+_FIELDS = {
+    "nvml_power_instant_milliwatts": (nv.NVML_FI_DEV_POWER_INSTANT, 0),
+    "nvml_pcie_tx_bytes": (nv.NVML_FI_DEV_PCIE_COUNT_TX_BYTES, 0),
+    "nvml_pcie_rx_bytes": (nv.NVML_FI_DEV_PCIE_COUNT_RX_BYTES, 0),
+    "nvml_nvlink_tx_kibibytes": (nv.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX, _ALL_LINKS),
+    "nvml_nvlink_rx_kibibytes": (nv.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX, _ALL_LINKS),
+}
+_FIELD_TYPES = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
+_ACTIVITY = {
+    "nvml_graphics_active_percent": nv.NVML_GPM_METRIC_GRAPHICS_UTIL,
+    "nvml_sm_active_percent": nv.NVML_GPM_METRIC_SM_UTIL,
+    "nvml_sm_occupancy_percent": nv.NVML_GPM_METRIC_SM_OCCUPANCY,
+    "nvml_tensor_active_percent": nv.NVML_GPM_METRIC_ANY_TENSOR_UTIL,
+    "nvml_dram_active_percent": nv.NVML_GPM_METRIC_DRAM_BW_UTIL,
+}
+
+
+class NoDriverError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Identity:
+    gpu_index: int
+    gpu_uuid: str
+    model: str | None
+    driver: str | None
+    memory_bytes: int | None
+    gpu_instance: str | None = None
+    mig_profile: str | None = None
+    mig_uuid: str | None = None
+
+
+@dataclass
+class Snapshot:
+    readings: list[Reading] = field(default_factory=list)
+    processes: dict[int, int | None] = field(default_factory=dict)
+    """Bytes by process id, as the host numbers them."""
+    problems: list[str] = field(default_factory=list)
+    lost: bool = False
+
+
+class Unit:
+    """A GPU board, or one MIG instance of a board."""
+
+    def __init__(self, identity: Identity, handle: Any, board: Any, probes: Sequence[Sequence[Probe]]) -> None:
+        self.identity, self.handle, self.board = identity, handle, board
+        self.processes: dict[int, int | None] = {}
+        self.has_pcie_counters = False
+        self.activity: _Activity | None = None
+        self.xids: _Xids | None = None
+        self._probes = probes
+        self._resting: dict[Probe, float] = {}
+
+    def read(self) -> Snapshot:
+        """A failure costs one field. Of each group of probes, the first that the card offers is used."""
+        self.processes = {}
+        snapshot, now = Snapshot(), time.monotonic()
+        for alternatives in self._probes:
+            for probe in alternatives:
+                if self._resting.get(probe, 0) > now:
+                    continue
+                try:
+                    snapshot.readings += probe(self)
+                except nv.NVMLError as error:
+                    if error.value in _NOT_OFFERED:
+                        self._resting[probe] = now + _RETRY_SECONDS
+                        continue
+                    if error.value == nv.NVML_ERROR_GPU_IS_LOST:
+                        return Snapshot(problems=[str(error)], lost=True)
+                    snapshot.problems.append(f"{probe.__name__.lstrip('_')}: {error}")
+                break
+        snapshot.processes = self.processes
+        return snapshot
+
+
+class _Activity:
+    """Hopper and later report activity as the difference between two samples."""
+
+    def __init__(self, unit: Unit) -> None:
+        if not nv.nvmlGpmQueryDeviceSupport(unit.board).isSupportedDevice:
+            raise nv.NVMLError(nv.NVML_ERROR_NOT_SUPPORTED)
+        self._unit = unit
+        self._samples = [nv.nvmlGpmSampleAlloc(), nv.nvmlGpmSampleAlloc()]
+        self._taken: float | None = None
+        self._request = nv.c_nvmlGpmMetricsGet_t(version=nv.NVML_GPM_METRICS_GET_VERSION, numMetrics=len(_ACTIVITY))
+        self._answers = {name: self._request.metrics[index] for index, name in enumerate(_ACTIVITY)}
+        for name, answer in self._answers.items():
+            answer.metricId = _ACTIVITY[name]
+
+    def read(self) -> list[Reading]:
+        before, now = self._taken, time.monotonic()
+        if before is not None and now - before < _SHORTEST_ACTIVITY_SECONDS:
+            return []
+        self._taken = None
+        self._samples.reverse()
+        if (instance := self._unit.identity.gpu_instance) is None:
+            nv.nvmlGpmSampleGet(self._unit.board, self._samples[1])
+        else:
+            nv.nvmlGpmMigSampleGet(self._unit.board, int(instance), self._samples[1])
+        self._taken = now
+        if before is None:
+            return []
+        self._request.sample1, self._request.sample2 = self._samples
+        nv.nvmlGpmMetricsGet(self._request)
+        return [(name, answer.value) for name, answer in self._answers.items() if not answer.nvmlReturn]
+
+
+class _Xids:
+    """XID errors are events, and are counted from the first reading on."""
+
+    def __init__(self, handle: Any) -> None:
+        self._events = nv.nvmlEventSetCreate()
+        try:
+            nv.nvmlDeviceRegisterEvents(handle, nv.nvmlEventTypeXidCriticalError, self._events)
+        except nv.NVMLError:
+            nv.nvmlEventSetFree(self._events)
+            raise
+        self._count = 0
+
+    def read(self) -> list[Reading]:
+        latest: list[Reading] = []
+        for _ in range(100):  # A failing card can raise them without end.
+            try:
+                latest = [("nvml_xid_last_code", nv.nvmlEventSetWait(self._events, 0).eventData)]
+            except nv.NVMLError as error:
+                if error.value != nv.NVML_ERROR_TIMEOUT:
+                    raise
+                break
+            self._count += 1
+        return [("nvml_xid_errors", self._count), *latest]
+
+
+def _single(metric: str, function: str, *arguments: int) -> Probe:
+    call = getattr(nv, f"nvmlDeviceGet{function}")
+
+    def probe(unit: Unit) -> list[Reading]:
+        return [(metric, call(unit.handle, *arguments))]
+
+    probe.__name__ = metric
+    return probe
+
+
+def _memory(unit: Unit) -> list[Reading]:
+    memory = nv.nvmlDeviceGetMemoryInfo(unit.handle, version=nv.nvmlMemory_v2)
+    return [
+        ("nvml_memory_used_bytes", memory.used),
+        ("nvml_memory_free_bytes", memory.free),
+        ("nvml_memory_reserved_bytes", memory.reserved),
+    ]
+
+
+def _memory_of_old_driver(unit: Unit) -> list[Reading]:
+    # The first version of this call counts 400 to 870 MiB that the driver reserves as used.
+    memory = nv.nvmlDeviceGetMemoryInfo(unit.handle)
+    return [("nvml_memory_used_and_reserved_bytes", memory.used), ("nvml_memory_free_bytes", memory.free)]
+
+
+def _utilization(unit: Unit) -> list[Reading]:
+    rates = nv.nvmlDeviceGetUtilizationRates(unit.handle)
+    return [("nvml_gpu_utilization_percent", rates.gpu), ("nvml_memory_utilization_percent", rates.memory)]
+
+
+def _fields(unit: Unit) -> list[Reading]:
+    # The call succeeds while a field fails and reads 0.
+    answers = nv.nvmlDeviceGetFieldValues(unit.handle, list(_FIELDS.values()))
+    found = {
+        name: getattr(answer.value, _FIELD_TYPES[answer.valueType])
+        for name, answer in zip(_FIELDS, answers, strict=True)
+        if not answer.nvmlReturn
+    }
+    unit.has_pcie_counters |= "nvml_pcie_tx_bytes" in found
+    return list(found.items())
+
+
+def _pcie_throughput(unit: Unit) -> list[Reading]:
+    if unit.has_pcie_counters:
+        return []  # Each of these calls blocks for 20 ms.
+    return [
+        (
+            "nvml_pcie_tx_kilobytes_per_second",
+            nv.nvmlDeviceGetPcieThroughput(unit.handle, nv.NVML_PCIE_UTIL_TX_BYTES),
+        ),
+        (
+            "nvml_pcie_rx_kilobytes_per_second",
+            nv.nvmlDeviceGetPcieThroughput(unit.handle, nv.NVML_PCIE_UTIL_RX_BYTES),
+        ),
+    ]
+
+
+def _remapped_rows(unit: Unit) -> list[Reading]:
+    corrected, uncorrected, *_ = nv.nvmlDeviceGetRemappedRows(unit.handle)
+    return [("nvml_remapped_rows_corrected", corrected), ("nvml_remapped_rows_uncorrected", uncorrected)]
+
+
+def _processes(unit: Unit) -> list[Reading]:
+    unit.processes = {one.pid: one.usedGpuMemory for one in nv.nvmlDeviceGetComputeRunningProcesses(unit.handle)}
+    return [("nvml_process_count", len(unit.processes))]
+
+
+def _activity(unit: Unit) -> list[Reading]:
+    unit.activity = unit.activity or _Activity(unit)
+    return unit.activity.read()
+
+
+def _xids(unit: Unit) -> list[Reading]:
+    unit.xids = unit.xids or _Xids(unit.handle)
+    return unit.xids.read()
+
+
+# What belongs to a MIG instance where there are any, and to the board otherwise.
+_COMPUTE_PROBES: list[list[Probe]] = [[_memory, _memory_of_old_driver], [_processes], [_activity]]
+_BOARD_PROBES: list[list[Probe]] = [
+    [_single("nvml_energy_millijoules", "TotalEnergyConsumption")],
+    [_single("nvml_power_milliwatts", "PowerUsage")],
+    [_single("nvml_power_limit_milliwatts", "EnforcedPowerLimit")],
+    [_utilization],
+    [_single("nvml_sm_clock_megahertz", "ClockInfo", nv.NVML_CLOCK_SM)],
+    [_single("nvml_memory_clock_megahertz", "ClockInfo", nv.NVML_CLOCK_MEM)],
+    [_single("nvml_temperature_celsius", call, nv.NVML_TEMPERATURE_GPU) for call in ("TemperatureV", "Temperature")],
+    [_single("nvml_clock_event_reasons", f"CurrentClocks{word}Reasons") for word in ("Event", "Throttle")],
+    [
+        _single(
+            "nvml_ecc_corrected_errors",
+            "TotalEccErrors",
+            nv.NVML_MEMORY_ERROR_TYPE_CORRECTED,
+            nv.NVML_VOLATILE_ECC,
+        )
+    ],
+    [
+        _single(
+            "nvml_ecc_uncorrected_errors",
+            "TotalEccErrors",
+            nv.NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
+            nv.NVML_VOLATILE_ECC,
+        )
+    ],
+    [_remapped_rows],
+    [_xids],
+    [_fields],
+    [_pcie_throughput],
+]
+
+
+def open_driver() -> int:
+    """The number of GPUs."""
+    try:
+        nv.nvmlInit()
+        count: int = nv.nvmlDeviceGetCount()
+    except nv.NVMLError as error:
+        raise NoDriverError(str(error)) from None
+    if not count:
+        raise NoDriverError("The driver sees no GPU")
+    return count
+
+
+def open_gpu(index: int) -> list[Unit]:
+    """The board, then its MIG instances. Raises `NVMLError` if it cannot be reached."""
+    board = nv.nvmlDeviceGetHandleByIndex(index)
+    shared = (
+        index,
+        nv.nvmlDeviceGetUUID(board),
+        _optional(nv.nvmlDeviceGetName, board),
+        _optional(nv.nvmlSystemGetDriverVersion),
+    )
+    identity = Identity(*shared, _total_memory(board))
+    if (_optional(nv.nvmlDeviceGetMigMode, board) or [0])[0] != nv.NVML_DEVICE_MIG_ENABLE:
+        return [Unit(identity, board, board, _BOARD_PROBES + _COMPUTE_PROBES)]
+    # Compute instances share their GPU instance's memory, so the first stands for them all.
+    instances: dict[str, Unit] = {}
+    for handle in _mig_handles(board):
+        instance = str(nv.nvmlDeviceGetGpuInstanceId(handle))
+        profile = re.search(r"\d+g\.\d+gb\S*", _optional(nv.nvmlDeviceGetName, handle) or "")
+        slice_ = Identity(
+            *shared, _total_memory(handle), instance, profile and profile[0], nv.nvmlDeviceGetUUID(handle)
+        )
+        instances.setdefault(instance, Unit(slice_, handle, board, _COMPUTE_PROBES))
+    return [Unit(identity, board, board, _BOARD_PROBES), *instances.values()]
+
+
+def _mig_handles(board: Any) -> Iterator[Any]:
+    for slot in range(_optional(nv.nvmlDeviceGetMaxMigDeviceCount, board) or 0):
+        if handle := _optional(nv.nvmlDeviceGetMigDeviceHandleByIndex, board, slot):  # Slots are sparse.
+            yield handle
+
+
+def _total_memory(handle: Any) -> int | None:
+    memory = _optional(nv.nvmlDeviceGetMemoryInfo, handle, nv.nvmlMemory_v2)
+    memory = memory or _optional(nv.nvmlDeviceGetMemoryInfo, handle)
+    return memory.total if memory else None
+
+
+def _optional(call: Callable[..., Any], *arguments: Any) -> Any:
+    with suppress(nv.NVMLError, UnicodeDecodeError):  # Some drivers give names that are not text.
+        return call(*arguments)
+    return None
+
+
+def main() -> None:
+    try:
+        units = [unit for index in range(open_driver()) for unit in open_gpu(index)]
+    except (NoDriverError, nv.NVMLError) as error:
+        sys.exit(f"NVML is unavailable: {error}.")
+    for unit in units:
+        unit.read()
+    time.sleep(0.2)
+    for unit in units:
+        snapshot = unit.read()
+        print(json.dumps(asdict(unit.identity) | asdict(snapshot) | {"readings": dict(snapshot.readings)}))
+
+
+if __name__ == "__main__":
+    main()

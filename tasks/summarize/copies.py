@@ -1,0 +1,73 @@
+"""Series that repeat one quantity, and how it comes to count once.
+
+dcgm-exporter repeats a board's figures on every MIG slice, and a time-sliced GPU's for every pod. Two kubelet
+endpoints repeat a container. A server can expose one metric under two names.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from gpulake.schemas.catalogue import Metric, Scope
+from gpulake.schemas.series import Entity, Series, compact_json
+
+
+@dataclass(frozen=True)
+class Copy:
+    series: Series
+    start: int
+    end: int
+    amount: float
+    """Value times time: the copy with the most is the fullest, or the live one beside a dead container's."""
+
+
+def quantity_of(series: Series, metric: Metric) -> Hashable:
+    """Equal for series that measure the same thing."""
+    entity = subject_of(series, metric)
+    # One kubelet endpoint says cpu="total" where the other says nothing.
+    parts = tuple(series.label_map().get(name, "total") for name in metric.per)
+    if entity.gpu_uuid and metric.scope in ("gpu", "gpu_instance"):
+        return metric.signal, entity.gpu_uuid, entity.gpu_instance, parts
+    if entity.pod and metric.scope == "container":
+        return metric.signal, entity.namespace, entity.pod, entity.container, parts
+    return metric.signal, series.labels
+
+
+def subject_of(series: Series, metric: Metric) -> Entity:
+    """A board's figure on a slice's row is neither the slice's nor its pod's."""
+    entity = series.entity
+    return Entity(entity.node, entity.gpu_uuid) if metric.scope == "gpu" and entity.gpu_instance else entity
+
+
+def scope_of(entity: Entity, metric: Metric) -> Scope | None:
+    if metric.scope == "gpu_instance" and entity.gpu_instance is None:
+        return "gpu"
+    return metric.scope
+
+
+def group_overlapping(copies: Sequence[Copy]) -> list[list[int]]:
+    """Indexes, in groups led by the copy that stands for its group. Copies that follow each other in time,
+    as when a GPU changes pods, are not repeats and stay apart."""
+    groups: list[list[int]] = []
+    for index in sorted(range(len(copies)), key=lambda i: (-abs(copies[i].amount), copies[i].series.series_id)):
+        copy = copies[index]
+        for group in groups:
+            leader = copies[group[0]]
+            overlap = min(copy.end, leader.end) - max(copy.start, leader.start)
+            if 2 * overlap >= min(copy.end - copy.start, leader.end - leader.start):
+                group.append(index)
+                break
+        else:
+            groups.append([index])
+    return groups
+
+
+def attribute(group: Sequence[Series], metric: Metric) -> tuple[Entity, str | None]:
+    """Whose the group's figure is, and who shares it if it is a time-sliced GPU's."""
+    entity = subject_of(group[0], metric)
+    if not entity.gpu_uuid or (len(group) == 1 and '"vgpu":' not in group[0].labels):
+        return entity, None
+    users = {found for one in group if (found := subject_of(one, metric)).pod}
+    names = sorted({f"{user.namespace}/{user.pod}/{user.container or ''}" for user in users})
+    if len(names) > 1 or (names and any('"vgpu":' in one.labels for one in group)):
+        return entity.without_workload(), compact_json(names)
+    return next(iter(users), entity), None

@@ -1,0 +1,69 @@
+"""A run's GPUs, as its series describe them where NVML did not."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from gpulake.schemas.catalogue import LABELS
+from gpulake.schemas.entities import first_label
+from gpulake.schemas.run import Device, Run
+from gpulake.tasks.summarize.readings import Reading
+
+_MEMORY_PARTS = ("gpu_memory_used_bytes", "gpu_memory_free_bytes", "gpu_memory_reserved_bytes")
+
+
+def is_targets(reading: Reading, run: Run) -> bool:
+    """Whether a series from Prometheus or a scrape is known to describe the system under test."""
+    if reading.source in ("nvml", "host"):
+        return False
+    if reading.source == "prometheus":
+        return reading.query in run.narrowed
+    return run.selection is None or run.selection.matches(reading.series)
+
+
+def find_devices(run: Run, readings: Iterable[Reading]) -> list[Device]:
+    """With a target, this machine's GPUs are the load generator's, and are left out unless they are also the
+    target's or are named in `gpus`."""
+    if run.devices and run.subject != "target":
+        return run.devices
+    local = {(device.gpu_uuid, device.gpu_instance): device for device in run.devices}
+    by_device: dict[tuple[str, str | None], list[Reading]] = defaultdict(list)
+    for one in readings:
+        entity = one.series.entity
+        is_named = one.source != "nvml" and entity.gpu_uuid in (run.gpus or ())
+        # A pod that had the GPU only before or after the run is in the margin, and does not make it the run's.
+        if entity.gpu_uuid and (is_named or is_targets(one, run)) and _touches(one, run):
+            by_device[entity.gpu_uuid, entity.gpu_instance].append(one)
+    found = {key: (local.get(key) or _describe(*key, same)).model_copy() for key, same in by_device.items()}
+    sliced = {uuid for uuid, instance in found if instance is not None}
+    for (uuid, instance), device in found.items():
+        is_wanted = run.gpus is None or bool({uuid, str(device.gpu_index)} & set(run.gpus))
+        device.assigned = is_wanted and (instance is not None or uuid not in sliced)
+    named = {key: device for key, device in local.items() if device.assigned and run.gpus is not None}
+    return sorted((found | named).values(), key=lambda device: (device.gpu_uuid, device.gpu_instance or ""))
+
+
+def _touches(reading: Reading, run: Run) -> bool:
+    ts = reading.ts
+    return not len(ts) or (ts[0] < run.lifetime.end and ts[-1] >= run.lifetime.start)
+
+
+def _describe(uuid: str, instance: str | None, readings: list[Reading]) -> Device:
+    labels = {name: value for one in readings for name, value in one.series.label_map().items()}
+    index, model = first_label(labels, LABELS.gpu_index), first_label(labels, LABELS.model)
+    parts = {one.metric.signal: one.values[0] for one in readings if one.metric.signal in _MEMORY_PARTS and len(one.ts)}
+    return Device(
+        gpu_uuid=uuid,
+        gpu_instance=instance,
+        # Some exporters write dashes for all the spaces; the name must match NVML's to compare runs.
+        model=model and (model if " " in model else _with_spaces(model)),
+        mig_profile=first_label(labels, LABELS.mig_profile),
+        memory_bytes=round(sum(parts.values())) if parts.keys() >= set(_MEMORY_PARTS[:2]) else None,
+        driver=first_label(labels, LABELS.driver),
+        gpu_index=int(index) if index and index.isdecimal() else None,
+    )
+
+
+def _with_spaces(model: str) -> str:
+    """Up to the A100, NVML's own names have dashes before the form factor and the size."""
+    has_own_dashes = any(part in model for part in ("-SXM", "-PCIE-", "-PG"))
+    return model.replace("-", " ", 1 if has_own_dashes else -1)

@@ -1,0 +1,54 @@
+"""Every other table of a run, derived from its samples file alone."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from gpulake.schemas.run import Run
+from gpulake.schemas.series import compact_json
+from gpulake.schemas.tables import DEVICES, RESULTS, RUNS, SOURCES, SUMMARIES
+from gpulake.tasks.engine import task
+from gpulake.tasks.lake.publish import Derived
+from gpulake.tasks.lake.samples_file import read_record
+from gpulake.tasks.summarize.callouts import call_out
+from gpulake.tasks.summarize.devices import find_devices
+from gpulake.tasks.summarize.figures import run_figures
+from gpulake.tasks.summarize.readings import Reading, read_run
+from gpulake.tasks.summarize.summaries import Summary, count_once, summarize_batch
+
+# What figures and callouts read. The samples of other series are let go once they are summarized.
+_NEEDED = ("gpu_", "cpu_used_cores", "memory_used_bytes", "memory_peak_bytes", "output_tokens")
+
+
+@task
+def summarize_run(samples: Path) -> Derived:
+    run = Run.model_validate_json(read_record(samples))
+    found: list[Summary] = []
+    readings: list[Reading] = []
+    for batch in read_run(samples, run):
+        found += summarize_batch(batch, run)
+        readings += [one for one in batch if one.metric.signal.startswith(_NEEDED)]
+    summaries = count_once(found)
+    run.devices = find_devices(run, readings)
+    figures = run_figures(run, readings, summaries)
+
+    def with_id(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [row | {"run_id": run.run_id} for row in rows]
+
+    row = run.model_dump(include=set(RUNS.schema.names)) | {
+        "quality": run.quality,
+        "ended_at": run.lifetime.end,
+        "window_start": run.window.start,
+        "window_end": run.window.end,
+        "params": compact_json(run.params),
+        "tags": compact_json(run.tags),
+        "hardware": run.hardware,
+        "notes": compact_json(run.notes + call_out(run, readings, summaries, figures)),
+    }
+    tables = {
+        SUMMARIES: SUMMARIES.build(with_id(one.row() for one in summaries)),
+        RESULTS: RESULTS.build(with_id(one.model_dump() for one in (*run.results, *figures))),
+        SOURCES: SOURCES.build(with_id(one.model_dump(exclude={"optional"}) for one in run.sources)),
+        DEVICES: DEVICES.build(with_id(one.model_dump() for one in run.devices)),
+    }
+    return Derived(row, tables)

@@ -1,0 +1,181 @@
+"""The `summaries` table: a row a series, over a run's measured phase."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpulake.schemas.catalogue import Metric
+from gpulake.schemas.run import ENOUGH_COVERAGE, Run
+from gpulake.schemas.series import Entity, Floats, Series
+from gpulake.schemas.times import SECOND
+from gpulake.tasks.summarize import statistics
+from gpulake.tasks.summarize.copies import Copy, attribute, group_overlapping, quantity_of, scope_of
+from gpulake.tasks.summarize.readings import Reading
+from gpulake.tasks.summarize.statistics import QUANTILES, Growth
+
+# Energy and CPU time accrue all the while. Other counters count events.
+_CONTINUOUS = ("joules", "cores")
+
+
+@dataclass
+class Summary:
+    source: str
+    query: str
+    series: Series
+    metric: Metric
+    entity: Entity
+    sample_count: int
+    coverage: float
+    span: tuple[int, int]
+    flag: str | None = None
+    lowest: float | None = None
+    mean: float | None = None
+    quantiles: tuple[float | None, ...] = (None,) * len(QUANTILES)
+    highest: float | None = None
+    growth: Growth | None = None
+    shared_with: str | None = None
+
+    def row(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            "metric": self.series.metric,
+            "labels": self.series.labels,
+            "series_id": self.series.series_id,
+            "signal": self.metric.signal,
+            "unit": self.metric.unit,
+            "kind": self.metric.kind,
+            "scope": scope_of(self.entity, self.metric),
+            "sample_count": self.sample_count,
+            "coverage": self.coverage,
+            "min_value": self.lowest,
+            "mean_value": self.mean,
+            **dict(zip(("p50", "p95", "p99"), self.quantiles, strict=True)),
+            "max_value": self.highest,
+            "increase": self.growth and self.growth.increase,
+            "rate": self.growth and self.growth.rate,
+            "flag": self.flag,
+            **self.entity._asdict(),
+            "shared_with": self.shared_with,
+        }
+
+
+def summarize_batch(readings: Iterable[Reading], run: Run) -> Iterator[Summary]:
+    families: dict[Series, dict[float, Reading]] = defaultdict(dict)
+    for reading in readings:
+        if reading.metric.kind != "histogram":
+            yield summarize(reading, run)
+            continue
+        labels = reading.series.label_map()
+        try:
+            bound = float(labels.pop("le")) * reading.metric.scale
+        except (KeyError, ValueError):
+            yield summarize(replace(reading, metric=Metric.model_construct(signal=reading.series.metric)), run)
+            continue
+        family = Series.of(reading.series.metric.removesuffix("_bucket"), labels, reading.series.entity)
+        families[family][bound] = reading
+    for family, buckets in families.items():
+        yield _summarize_histogram(family, buckets, run)
+
+
+def summarize(reading: Reading, run: Run) -> Summary:
+    window, metric, ts = run.window, reading.metric, reading.ts
+    span = np.clip(ts[[0, -1]], window.start, window.end).tolist() if len(ts) else [0, 0]
+    count = len(reading.inside(window))
+    summary = Summary(
+        reading.source,
+        reading.query,
+        reading.series,
+        metric,
+        reading.series.entity,
+        count,
+        reading.coverage(window),
+        (*span,),
+    )
+    if metric.kind in ("counter", "histogram"):
+        spread = _count(summary, reading, run)
+    else:
+        spread = statistics.gauge_distribution(ts, reading.values, window, reading.spacing)
+    if spread:
+        summary.lowest, summary.highest = spread.lowest, spread.highest
+        if metric.kind != "state":  # The mean of codes means nothing.
+            summary.mean, summary.quantiles = spread.mean, spread.quantiles
+    if summary.flag is None:
+        summary.flag = _weakness(summary, reading, run)
+    return summary
+
+
+def count_once(summaries: Iterable[Summary]) -> list[Summary]:
+    """Without the copies that one source has of a quantity, and with each histogram's mean."""
+    by_quantity: dict[Hashable, list[Summary]] = defaultdict(list)
+    for one in summaries:
+        by_quantity[one.source, quantity_of(one.series, one.metric)].append(one)
+    kept = []
+    for same in by_quantity.values():
+        for group in group_overlapping([Copy(one.series, *one.span, _amount(one)) for one in same]):
+            leader = same[group[0]]
+            leader.entity, leader.shared_with = attribute([same[index].series for index in group], leader.metric)
+            leader.highest = max((peak for index in group if (peak := same[index].highest) is not None), default=None)
+            kept.append(leader)
+    totals = {(one.source, one.series.metric, one.series.labels): one.growth for one in kept}
+    for one in kept:
+        if one.metric.kind == "histogram" and one.growth and one.growth.increase > 0:
+            total = totals.get((one.source, f"{one.series.metric}_sum", one.series.labels))
+            one.mean = total.increase / one.growth.increase if total else None
+    return sorted(kept, key=lambda one: (one.source, one.series.metric, one.series.labels))
+
+
+def _count(summary: Summary, reading: Reading, run: Run) -> statistics.Distribution | None:
+    """Fill in a counter's growth. CPU time is named as its rate, cores, and so has a distribution too."""
+    ts, values, metric = reading.ts, reading.values, reading.metric
+    if metric.unit == "joules":
+        ts, values = statistics.refreshes(ts, values)
+    steps, in_time = statistics.increments(values), statistics.time_shares(ts, run.window)
+    if metric.wraps and (np.diff(values)[in_time > 0] < 0).any():
+        summary.flag = "wrapped"
+        return None
+    shares = in_time if metric.unit in _CONTINUOUS else statistics.event_shares(ts, steps, run.window, run.warmed_up)
+    summary.growth = statistics.growth(ts, steps, shares, run.window)
+    if metric.unit != "cores" or not summary.growth:
+        return None
+    # CPU time moves in steps of 10 ms, which would make wild rates of the short intervals around a mark.
+    lengths = np.diff(ts)
+    usable = (in_time > 0) & (lengths >= min(reading.spacing / 2, lengths[in_time > 0].max()))
+    spread = statistics.Distribution.of((steps / lengths * SECOND)[usable], (in_time * lengths)[usable])
+    mean = summary.growth.rate
+    return replace(spread, mean=mean, lowest=min(spread.lowest, mean), highest=max(spread.highest, mean))
+
+
+def _summarize_histogram(family: Series, buckets: dict[float, Reading], run: Run) -> Summary:
+    bounds = np.array(sorted(buckets))
+    every = buckets[bounds[-1]]
+    summary = replace(summarize(every, run), series=family)
+    if summary.growth is None:
+        return summary
+    shares = statistics.event_shares(every.ts, statistics.increments(every.values), run.window, run.warmed_up)
+    has_reset = np.diff(every.values) < 0
+
+    def increase(bucket: Reading) -> float:
+        # A bucket that began later was empty before. All reset together, even one that has caught up again.
+        values: Floats = np.append(0, bucket.values)[np.searchsorted(bucket.ts, every.ts, side="right")]
+        return float(np.where(has_reset, values[1:], np.diff(values)) @ shares)
+
+    counts = np.array([increase(buckets[bound]) for bound in bounds])
+    summary.quantiles = tuple(statistics.bucket_quantile(quantile, bounds, counts) for quantile in QUANTILES)
+    return summary
+
+
+def _weakness(summary: Summary, reading: Reading, run: Run) -> str | None:
+    if not summary.sample_count and not (summary.growth and reading.source != "prometheus"):
+        return "no_samples"
+    if summary.coverage < ENOUGH_COVERAGE:
+        return "low_coverage"
+    return "few_refreshes" if reading.has_few_refreshes(run.window) else None
+
+
+def _amount(summary: Summary) -> float:
+    if summary.growth:
+        return summary.growth.increase
+    return (summary.mean or summary.highest or 0) * max(summary.coverage, 1e-9)

@@ -1,0 +1,138 @@
+import os
+import uuid
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from gpulake.demo.programs import MissingProgramError
+from gpulake.tasks.engine import QUIET_PREFECT
+from tests.support import http, servers
+from tests.support.user import User
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+SLOW_FIXTURES = {"prometheus", "start_prometheus", "minio", "prefect"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+@contextmanager
+def skipped_if_missing():
+    try:
+        yield
+    except MissingProgramError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup():
+    with skipped_if_missing():
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call():
+    with skipped_if_missing():
+        return (yield)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_outside_world(tmp_path_factory):
+    """No test sees the developer's own S3, Prefect or proxy, or asks a metadata address."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("AWS_", "PREFECT_", "CUDA_", "FORCE_COLOR"))]:
+            patch.delenv(name)
+        nowhere = str(tmp_path_factory.mktemp("home"))
+        own = {"PREFECT_HOME": nowhere, "AWS_CONFIG_FILE": f"{nowhere}/aws", "AWS_ENDPOINT_URL": "http://127.0.0.1:1"}
+        for name, value in (servers.S3_ENVIRONMENT | QUIET_PREFECT | own | {"no_proxy": "127.0.0.1,localhost"}).items():
+            patch.setenv(name, value)
+        yield
+
+
+@pytest.fixture
+def user(tmp_path, monkeypatch):
+    """gpulake in an empty folder, with a spool and a machine lock of its own."""
+    (folder := tmp_path / "work").mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("GPULAKE_LOCK", str(tmp_path / "lock"))
+    return User(folder)
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def start_prometheus(stack, tmp_path):
+    def start(*flags, **options):
+        return stack.enter_context(servers.prometheus(tmp_path / f"prometheus-{uuid.uuid4().hex}", *flags, **options))
+
+    return start
+
+
+@pytest.fixture
+def prometheus(start_prometheus):
+    return start_prometheus()
+
+
+@pytest.fixture
+def proxy_to(stack):
+    def start(upstream):
+        proxy = http.Proxy(upstream)
+        proxy.url = stack.enter_context(http.serve(proxy))
+        return proxy
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with servers.minio(tmp_path_factory.mktemp("minio")) as url:
+        yield url
+
+
+@pytest.fixture
+def s3(minio, monkeypatch):
+    """An empty bucket: `s3.lake` is a lake's address in it."""
+    import s3fs
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", minio)
+    filesystem = s3fs.S3FileSystem(endpoint_url=minio, skip_instance_cache=True, use_listings_cache=False)
+    filesystem.mkdir(bucket := f"test-{uuid.uuid4().hex[:12]}")
+    filesystem.lake = f"s3://{bucket}/lake"
+    return filesystem
+
+
+@pytest.fixture(scope="session")
+def prefect(tmp_path_factory):
+    with servers.prefect(tmp_path_factory.mktemp("prefect")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def standin_driver(tmp_path_factory):
+    return servers.build_standin_driver(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture
+def gpus(standin_driver, tmp_path, monkeypatch):
+    """Call it with the cards to pretend. It returns the file whose appearance starts their faults."""
+
+    def install(cards):
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(standin_driver))
+        monkeypatch.setenv("STANDIN_GPUS", cards)
+        monkeypatch.setenv("STANDIN_TRIGGER", str(tmp_path / "trigger"))
+        return tmp_path / "trigger"
+
+    return install

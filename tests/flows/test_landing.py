@@ -1,0 +1,87 @@
+"""The spool, and a store that is down."""
+
+import pytest
+
+from tests.support.http import Answer
+
+
+@pytest.fixture
+def store(user, s3, minio, proxy_to, monkeypatch):
+    """MinIO behind a proxy that can be made to fail."""
+    proxy = proxy_to(minio)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+    user.configure(lake=s3.lake)
+    return proxy
+
+
+def spooled(user):
+    return list(user.folder.parent.glob("state/gpulake/spool/*"))
+
+
+@pytest.mark.parametrize("then", [("flush",), ("run", "--name", "next", "--", "true")])
+def test_a_run_waits_in_the_spool_until_the_store_is_back(user, store, then):
+    store.fault = lambda _: None
+    finished = user("run", "--name", "first", "--", "sh", "-c", "exit 5", code=4)
+    assert "gpulake flush" in finished.err
+    assert "duration_seconds" in finished.out
+    assert "waits in the spool" in user("flush", code=4).err
+    store.fault = None
+    user(*then)
+    assert user.one("SELECT exit_code FROM runs WHERE benchmark = 'first'") == 5
+    assert spooled(user) == []
+
+
+def test_a_run_is_invisible_until_its_commit_and_is_not_doubled_by_the_retry(user, store, s3):
+    store.fault = lambda asked: (
+        Answer("", 403) if asked.method == "PUT" and "/runs/" in asked.target else store.forward(asked)
+    )
+    user("run", "--name", "x", "--", "true", code=4)
+    assert len(s3.glob(f"{s3.lake}/samples/**/*.parquet")) == 1
+    assert user.one("SELECT count(*) FROM samples") == 0
+    store.fault = None
+    user("flush")
+    assert user.one("SELECT count(*) FROM samples") == user.one("SELECT sum(row_count) FROM sources") > 0
+    assert len(s3.glob(f"{s3.lake}/**/*.parquet")) == 6
+    puts = [asked.target.split("/")[3] for asked in store.asked if asked.method == "PUT"]
+    assert (puts[1], puts[-1]) == ("samples", "runs")
+
+
+def test_a_lost_reply_to_a_successful_write_is_harmless(user, store):
+    answered = set()
+
+    def lose_first_replies(asked):
+        answer = store.forward(asked)
+        is_first = asked.method == "PUT" and asked.target not in answered
+        answered.add(asked.target)
+        return None if is_first else answer
+
+    store.fault = lose_first_replies
+    user("run", "--name", "x", "--", "true")
+    assert user.one("SELECT count(*) FROM runs") == 1
+
+
+def test_an_entry_lands_in_its_own_lake_unless_it_is_sent_elsewhere(user, s3):
+    typo = "s3://no-such-bucket/lake"
+    assert "Create the bucket" in user("run", "--lake", typo, "--name", "x", "--", "true", code=4).err
+    user("run", "--name", "other", "--", "true")
+    user("flush", code=4)
+    assert user.one("SELECT benchmark FROM runs") == "other"
+    user("flush", "--from", typo, "--lake", s3.lake)
+    assert user.rows("SELECT benchmark FROM runs", lake=s3.lake) == [{"benchmark": "x"}]
+
+
+@pytest.mark.slow
+def test_a_folder_that_cannot_be_written_is_a_store_that_is_down(user):
+    (user.folder / "lake").write_text("a file in the way")
+    assert "Not a directory" in user("run", "--name", "x", "--", "true", code=4).err
+    (user.folder / "lake").unlink()
+    user("flush")
+    assert user.one("SELECT status FROM runs") == "succeeded"
+
+
+def test_a_lake_of_a_newer_format_is_refused_before_anything_runs(user):
+    (user.folder / "lake").mkdir()
+    (user.folder / "lake/gpulake.json").write_text('{"format_version": 99}')
+    for words in (["runs"], ["run", "--name", "x", "--", "touch", "ran"]):
+        assert "Upgrade gpulake" in user(*words, code=2).err
+    assert not (user.folder / "ran").exists()
