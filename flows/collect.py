@@ -78,4 +78,6 @@ def collect(
     finally:
         summary.print()
         attach_markdown("collect", summary.markdown)
-    landing.conclude(GpulakeError(trouble) if (trouble := summary.trouble()) else None)
+    if trouble := summary.trouble():
+        landing.fail(trouble)
+    landing.conclude()

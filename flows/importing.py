@@ -24,6 +24,7 @@ from gpulake.tasks.results.history import is_history, read_history
 from gpulake.tasks.results.read import READERS, candidates, check_results, choose, judge_errors, parse
 
 _MOST_SUMMARIES = 3
+_CONTENT_DIGITS = 8  # The id of a run from CSV ends with this many for its figures; the rest say which run it is.
 
 
 @flow("import")
@@ -83,15 +84,27 @@ def import_results(
 
 def _land_new(config: Config, runs: list[Run], profiles: list[str]) -> None:
     landing = Landing(config, shows_summaries=len(runs) <= _MOST_SUMMARIES)
+    landed = landing.landed_runs()
     # A run's time can come from its file's, or from --timezone, so only its digest says that it is the same.
-    present = {unit.rpartition("-")[2] for unit in landing.landed_runs()}
-    new = {digest: run for run in runs if (digest := run.run_id.rpartition("-")[2]) not in present}
+    digests = {unit.rpartition("-")[2] for unit in landed}
+    new = {digest: run for run in runs if (digest := run.run_id.rpartition("-")[2]) not in digests}
+    slots = {unit[:-_CONTENT_DIGITS] for unit in landed}
+    changed = []
     with progress("Importing", len(new)) as advance:
         for run in new.values():
-            land_past_run(config, landing, run, profiles)
+            if run.unit[:-_CONTENT_DIGITS] in slots:
+                changed.append(run)
+            else:
+                land_past_run(config, landing, run, profiles)
+                slots.add(run.unit[:-_CONTENT_DIGITS])
             advance()
     known = len(runs) - len(new)
     print(f"Imported {counted(landing.landed, 'run')}." + (f" The lake had {known:,} already." if known else ""))
+    if changed:
+        landing.fail(
+            f"The lake has other figures for {counted(len(changed), 'run')}, such as {changed[0].benchmark} at "
+            f"{format_time(changed[0].started_at)} UTC, and keeps those. To add these too, give another --name."
+        )
     landing.conclude()
 
 
@@ -130,14 +143,8 @@ def _from_history(
 ) -> Iterator[Run]:
     for past in read_history(document, name, dates, decimal):
         results = [past.results[key] for key in sorted(past.results)]
-        digest = _digest(
-            [
-                past.benchmark,
-                past.at,
-                past.params,
-                [[one.case_name, one.metric, one.stat, one.value] for one in results],
-            ]
-        )
+        figures = [[one.case_name, one.metric, one.stat, one.value] for one in results]
+        digest = _digest([past.benchmark, past.at, past.params])[:_CONTENT_DIGITS] + _digest(figures)
         run = past_run(config, past.benchmark, Window(past.at, past.at), digest)
         run.params |= past.params
         run.results = results

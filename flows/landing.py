@@ -74,6 +74,9 @@ class Landing:
             if everywhere or destination == self.spool.destination:
                 self._land_leftover(entry, self._store_for(destination))
 
+    def fail(self, reason: str) -> None:
+        self._failures.append(reason)
+
     def conclude(self, interruption: GpulakeError | None = None) -> None:
         """Raise the error that the exit code is to stand for, if there is one."""
         if self._waiting:

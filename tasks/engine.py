@@ -42,7 +42,6 @@ class Flow(Generic[P]):
     def __init__(self, name: str, function: Callable[P, None]) -> None:
         self.name = name
         self._function = function
-        self._checked = validate_call(function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> None:
         """Run as a subflow inside a flow run, and as a plain call outside one."""
@@ -79,7 +78,7 @@ class Flow(Generic[P]):
 
     def _call(self, *args: P.args, **kwargs: P.kwargs) -> None:
         try:
-            self._checked(*args, **kwargs)
+            validate_call(self._function)(*args, **kwargs)
         except ValidationError as error:
             if error.title != self._function.__qualname__:
                 raise

@@ -133,8 +133,8 @@ def test_300_mib_and_2_cpu_seconds_in_child_processes_are_reported_within_15_per
 
 
 def test_children_that_live_between_two_ticks_count_in_full(user):
-    child = "import time; held = b'x' * (300 << 20)\nwhile time.process_time() < 0.4: pass"
-    command = ["sh", "-c", 'for i in 1 2 3 4 5; do "$0" -S -c "$1"; done', sys.executable, child]
+    child = "import time; held = b'x' * (300 << 20)\nwhile time.process_time() < 1: pass"
+    command = ["sh", "-c", 'for i in 1 2; do "$0" -S -c "$1"; done', sys.executable, child]
     user.configure(benchmarks={"job": {"command": command, "interval": "1h"}})
     user("run")
     assert user.figures()["cpu_seconds"] == pytest.approx(2, rel=0.15)

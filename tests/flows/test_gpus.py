@@ -18,7 +18,7 @@ def run(user, script="sleep 1.5", code=0, **settings):
 
 def nvml_health(user):
     return user.one(
-        "SELECT status, coverage, gaps, detail, quality FROM sources JOIN runs USING (run_id) WHERE source = 'nvml'"
+        "SELECT sources.status, coverage, gaps, detail, quality FROM sources JOIN runs USING (run_id) WHERE source = 'nvml'"
     )
 
 
@@ -48,12 +48,12 @@ def test_ticks_stay_on_their_grid_between_a_sample_before_and_one_after(user, gp
     assert abs(offsets[-10:].min() - offsets[:10].min()) < 15
 
 
-@pytest.mark.parametrize(("visible", "watts"), [("1", 200), ("GPU-standin-0,1", 300), ("1,-1,0", 200), ("", None)])
+@pytest.mark.parametrize(("visible", "watts"), [("1", 200), ("GPU-standin-0,1", 300), ("1,-1,0", 200), ("", 0)])
 def test_without_gpus_the_visible_ones_count(user, gpus, monkeypatch, visible, watts):
     gpus("h100,h100")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     run(user, "sleep 1")
-    assert user.figures().get("gpu_power_mean_watts") == pytest.approx(watts, rel=0.03)
+    assert user.figures().get("gpu_power_mean_watts", 0) == pytest.approx(watts, rel=0.03)
 
 
 def test_two_mig_instances_stay_apart_and_their_board_counts_once(user, gpus):

@@ -59,7 +59,10 @@ def serve(respond):
     """Yields the address. `respond` turns an `Asked` into an `Answer`, or into None to hang up."""
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"  # S3 clients wait for its "100 Continue".
+
         def handle_any(self):
+            self.close_connection = True
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if (answer := respond(Asked(self.command, self.path, dict(self.headers), body))) is None:
                 return
@@ -69,6 +72,7 @@ def serve(respond):
                 self.send_response(answer.status)
                 for name, value in (answer.headers | {"Content-Length": answer.promised_length or len(body)}).items():
                     self.send_header(name.replace("_", "-"), str(value))
+                self.send_header("Connection", "close")
                 self.end_headers()
                 self.wfile.write(body)
 

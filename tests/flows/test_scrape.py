@@ -1,0 +1,64 @@
+"""Reading /metrics directly during a run."""
+
+import time
+
+import pytest
+
+from tests.support.http import Answer, serve
+
+pytestmark = pytest.mark.slow
+
+PAGE = """\
+# TYPE jobs counter
+jobs 5
+this line is no sample
+DCGM_FI_DEV_GPU_TEMP{UUID="GPU-a"} 9223372036854775794
+DCGM_FI_DEV_POWER_USAGE{UUID="GPU-a"} ERROR - FAILED TO CONVERT TO STRING
+stamped 7 1772323200000
+# EOF
+"""
+
+
+def run(user, seconds, **urls):
+    user.configure(benchmarks={"b": {"command": ["sh", "-c", f"touch started; sleep {seconds}"], "interval": "100ms", "scrape": urls}})
+    return user("run")
+
+
+def test_names_stay_as_exposed_and_a_bad_line_costs_only_itself(user):
+    with serve(lambda _: Answer(PAGE)) as url:
+        assert "this line is no sample" in run(user, 1, app=url).out
+    assert user.pairs("SELECT DISTINCT metric, [value::VARCHAR, flag, raw_value] FROM samples WHERE source = 'app'") == {
+        "jobs": ["5.0", None, None],
+        "stamped": ["7.0", None, None],
+        "DCGM_FI_DEV_GPU_TEMP": [None, "sentinel", "9223372036854775794"],
+        "DCGM_FI_DEV_POWER_USAGE": [None, "not_a_number", "ERROR - FAILED TO CONVERT TO STRING"],
+    }
+    assert user.one("SELECT list(epoch_ms(ts)) FROM samples WHERE metric = 'stamped'") == [1772323200000]
+    assert user.one("SELECT kind, increase FROM summaries WHERE metric = 'jobs'") == {"kind": "counter", "increase": 0}
+    assert user.one("SELECT quality FROM runs") == "complete"
+
+
+def test_a_slow_endpoint_delays_no_other_and_a_dead_one_is_named_without_its_secret(user):
+    with serve(lambda _: Answer("m 1")) as quick, serve(lambda _: time.sleep(1) or Answer("m 1")) as slow:
+        finished = run(user, 2, quick=quick, slow=slow, dead="http://me:planted@127.0.0.1:1/metrics?key=planted")
+    sources = {row["source"]: row for row in user.rows("FROM sources")}
+    assert [sources[name]["status"] for name in ("quick", "slow", "dead")] == ["ok", "partial", "failed"]
+    assert sources["slow"]["gaps"] >= 15
+    assert sources["dead"]["detail"] == "http://127.0.0.1:1/metrics: connection refused."
+    assert "planted" not in finished.out
+
+
+def test_an_exporter_that_fails_8_parts_into_21_gives_under_40_percent_coverage(user):
+    def page(_):
+        started = user.folder / "started"
+        is_down = started.exists() and time.time() - started.stat().st_mtime > 8 / 5
+        return Answer("", 500) if is_down else Answer('DCGM_FI_DEV_POWER_USAGE{UUID="GPU-a"} 300')
+
+    with serve(page) as url:
+        assert "HTTP 500" in run(user, 21 / 5, dcgm=url).out
+    assert 0.3 < user.one("SELECT coverage FROM summaries WHERE source = 'dcgm'") < 0.4
+    assert user.one("SELECT quality FROM runs") == "degraded"
+    assert user.pairs("SELECT metric, [value::VARCHAR, flag] FROM results WHERE metric LIKE 'gpu%'") == {
+        "gpu_power_mean_watts": ["300.0", "low_coverage"],
+        "gpu_energy_joules": [None, "low_coverage"],
+    }
