@@ -3,7 +3,7 @@
 from gpulake.flows.hours import Harvester, Intent
 from gpulake.flows.landing import Landing
 from gpulake.schemas.config_file import current_config
-from gpulake.schemas.errors import GpulakeError, UsageError
+from gpulake.schemas.errors import UsageError
 from gpulake.schemas.fields import Time
 from gpulake.schemas.harvest import HourOutcome
 from gpulake.schemas.times import Window, from_datetime

@@ -64,10 +64,11 @@ def disown_exporters(series: Sequence[Series]) -> Sequence[Series]:
 
 
 def _workload(labels: Mapping[str, str], on_behalf: bool) -> tuple[str | None, str | None, str | None]:
-    for names in LABELS.workload:
-        namespace, pod, container = (first_label(labels, [name]) for name in names)
-        if pod and not (on_behalf and names[1] == "pod" and _is_exporter(pod, labels)):
-            return namespace, pod, container
+    for namespace_label, pod_label, container_label in LABELS.workload:
+        if not (pod := labels.get(pod_label)) or (on_behalf and pod_label == "pod" and _is_exporter(pod, labels)):
+            continue
+        if namespace_label in labels or namespace_label != "exported_namespace":
+            return first_label(labels, [namespace_label]), sys.intern(pod), first_label(labels, [container_label])
     # Objects such as ReplicaSets have a namespace and no pod.
     namespace = labels.get("exported_namespace") or (None if labels.get("pod") else labels.get("namespace"))
     return namespace or None, None, None

@@ -28,7 +28,7 @@ def validate(block: Block, catalogue: Catalogue) -> Block:
         rows = slice(starts[index], block.offsets[index + 1])
         values, marks = block.values[rows], flags[rows]
         marks[(values < metric.lowest) | (values > metric.highest)] = _CODE["out_of_range"]
-        marks[np.isin(values, metric.sentinels)] = _CODE["sentinel"]
+        marks[(values[:, None] == metric.sentinels).any(axis=1)] = _CODE["sentinel"]
         if false_on_mig:
             marks[:] = _CODE["not_for_mig"]
 

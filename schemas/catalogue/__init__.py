@@ -2,13 +2,14 @@
 
 import math
 import re
+from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any, Literal
 
 import yaml
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from gpulake.schemas.fields import Duration, Model
 
@@ -51,12 +52,14 @@ class Metric(Model):
 
     def may_reject(self, low: float, high: float) -> bool:
         """Whether a series with these extremes can hold an invalid value."""
-        first, last = self._sentinel_span
-        return low < self.lowest or high > self.highest or (high >= first and low <= last)
+        next_sentinel = bisect_left(self.sentinels, low)
+        has_sentinel = next_sentinel < len(self.sentinels) and self.sentinels[next_sentinel] <= high
+        return has_sentinel or low < self.lowest or high > self.highest
 
-    @cached_property
-    def _sentinel_span(self) -> tuple[float, float]:
-        return min(self.sentinels, default=math.inf), max(self.sentinels, default=-math.inf)
+    @field_validator("sentinels")
+    @classmethod
+    def _in_order(cls, sentinels: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(sorted(sentinels))
 
 
 class LabelSpellings(Model):

@@ -6,15 +6,26 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gpulake.schemas.columns import NUMBER
+
+# What readers skip row groups by. For the other text columns, statistics would be a third of the writing time.
+_WITH_STATISTICS = {"ts", "metric", "signal", "value", "flag", "run_id"}
+
 
 def open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Floats are plain: zstd makes less of them than of a dictionary, and as little as of byte-stream split,
+    which not every warehouse reads."""
     return pq.ParquetWriter(
         path,
         schema,
         compression="zstd",
-        use_dictionary=[name for name in schema.names if name != "ts"],
+        compression_level=3,
+        use_dictionary=[field.name for field in schema if field.name != "ts" and field.type != NUMBER],
         column_encoding={"ts": "DELTA_BINARY_PACKED"} if "ts" in schema.names else None,
         dictionary_pagesize_limit=64 << 20,
+        write_statistics=[name for name in schema.names if name in _WITH_STATISTICS],
+        write_batch_size=1 << 16,
+        max_rows_per_page=1 << 20,
         # Without Arrow's own schema, dictionary-encoded text reads back as plain strings in every reader.
         store_schema=False,
     )

@@ -78,7 +78,7 @@ class Client:
             since = time.monotonic()
             waited = 0.0
             with self._send(endpoint, {**fields, "timeout": seconds(self.settings.timeout)}) as response:
-                for chunk in response.iter_content(1 << 20):
+                for chunk in response.iter_content(4 << 20):
                     if (waited := waited + time.monotonic() - since) > self._timeout:
                         raise requests.ReadTimeout
                     yield chunk

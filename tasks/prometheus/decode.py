@@ -2,6 +2,7 @@
 
 import functools
 import re
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
@@ -49,25 +50,31 @@ class Decoder:
     def __init__(self, catalogue: Catalogue, replica_label: str | None = None) -> None:
         self._catalogue, self._replica_label = catalogue, replica_label
         self._series = functools.lru_cache(_REMEMBERED_SERIES)(self._identify)
+        self._identifying = threading.Lock()
+        # Freeing one large block makes glibc keep such blocks for reuse, instead of having the kernel zero
+        # fresh pages for every batch.
+        np.empty(30 << 20, np.uint8)
 
     def decode(self, chunks: Iterable[bytes], unnamed: str) -> Iterator[Block]:
         """Whole series, a few megabytes at a time. Series without a name are called `unnamed`.
 
         Whether the answer was complete is known only at its end, so an error can follow blocks.
         """
-        head, pending = b"", bytearray()
+        head, waiting, size = b"", list[bytes](), 0
         try:
             for chunk in chunks:
-                pending += chunk
-                if len(pending) < BATCH_BYTES or not (first := _SERIES_START.search(pending)):
+                waiting.append(chunk)
+                if (size := size + len(chunk)) < BATCH_BYTES:
                     continue
-                begin, last = first.start(), _last_series_start(pending)
-                if last > begin:
-                    head += pending[:begin]
-                    batch = b"".join((b"[", memoryview(pending)[begin : pending.rindex(b",", 0, last)], b"]"))
-                    del pending[:last]
+                data, size = b"".join(waiting), 0
+                first, last = _SERIES_START.search(data), _last_series_start(data)
+                if first and last > first.start():
+                    head += data[: first.start()]
+                    batch = b"".join((b"[", memoryview(data)[first.start() : data.rindex(b",", 0, last)], b"]"))
+                    data = data[last:]
                     yield from self._blocks(msgspec.json.decode(batch, type=list[_Result]), unnamed)
-            answer = msgspec.json.decode(head + pending, type=_Answer)
+                waiting = [data]
+            answer = msgspec.json.decode(b"".join([head, *waiting] if head else waiting), type=_Answer)
             if answer.status != "success" or answer.data is None:
                 raise PrometheusError(answer.error or "The answer holds no data")
             if answer.data.resultType != "matrix":
@@ -90,8 +97,10 @@ class Decoder:
                 pyarrow.csv.ConvertOptions(column_types=_COLUMNS, null_values=[""]),
             ).combine_chunks()
             starts = np.flatnonzero(table["first"].is_valid().to_numpy())
+            with self._identifying:  # Threads meet the same new series together, and one can do for all.
+                series = [self._series(bytes(one.metric), unnamed) for one in plain]
             yield Block(
-                disown_exporters([self._series(bytes(one.metric), unnamed) for one in plain]),
+                disown_exporters(series),
                 np.append(starts, table.num_rows),
                 np.rint(table["seconds"].to_numpy() * 1000).astype(np.int64),
                 table["value"].to_numpy(),
@@ -110,7 +119,7 @@ class Decoder:
         return identify(*self._labels(raw, unnamed), self._catalogue)
 
 
-def _last_series_start(data: bytearray) -> int:
+def _last_series_start(data: bytes) -> int:
     at = len(data)
     while (at := data.rfind(b'"metric"', 0, at)) > 0:
         if _SERIES_START.match(data, brace := max(data.rfind(b"{", 0, at), 0)):

@@ -17,7 +17,9 @@ from gpulake.tasks.lake.views import VIEWS
 
 @pytest.fixture
 def two_runs(user):
-    (user.folder / "h.csv").write_text("benchmark,time,metric,value,note\na,2026-03-01,m,1.5,=cmd()\nb,2026-03-02,m,2,[red]x\n")
+    (user.folder / "h.csv").write_text(
+        "benchmark,time,metric,value,note\na,2026-03-01,m,1.5,=cmd()\nb,2026-03-02,m,2,[red]x\n"
+    )
     user("import", "h.csv")
     return user
 
@@ -50,9 +52,14 @@ def test_a_prefect_profile_counts_as_a_configured_api(user, monkeypatch):
 
 def test_runs_are_listed_newest_first_in_each_format(two_runs):
     listed = two_runs("runs", "--format", "json").json()
-    assert [(run["benchmark"], run["started_at"]) for run in listed] == [("b", "2026-03-02T00:00:00.000Z"), ("a", "2026-03-01T00:00:00.000Z")]
+    assert [(run["benchmark"], run["started_at"]) for run in listed] == [
+        ("b", "2026-03-02T00:00:00.000Z"),
+        ("a", "2026-03-01T00:00:00.000Z"),
+    ]
     assert set(listed[0]) >= set(TABLES["runs"].schema.names)
-    assert [row["benchmark"] for row in csv.DictReader(io.StringIO(two_runs("runs", "a", "--format", "csv").out))] == ["a"]
+    assert [row["benchmark"] for row in csv.DictReader(io.StringIO(two_runs("runs", "a", "--format", "csv").out))] == [
+        "a"
+    ]
     assert len(two_runs("runs", "--limit", "1").out.splitlines()) == 3
 
 
@@ -66,8 +73,12 @@ def test_a_run_is_shown_by_part_of_its_id_and_outside_text_stays_text(two_runs):
 
 
 def test_json_is_alone_on_standard_output_and_is_valid_for_any_type(two_runs):
-    query = "SELECT sum(1) AS n, 'nan'::DOUBLE AS n, [DATE '2026-03-01'] AS days, INTERVAL 90 SECOND AS length FROM runs"
-    assert two_runs("sql", query, "--format", "json").json() == [{"n": 2, "n_1": "nan", "days": ["2026-03-01"], "length": "P0M0DT90S"}]
+    query = (
+        "SELECT sum(1) AS n, 'nan'::DOUBLE AS n, [DATE '2026-03-01'] AS days, INTERVAL 90 SECOND AS length FROM runs"
+    )
+    assert two_runs("sql", query, "--format", "json").json() == [
+        {"n": 2, "n_1": "nan", "days": ["2026-03-01"], "length": "P0M0DT90S"}
+    ]
     assert two_runs("sql", "FROM rejects", "--format", "json").json() == []
 
 
@@ -101,7 +112,9 @@ def test_the_starter_configuration_passes_doctor_and_runs_and_is_never_overwritt
 
 @pytest.mark.slow
 def test_doctor_fails_on_a_missing_program_and_an_unreachable_server(user):
-    user.configure(prometheus={"url": "http://127.0.0.1:1", "retries": 0}, benchmarks={"b": {"command": ["no-such-tool"]}})
+    user.configure(
+        prometheus={"url": "http://127.0.0.1:1", "retries": 0}, benchmarks={"b": {"command": ["no-such-tool"]}}
+    )
     assert "These checks failed: benchmark b, prometheus." in user("doctor", code=1).err
 
 

@@ -38,7 +38,9 @@ def lakes(tmp_path_factory):
         prometheus = stack.enter_context(servers.prometheus(folder / "p", config=json.dumps({"scrape_configs": jobs})))
 
         def scraped(query):
-            return len(requests.get(f"{prometheus}/api/v1/query", {"query": query}, timeout=30).json()["data"]["result"])
+            return len(
+                requests.get(f"{prometheus}/api/v1/query", {"query": query}, timeout=30).json()["data"]["result"]
+            )
 
         until(lambda: scraped("sum_over_time(up[1m]) >= 2") == len(pages))
         user = User(folder)
@@ -61,7 +63,9 @@ def ask(request, lakes):
 
     def ask(capture, columns, where="true", table="summaries"):
         origin = "source" if request.param == "direct" else "(labels ->> 'job')"
-        query = f"SELECT DISTINCT {columns} FROM {table} WHERE benchmark = ? AND {origin} = ? AND ({where}) ORDER BY ALL"
+        query = (
+            f"SELECT DISTINCT {columns} FROM {table} WHERE benchmark = ? AND {origin} = ? AND ({where}) ORDER BY ALL"
+        )
         return [tuple(row.values()) for row in lakes.rows(query, request.param, capture, lake=lakes.folder / "lake")]
 
     return ask
@@ -73,9 +77,15 @@ def test_every_series_lands_with_the_value_that_another_parser_reads(ask, captur
         return sorted((name, value) for name, value in labels.items() if value and name not in ("job", "instance"))
 
     untyped = re.sub(r"(?m)^#.*$", "", PAGES[capture])  # or prometheus_client would rename counters
-    expected = {(s.name, str(key(s.labels))): s.value for family in text_string_to_metric_families(untyped) for s in family.samples}
+    expected = {
+        (s.name, str(key(s.labels))): s.value
+        for family in text_string_to_metric_families(untyped)
+        for s in family.samples
+    }
     rows = ask(capture, "metric, labels, coalesce(value, raw_value::DOUBLE)", table="samples")
-    assert {(metric, str(key(json.loads(labels)))): value for metric, labels, value in rows} == pytest.approx(expected, nan_ok=True)
+    assert {(metric, str(key(json.loads(labels)))): value for metric, labels, value in rows} == pytest.approx(
+        expected, nan_ok=True
+    )
 
 
 def test_the_four_slice_a100_is_one_board_near_110_watts(ask):
@@ -84,7 +94,9 @@ def test_the_four_slice_a100_is_one_board_near_110_watts(ask):
         (pytest.approx(110, abs=4), "gpu", None, None, None, ANY)
     ]
     memory = ask(capture, "gpu_instance, mean_value, scope", "signal = 'gpu_memory_used_bytes'")
-    assert memory == [(instance, used * MIB, "gpu_instance") for instance, used in (("5", 13), ("7", 6), ("8", 4384), ("9", 6))]
+    assert memory == [
+        (instance, used * MIB, "gpu_instance") for instance, used in (("5", 13), ("7", 6), ("8", 4384), ("9", 6))
+    ]
 
 
 def test_a_parent_row_and_its_instance_share_one_board(ask):
@@ -113,7 +125,9 @@ def test_pods_are_the_workloads_and_never_an_exporter(ask):
     for capture in (name for name in PAGES if name.startswith("dcgm")):
         assert ask(capture, "pod, node", "pod LIKE '%exporter%' OR node LIKE '%exporter%'", table="samples") == []
     where = "signal = 'cpu_used_cores' AND pod = 'e2e-daemonset-kb65b' AND container IS NOT NULL"
-    assert ask("cadvisor-k8s-1.35-subset", "namespace, container, scope", where) == [("scraper", "compute-pi-digits", "container")]
+    assert ask("cadvisor-k8s-1.35-subset", "namespace, container, scope", where) == [
+        ("scraper", "compute-pi-digits", "container")
+    ]
     assert ("kube-system", "kube-apiserver-datagen-1-35", "datagen-1-35") in ask("kube-state-metrics-k8s-1.35", "namespace, pod, node", "signal = 'pod_info'")  # fmt: skip
 
 
@@ -121,4 +135,6 @@ def test_the_built_in_profiles_find_every_capture_and_miss_nothing_they_need(lak
     assert len(lakes.rows("SELECT DISTINCT labels ->> 'job' FROM samples WHERE benchmark = 'built-in'")) == len(PAGES)
     statuses = lakes.pairs("SELECT query, status FROM sources WHERE benchmark = 'built-in'")
     for name in ("dcgm", "cadvisor", "kube-state", "vllm", "sglang", "llamacpp"):
-        assert {statuses[query] for query, one in built_in_profiles()[name].queries.items() if not one.optional} == {"ok"}
+        assert {statuses[query] for query, one in built_in_profiles()[name].queries.items() if not one.optional} == {
+            "ok"
+        }

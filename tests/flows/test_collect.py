@@ -52,7 +52,10 @@ def statuses(user):
 
 
 def samples(user, where="true"):
-    return [tuple(row.values()) for row in user.rows(f"SELECT epoch_ms(ts), value FROM fleet_samples WHERE {where} ORDER BY ALL")]
+    return [
+        tuple(row.values())
+        for row in user.rows(f"SELECT epoch_ms(ts), value FROM fleet_samples WHERE {where} ORDER BY ALL")
+    ]
 
 
 def is_for_hour(asked, hour):
@@ -61,10 +64,10 @@ def is_for_hour(asked, hour):
 
 def test_a_window_widens_to_whole_hours_and_a_rerun_fetches_nothing(user, fleet):
     assert "2 hours landed, 1,440 samples" in user(*window(0.5, 1.5)).out
-    assert samples(user, "labels = '{\"i\":\"0\"}'") == [(ts, (ts - START) / 1000) for ts in TS[:480]]
-    assert sorted(path.name for path in user.folder.glob("lake/fleet_samples/dt=*/cluster=default/profile=p/*")) == sorted(
-        f"{iso(START + hour * HOUR)[11:13]}.parquet" for hour in (0, 1)
-    )
+    assert samples(user, 'labels = \'{"i":"0"}\'') == [(ts, (ts - START) / 1000) for ts in TS[:480]]
+    assert sorted(
+        path.name for path in user.folder.glob("lake/fleet_samples/dt=*/cluster=default/profile=p/*")
+    ) == sorted(f"{iso(START + hour * HOUR)[11:13]}.parquet" for hour in (0, 1))
     fleet.asked.clear()
     assert "2 hours in the lake already" in user(*window(0, 2)).out
     assert fleet.asked == []
@@ -91,16 +94,22 @@ def test_no_sample_is_invented_and_what_is_not_finite_is_flagged(user, prometheu
 def test_an_expression_lands_on_the_epochs_grid_under_its_querys_name(user, fleet):
     configure(user, fleet.url, {"all_total": {"expr": "sum(m)", "step": "7s"}})
     user(*window(1, 2))
-    assert [ts for ts, _ in samples(user)] == [ts for ts in range(START + HOUR, START + 2 * HOUR, 1000) if ts % 7000 == 0]
+    assert [ts for ts, _ in samples(user)] == [
+        ts for ts in range(START + HOUR, START + 2 * HOUR, 1000) if ts % 7000 == 0
+    ]
     assert user.one("SELECT DISTINCT signal, kind FROM usage") == {"signal": "all_total", "kind": "gauge"}
 
 
 def test_native_histograms_land_as_count_sum_and_buckets(user, start_prometheus):
     url = start_prometheus("--enable-feature=native-histograms")
-    remote_write.write_native_histograms(url, {"__name__": "m"}, [(START + 1000, 7.5, [1, 2]), (START + 2000, 30, [1, 3, 4])])
+    remote_write.write_native_histograms(
+        url, {"__name__": "m"}, [(START + 1000, 7.5, [1, 2]), (START + 2000, 30, [1, 3, 4])]
+    )
     configure(user, url)
     user(*window(0, 1))
-    assert user.pairs("SELECT metric || coalesce(labels ->> 'le', ''), list(value ORDER BY ts) FROM fleet_samples GROUP BY 1") == {
+    assert user.pairs(
+        "SELECT metric || coalesce(labels ->> 'le', ''), list(value ORDER BY ts) FROM fleet_samples GROUP BY 1"
+    ) == {
         "m_count": [3, 8],
         "m_sum": [7.5, 30],
         "m_bucket1": [0, 0],
@@ -135,7 +144,9 @@ def test_the_horizon_heals_missed_hours_and_an_empty_hour_is_no_data(user, fleet
 
 def test_settling_goes_by_the_servers_clock(user, fleet):
     behind = (START + 2 * HOUR + 4 * MINUTE) / 1000
-    clock = Answer({"status": "success", "data": {"resultType": "vector", "result": [{"value": [behind, str(behind)]}]}})
+    clock = Answer(
+        {"status": "success", "data": {"resultType": "vector", "result": [{"value": [behind, str(behind)]}]}}
+    )
     fleet.fault = lambda asked: clock if "time()" in asked.fields.get("query", "") else fleet.forward(asked)
     assert "2 hours not settled yet" in user(*window()).out
     assert statuses(user) == ["ok"]
@@ -157,7 +168,9 @@ def test_a_partial_answer_leaves_its_hour_for_later_until_it_is_too_old(user, fl
 
 
 def test_promqls_own_remarks_are_no_partial_answer(user, fleet):
-    fleet.fault = lambda asked: Answer(fleet.forward(asked).json() | {"warnings": ["PromQL info: might not be a counter"]})
+    fleet.fault = lambda asked: Answer(
+        fleet.forward(asked).json() | {"warnings": ["PromQL info: might not be a counter"]}
+    )
     user(*window())
     assert statuses(user) == ["ok"] * 3
 
@@ -181,7 +194,9 @@ def test_bad_promql_and_a_401_fail_at_once_with_the_servers_words(user, fleet):
 
 def test_a_server_that_is_down_commits_nothing_however_old_the_hours(user):
     configure(user, "http://me:hunter2@127.0.0.1:1", collect={"give_up_after": "0s"})
-    assert user(*window(), code=1).err.startswith("Error: Cannot reach Prometheus at http://127.0.0.1:1: connection refused")
+    assert user(*window(), code=1).err.startswith(
+        "Error: Cannot reach Prometheus at http://127.0.0.1:1: connection refused"
+    )
     assert statuses(user) == []
 
 
@@ -232,7 +247,9 @@ def test_samples_that_are_there_already_are_adopted_and_the_rest_derived_from_th
 def test_hours_wait_in_the_spool_when_the_store_fails_midway(user, fleet, s3, minio, proxy_to, monkeypatch):
     store = proxy_to(minio)
     monkeypatch.setenv("AWS_ENDPOINT_URL", store.url)
-    store.fault = lambda asked: Answer("", 403) if asked.method == "PUT" and "/usage/" in asked.target else store.forward(asked)
+    store.fault = lambda asked: (
+        Answer("", 403) if asked.method == "PUT" and "/usage/" in asked.target else store.forward(asked)
+    )
     user(*window(), "--lake", s3.lake, code=4)
     store.fault = None
     user("flush")
@@ -268,14 +285,16 @@ def test_kills_and_races_give_the_rows_of_one_clean_run(user, fleet, s3, minio, 
         assert user.rows(EVERYTHING.format(table), lake=s3.lake) == user.rows(EVERYTHING.format(table), lake="clean")
     connection = duckdb.connect(config={"autoload_known_extensions": False})
     connection.register_filesystem(s3)
-    assert connection.sql(f"SELECT count(*) FROM '{s3.lake}/fleet_samples/**/*.parquet'").fetchone() == (3 * len(TS),)
+    assert connection.sql(f"SELECT count(*) FROM '{s3.lake}/fleet_samples/**/*.parquet'").fetchall() == [(3 * len(TS),)]
 
 
 def test_replicas_become_one_series_whose_gaps_the_other_fills(user, prometheus):
     hour = TS[:240]
     gappy = np.delete(hour, range(100, 110))
     late = (hour + 4000)[:200]
-    remote_write.write(prometheus, [({"__name__": "m", "replica": name}, ts, ts - START) for name, ts in (("a", gappy), ("b", late))])
+    remote_write.write(
+        prometheus, [({"__name__": "m", "replica": name}, ts, ts - START) for name, ts in (("a", gappy), ("b", late))]
+    )
     configure(user, prometheus, replica_label="replica")
     user(*window(0, 1))
     assert user.one("SELECT DISTINCT labels FROM fleet_samples") == "{}"
@@ -292,11 +311,16 @@ def test_victoria_metrics_gives_the_same_rows_as_prometheus(user, prometheus, st
 
     def is_searchable():
         requests.get(f"{victoria}/internal/force_flush", timeout=30)
-        return requests.get(f"{victoria}/api/v1/export?match[]=m", timeout=30).text.count('"metric"') >= 4
+        return (
+            len(requests.get(f"{victoria}/api/v1/series?match[]=m&start={START // 1000}", timeout=30).json()["data"])
+            == 4
+        )
 
     until(is_searchable)
     for lake, url in (("one", prometheus), ("other", victoria)):
         configure(user, url, {"m": "m", "doubled": {"expr": 'm{i="1"} * 2', "step": "15s"}})
         user(*window(0, 2), "--lake", lake)
     for table in ("fleet_samples", "usage"):
-        assert user.rows(EVERYTHING.format(table), lake="other") == user.rows(EVERYTHING.format(table), lake="one") != []
+        assert (
+            user.rows(EVERYTHING.format(table), lake="other") == user.rows(EVERYTHING.format(table), lake="one") != []
+        )

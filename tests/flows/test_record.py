@@ -24,7 +24,9 @@ def series(name, values, ts=TS, **labels):
 
 
 def configure(user, url, **queries):
-    user.configure(prometheus={"url": url, "retries": 0}, profiles={"p": {"queries": queries}}, collect={"profiles": ["p"]})
+    user.configure(
+        prometheus={"url": url, "retries": 0}, profiles={"p": {"queries": queries}}, collect={"profiles": ["p"]}
+    )
 
 
 def test_a_window_lands_once_with_raw_samples_and_escaped_parameters(user, prometheus):
@@ -38,14 +40,23 @@ def test_a_window_lands_once_with_raw_samples_and_escaped_parameters(user, prome
         "measure": list(range(0, 600_000, 15_000)),
         "after": [600_000, 615_000],
     }
-    assert user.one("SELECT window_from, hardware, quality FROM runs") == {"window_from": "given", "hardware": None, "quality": "complete"}
+    assert user.one("SELECT window_from, hardware, quality FROM runs") == {
+        "window_from": "given",
+        "hardware": None,
+        "quality": "complete",
+    }
 
 
 def test_one_failing_query_degrades_the_run_and_says_why_while_the_others_land(user, prometheus):
     remote_write.write(prometheus, [series("good", 1), series("dies", 1, TS[TS <= T0 + 4 * MINUTE])])
     configure(user, prometheus, good="good", broken="sum(good", absent="absent_metric", dies="dies")
     assert "unclosed left parenthesis" in user(*RECORD).out
-    assert user.pairs("SELECT query, status FROM sources") == {"good": "ok", "broken": "failed", "absent": "empty", "dies": "partial"}
+    assert user.pairs("SELECT query, status FROM sources") == {
+        "good": "ok",
+        "broken": "failed",
+        "absent": "empty",
+        "dies": "partial",
+    }
     assert user.one("SELECT coverage FROM sources WHERE query = 'dies'") == pytest.approx(0.4)
     assert user.one("SELECT quality FROM runs") == "degraded"
 
@@ -82,7 +93,11 @@ def test_a_run_waits_for_samples_that_arrive_late_and_says_so_if_they_do_not(use
     threading.Thread(target=arrive_late).start()
     for wait in ("60s", "1s"):
         benchmark = {"command": ["sh", "-c", "touch ran; sleep 1"], "profiles": ["p"]}
-        user.configure(prometheus={"url": prometheus, "wait": wait}, profiles={"p": {"queries": {"m": "m"}}}, benchmarks={"b": benchmark})
+        user.configure(
+            prometheus={"url": prometheus, "wait": wait},
+            profiles={"p": {"queries": {"m": "m"}}},
+            benchmarks={"b": benchmark},
+        )
         user("run")
     patient, hasty = user.rows("SELECT status, coverage, detail FROM sources WHERE query = 'm' ORDER BY run_id")
     assert (patient["status"], patient["coverage"]) == ("ok", 1)
@@ -115,7 +130,13 @@ def cluster(with_kube_state):
     for index, pod in enumerate([OURS, *OTHERS]):
         node, times = f"node-{index}", 1 + 2 * index
         workload = {"namespace": "prod", "pod": pod, "container": "main"}
-        gpu = {"UUID": f"GPU-{index}", "modelName": "NVIDIA-H100-80GB-HBM3", "Hostname": node, "pod": f"dcgm-exporter-{index}", "namespace": "gpu"}
+        gpu = {
+            "UUID": f"GPU-{index}",
+            "modelName": "NVIDIA-H100-80GB-HBM3",
+            "Hostname": node,
+            "pod": f"dcgm-exporter-{index}",
+            "namespace": "gpu",
+        }
         gpu |= {f"exported_{name}": value for name, value in workload.items()}
         yield series("DCGM_FI_DEV_POWER_USAGE", 200 * times, **gpu)
         yield series("DCGM_FI_DEV_FB_USED", 1024 * times, **gpu)
@@ -130,8 +151,16 @@ def cluster(with_kube_state):
         if with_kube_state:
             about, parent = {"namespace": "prod", "pod": pod, "uid": str(index)}, pod.rpartition("-")[0]
             yield series("kube_pod_info", 1, node=node, **about)
-            yield series("kube_pod_labels", 1, label_app_kubernetes_io_name=pod[:7], label_team=f"team-{index}", **about)
-            yield series("kube_pod_owner", 1, owner_kind="StatefulSet" if index == 2 else "ReplicaSet", owner_name=parent, **about)
+            yield series(
+                "kube_pod_labels", 1, label_app_kubernetes_io_name=pod[:7], label_team=f"team-{index}", **about
+            )
+            yield series(
+                "kube_pod_owner",
+                1,
+                owner_kind="StatefulSet" if index == 2 else "ReplicaSet",
+                owner_name=parent,
+                **about,
+            )
             if index < 2:
                 yield series("kube_replicaset_owner", 1, namespace="prod", replicaset=parent, owner_kind="Deployment", owner_name=parent.rpartition("-")[0])  # fmt: skip
 
@@ -173,7 +202,11 @@ def test_the_load_generators_machine_is_not_billed_to_a_target(user, gpus):
     gpus("h100")
     user.configure(benchmarks={"b": {"command": ["sleep", "1"], "target": {"namespace": "prod", "workload": "llama"}}})
     user("run")
-    assert (list(user.figures()), user.one("SELECT hardware FROM runs"), user.rows("FROM devices")) == (["duration_seconds"], None, [])
+    assert (list(user.figures()), user.one("SELECT hardware FROM runs"), user.rows("FROM devices")) == (
+        ["duration_seconds"],
+        None,
+        [],
+    )
 
 
 @pytest.mark.parametrize("with_kube_state", [True, False])

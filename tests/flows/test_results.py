@@ -31,7 +31,9 @@ def writes(user, content, code=0, mode="w", to="{{ output_dir }}/out.json", **re
 
 def test_the_window_is_the_tools_measured_phase_and_tokens_per_joule_follow(user, gpus):
     gpus("h100")
-    user.configure(benchmarks={"b": {"command": [*python(AIPERF_TOOL), "{{ output_dir }}"], "interval": "100ms", "warmup": "2s"}})
+    user.configure(
+        benchmarks={"b": {"command": [*python(AIPERF_TOOL), "{{ output_dir }}"], "interval": "100ms", "warmup": "2s"}}
+    )
     user("run")
     figures = user.figures()
     assert user.one("SELECT window_from FROM runs") == "tool"
@@ -57,7 +59,10 @@ def test_what_an_earlier_run_left_at_the_path_is_not_read(user):
     for speed in (1, 2):
         writes(user, json.dumps(VLLM | {"output_throughput": speed}), mode="a", to="all.jsonl", path="all.jsonl")
     assert "No new result file" in writes(user, "", to="elsewhere", path="all.jsonl").out
-    assert user.pairs("SELECT value, case_name FROM results WHERE metric = 'output_tokens_per_second'") == {1: "", 2: ""}
+    assert user.pairs("SELECT value, case_name FROM results WHERE metric = 'output_tokens_per_second'") == {
+        1: "",
+        2: "",
+    }
 
 
 def test_a_pattern_reads_the_log_and_a_wrong_one_is_refused_before_the_run(user):
@@ -76,7 +81,11 @@ def test_the_same_file_lands_once_whatever_its_name_date_or_line_ends(user):
     os.utime("a.json", (T0 / 1000, T0 / 1000))
     assert "Imported 1 run." in user("import", "a.json", "--name", "old", "--set", "n=8").out
     assert "Imported 0 runs. The lake had 2 already." in user("import", "a.json", "b.json").out
-    assert user.one("SELECT benchmark, params, epoch_ms(started_at) AS at FROM runs") == {"benchmark": "old", "params": '{"n":8}', "at": T0}
+    assert user.one("SELECT benchmark, params, epoch_ms(started_at) AS at FROM runs") == {
+        "benchmark": "old",
+        "params": '{"n":8}',
+        "at": T0,
+    }
     assert user.figures() == {}
 
 
@@ -99,7 +108,9 @@ def test_a_history_that_has_grown_lands_only_its_new_runs_and_a_changed_one_is_r
     assert user.pairs("SELECT benchmark || metric, value FROM results") == {"am": 1, "an": 2, "bm": 3}
 
 
-@pytest.mark.parametrize(("content", "message"), [("hello", "--reader"), ('{"a": ', "not whole JSON"), (None, "no such file")])
+@pytest.mark.parametrize(
+    ("content", "message"), [("hello", "--reader"), ('{"a": ', "not whole JSON"), (None, "no such file")]
+)
 def test_nothing_lands_if_one_file_cannot_be_read(user, content, message):
     (user.folder / "good.json").write_text(json.dumps(VLLM))
     if content:

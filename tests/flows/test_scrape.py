@@ -20,14 +20,20 @@ stamped 7 1772323200000
 
 
 def run(user, seconds, **urls):
-    user.configure(benchmarks={"b": {"command": ["sh", "-c", f"touch started; sleep {seconds}"], "interval": "100ms", "scrape": urls}})
+    user.configure(
+        benchmarks={
+            "b": {"command": ["sh", "-c", f"touch started; sleep {seconds}"], "interval": "100ms", "scrape": urls}
+        }
+    )
     return user("run")
 
 
 def test_names_stay_as_exposed_and_a_bad_line_costs_only_itself(user):
     with serve(lambda _: Answer(PAGE)) as url:
         assert "this line is no sample" in run(user, 1, app=url).out
-    assert user.pairs("SELECT DISTINCT metric, [value::VARCHAR, flag, raw_value] FROM samples WHERE source = 'app'") == {
+    assert user.pairs(
+        "SELECT DISTINCT metric, [value::VARCHAR, flag, raw_value] FROM samples WHERE source = 'app'"
+    ) == {
         "jobs": ["5.0", None, None],
         "stamped": ["7.0", None, None],
         "DCGM_FI_DEV_GPU_TEMP": [None, "sentinel", "9223372036854775794"],

@@ -56,7 +56,9 @@ def test_a_mistake_is_named_with_its_line_and_its_remedy(load, text, message):
 
 
 def test_scalars_stay_as_they_were_written(load):
-    benchmark = load("benchmarks:\n  b:\n    command: [no, 1.10, 010, 12:30]\n    matrix: {v: [8, 0.5, true, 1.10, 007, no]}").benchmarks["b"]
+    benchmark = load(
+        "benchmarks:\n  b:\n    command: [no, 1.10, 010, 12:30]\n    matrix: {v: [8, 0.5, true, 1.10, 007, no]}"
+    ).benchmarks["b"]
     assert benchmark.command == ["no", "1.10", "010", "12:30"]
     assert [(type(value), value) for value in benchmark.matrix["v"]] == [
         (int, 8), (float, 0.5), (bool, True), (str, "1.10"), (str, "007"), (str, "no")

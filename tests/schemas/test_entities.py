@@ -36,4 +36,7 @@ def test_labels_in_any_spelling_name_the_workload_and_never_the_exporter(metric,
 def test_an_exporter_of_any_name_is_known_by_its_busy_gpus():
     exporter = {"namespace": "o", "pod": "watcher-1"}
     samples = block((POWER, GPU | exporter | EXPORTED, [0], [1]), (POWER, {"UUID": "GPU-b"} | exporter, [0], [1]))
-    assert {series.entity.gpu_uuid: series.entity.pod for series in samples.series} == {"GPU-a": "llama-0", "GPU-b": None}
+    assert {series.entity.gpu_uuid: series.entity.pod for series in samples.series} == {
+        "GPU-a": "llama-0",
+        "GPU-b": None,
+    }

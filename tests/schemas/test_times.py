@@ -5,7 +5,8 @@ from tests.support.series import T0
 
 
 @pytest.mark.parametrize(
-    "text", ["2026-03-01", "20260301", "2026-03-01T00:00:00Z", "2026-03-01 00:00", "2026-02-28T16:00-08:00", "1772323200"]
+    "text",
+    ["2026-03-01", "20260301", "2026-03-01T00:00:00Z", "2026-03-01 00:00", "2026-02-28T16:00-08:00", "1772323200"],
 )
 def test_every_spelling_of_a_time_is_utc_unless_it_says_otherwise(text):
     assert parse_time(text) == T0
@@ -21,6 +22,8 @@ def test_an_unclear_time_is_refused(text):
         parse_time(text)
 
 
-@pytest.mark.parametrize(("text", "length"), [("500ms", 500), ("0.5", 500), ("1h30m", 5_400_000), ("1w", 604_800_000), ("0s", 0)])
+@pytest.mark.parametrize(
+    ("text", "length"), [("500ms", 500), ("0.5", 500), ("1h30m", 5_400_000), ("1w", 604_800_000), ("0s", 0)]
+)
 def test_durations_read_and_write_back(text, length):
     assert parse_duration(text) == parse_duration(format_duration(length)) == length

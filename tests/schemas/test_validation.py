@@ -39,8 +39,14 @@ def test_a_value_that_fails_a_rule_is_flagged_with_its_name(metric, labels, valu
 
 
 def test_a_users_entry_adds_rules():
-    catalogue = Catalogue({"depth": Metric(signal="queue_depth_count", highest=10, sentinels=[-1], aliases=["old_depth"])})
-    assert flags(block(("old_depth", {}, [0, 1, 2], [-1, 5, 11]), catalogue=catalogue)) == ["sentinel", None, "out_of_range"]
+    catalogue = Catalogue(
+        {"depth": Metric(signal="queue_depth_count", highest=10, sentinels=[-1], aliases=["old_depth"])}
+    )
+    assert flags(block(("old_depth", {}, [0, 1, 2], [-1, 5, 11]), catalogue=catalogue)) == [
+        "sentinel",
+        None,
+        "out_of_range",
+    ]
 
 
 def test_an_exact_repeat_is_collapsed_and_a_conflicting_one_is_flagged():

@@ -14,7 +14,9 @@ from tests.support.series import T0, a_run, block
 def test_samples_read_back_as_plain_columns_with_their_phase_and_flags(tmp_path):
     run = a_run(10, measured=Window(T0 + 4000, T0 + 8000))
     with SamplesWriter(path := tmp_path / "s.parquet", run) as writer:
-        writer.write("s", "q", block(("DCGM_FI_DEV_GPU_UTIL", {"UUID": "GPU-a"}, [-1, 0, 4, 8], [1, math.inf, 2619, 4])))
+        writer.write(
+            "s", "q", block(("DCGM_FI_DEV_GPU_UTIL", {"UUID": "GPU-a"}, [-1, 0, 4, 8], [1, math.inf, 2619, 4]))
+        )
         writer.seal(run)
     table = pq.read_table(path)
     assert table.schema.remove_metadata() == SAMPLES.schema

@@ -29,7 +29,11 @@ def use(url, **settings):
     ("settings", "header", "value"),
     [
         ({"token": "abc\n"}, "Authorization", "Bearer abc"),
-        ({"username": "me", "password": "pä:ss"}, "Authorization", "Basic " + base64.b64encode("me:pä:ss".encode()).decode()),
+        (
+            {"username": "me", "password": "pä:ss"},
+            "Authorization",
+            "Basic " + base64.b64encode("me:pä:ss".encode()).decode(),
+        ),
         ({"headers": {"X-Scope-OrgID": "team-a"}}, "X-Scope-OrgID", "team-a"),
         ({"compression": True}, "Accept-Encoding", "gzip"),
         ({}, "Accept-Encoding", "identity"),
@@ -83,14 +87,22 @@ def test_sigv4_signatures_check_out_by_awss_published_steps(prometheus, proxy_to
         address, stamp = urlsplit(asked.target), asked.headers["X-Amz-Date"]
         query = "&".join(sorted(f"{quote(k, safe='')}={quote(v, safe='')}" for k, v in parse_qsl(address.query)))
         headers = f"host:{asked.headers['Host']}\nx-amz-date:{stamp}\n"
-        request = "\n".join([asked.method, address.path, query, headers, "host;x-amz-date", hashlib.sha256(asked.body).hexdigest()])
+        request = "\n".join(
+            [asked.method, address.path, query, headers, "host;x-amz-date", hashlib.sha256(asked.body).hexdigest()]
+        )
         scope = f"{stamp[:8]}/eu-west-1/aps/aws4_request"
         key = b"AWS4" + os.environ["AWS_SECRET_ACCESS_KEY"].encode()
-        for part in [*scope.split("/"), f"AWS4-HMAC-SHA256\n{stamp}\n{scope}\n{hashlib.sha256(request.encode()).hexdigest()}"]:
+        for part in [
+            *scope.split("/"),
+            f"AWS4-HMAC-SHA256\n{stamp}\n{scope}\n{hashlib.sha256(request.encode()).hexdigest()}",
+        ]:
             key = hmac.digest(key, part.encode(), "sha256")
         assert asked.headers["Authorization"].endswith(f"{scope}, SignedHeaders=host;x-amz-date, Signature={key.hex()}")
 
 
 def test_a_login_page_is_not_taken_for_an_empty_answer():
-    with http.serve(lambda _: http.Answer("<html>Sign in</html>")) as url, pytest.raises(ServerError, match="does not answer as"):
+    with (
+        http.serve(lambda _: http.Answer("<html>Sign in</html>")) as url,
+        pytest.raises(ServerError, match="does not answer as"),
+    ):
         use(url)

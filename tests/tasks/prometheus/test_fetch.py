@@ -22,13 +22,38 @@ from tests.support import remote_write
 from tests.support.http import Answer, refusal
 from tests.support.series import T0
 
-TRAPS = ['"', "\\", "\n", "]", "[", ",", "{", "}", '{"metric":{', '"values":[[1,"2"]]', "|", ".", "*", " ", "é", "😀", "a"]
-TEXTS = st.lists(st.sampled_from(TRAPS) | st.characters(codec="utf-8", exclude_characters="\ufffd"), min_size=1, max_size=4).map("".join)
+TRAPS = [
+    '"',
+    "\\",
+    "\n",
+    "]",
+    "[",
+    ",",
+    "{",
+    "}",
+    '{"metric":{',
+    '"values":[[1,"2"]]',
+    "|",
+    ".",
+    "*",
+    " ",
+    "é",
+    "😀",
+    "a",
+]
+TEXTS = st.lists(
+    st.sampled_from(TRAPS) | st.characters(codec="utf-8", exclude_characters="\ufffd"), min_size=1, max_size=4
+).map("".join)
 LABELS = st.dictionaries(st.sampled_from(["metric", "values", "time", "pod"]), TEXTS, max_size=3)
 SAMPLES = st.dictionaries(
-    st.integers(0, 20 * MINUTE) | st.sampled_from(range(0, 20 * MINUTE + 1, 5 * MINUTE)), st.floats(), min_size=1, max_size=40
+    st.integers(0, 20 * MINUTE) | st.sampled_from(range(0, 20 * MINUTE + 1, 5 * MINUTE)),
+    st.floats(),
+    min_size=1,
+    max_size=40,
 )
-SERIES = st.lists(st.tuples(LABELS, SAMPLES), min_size=1, max_size=6, unique_by=lambda one: json.dumps(one[0], sort_keys=True))
+SERIES = st.lists(
+    st.tuples(LABELS, SAMPLES), min_size=1, max_size=6, unique_by=lambda one: json.dumps(one[0], sort_keys=True)
+)
 HOURLY = np.arange(T0, T0 + HOUR, 15_000)
 
 
@@ -58,7 +83,10 @@ def fetch(url, request, window, margin=0, **options):
 @given(SERIES, st.integers(1, 300), st.integers(1, 500), st.sampled_from([None, 1]), st.booleans())
 def test_the_decoder_reads_any_labels_however_the_bytes_arrive(series, chunk, batch, indent, ascii_only):
     result = [
-        {"metric": {"__name__": "m"} | labels, "values": [[(T0 + at) / 1000, repr(samples[at])] for at in sorted(samples)]}
+        {
+            "metric": {"__name__": "m"} | labels,
+            "values": [[(T0 + at) / 1000, repr(samples[at])] for at in sorted(samples)],
+        }
         for labels, samples in series
     ]
     answer = {"status": "success", "data": {"resultType": "matrix", "result": [*result, {"metric": {}, "values": []}]}}
@@ -75,7 +103,9 @@ def test_any_window_split_and_label_text_gives_exactly_what_was_written(promethe
     moments = st.integers(-MINUTE, 21 * MINUTE) | st.sampled_from(range(0, 21 * MINUTE, 5 * MINUTE))
 
     @settings(max_examples=60)
-    @given(SERIES, st.sets(moments, min_size=2, max_size=2), st.integers(1, 6), st.sampled_from([0, 30_000]), st.booleans())
+    @given(
+        SERIES, st.sets(moments, min_size=2, max_size=2), st.integers(1, 6), st.sampled_from([0, 30_000]), st.booleans()
+    )
     def check(series, edges, most_series, margin, as_prometheus_3):
         def limited(asked):
             answer = proxy.forward(asked).json()
@@ -83,10 +113,16 @@ def test_any_window_split_and_label_text_gives_exactly_what_was_written(promethe
             for one in result if as_prometheus_3 else ():  # It leaves out a range's left end.
                 left = float(asked.fields["time"]) - int(asked.fields["query"].rpartition("[")[2][:-2])
                 one["values"] = [pair for pair in one["values"] if pair[0] > left]
-            return refusal(422, "the query exceeded the maximum number of series") if len(result) > most_series else Answer(answer)
+            return (
+                refusal(422, "the query exceeded the maximum number of series")
+                if len(result) > most_series
+                else Answer(answer)
+            )
 
         name, window, proxy.fault = next(names), Window(T0 + min(edges), T0 + max(edges)), limited
-        written = [({"__name__": name} | labels, T0 + np.array(sorted(s)), [s[at] for at in sorted(s)]) for labels, s in series]
+        written = [
+            ({"__name__": name} | labels, T0 + np.array(sorted(s)), [s[at] for at in sorted(s)]) for labels, s in series
+        ]
         remote_write.write(prometheus, written)
         assert fetch(proxy.url, Request("q", Selector(name)), window, margin) == expected(series, window)
 
@@ -130,7 +166,9 @@ def test_a_timeout_splits_the_request(hour_of_data):
 def test_an_answer_cut_short_is_asked_again_and_nothing_is_doubled(hour_of_data, monkeypatch):
     def cut_once(asked):
         answer = hour_of_data.forward(asked)
-        return Answer(answer.body[:70_000], promised_length=len(answer.body)) if len(hour_of_data.asked) == 1 else answer
+        return (
+            Answer(answer.body[:70_000], promised_length=len(answer.body)) if len(hour_of_data.asked) == 1 else answer
+        )
 
     monkeypatch.setattr(decode, "BATCH_BYTES", 1000)
     hour_of_data.fault = cut_once
@@ -150,7 +188,9 @@ def test_retry_after_is_honoured(hour_of_data):
 
 
 def test_a_server_that_refuses_every_size_is_asked_a_bounded_number_of_times(hour_of_data):
-    hour_of_data.fault = lambda asked: refusal(422, "too many samples") if asked.is_bulk else hour_of_data.forward(asked)
+    hour_of_data.fault = lambda asked: (
+        refusal(422, "too many samples") if asked.is_bulk else hour_of_data.forward(asked)
+    )
     with pytest.raises(PrometheusError, match="even for the smallest request"):
         fetch_hour(hour_of_data.url)
     assert len(hour_of_data.asked) < 20

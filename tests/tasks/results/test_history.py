@@ -36,7 +36,12 @@ def read(tmp_path):
 
 def test_a_run_for_each_benchmark_and_time_with_blanks_flagged(read):
     first, second = read(CLEAN)
-    assert (first.benchmark, first.at, first.params, second.at) == ("llama", T0 + 14 * HOUR, {"rate": 0.5}, T0 + 14 * HOUR + 12 * DAY)
+    assert (first.benchmark, first.at, first.params, second.at) == (
+        "llama",
+        T0 + 14 * HOUR,
+        {"rate": 0.5},
+        T0 + 14 * HOUR + 12 * DAY,
+    )
     assert [(r.metric, r.value, r.unit, r.better, r.flag) for run in (first, second) for r in run.results.values()] == [
         ("latency", 1.2505, "seconds", "lower", None),
         ("speed", 80, "tokens_per_second", "higher", None),

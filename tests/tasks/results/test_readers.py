@@ -39,7 +39,8 @@ GUIDELLM_METRICS = "requests_per_second output_tokens_per_second tokens_per_seco
 GUIDELLM = {
     "start_time": T0 / 1000,
     "end_time": T0 / 1000 + 5,
-    "metrics": dict.fromkeys(GUIDELLM_METRICS.split(), SPREAD) | {"request_totals": {"successful": 3, "errored": 1, "incomplete": 6}},
+    "metrics": dict.fromkeys(GUIDELLM_METRICS.split(), SPREAD)
+    | {"request_totals": {"successful": 3, "errored": 1, "incomplete": 6}},
 }
 NCCL_TABLE = """\
 #       size         count      type   redop    root     time   algbw   busbw #wrong     time   algbw   busbw #wrong
@@ -47,7 +48,12 @@ node:1:1 [0] NCCL INFO comm 0x1 rank 0
         1024           256     float     sum      -1    20.50    0.05    0.09      0    21.00    0.04    0.08      3
 # Avg bus bandwidth    : 0.085
 """
-NCCL_ROW = {"size": 1024, "type": "float", "redop": "sum", "out_of_place": {"time": 20.5, "bus_bw": 0.09, "nwrong": None}}
+NCCL_ROW = {
+    "size": 1024,
+    "type": "float",
+    "redop": "sum",
+    "out_of_place": {"time": 20.5, "bus_bw": 0.09, "nwrong": None},
+}
 
 
 def google(name, **fields):
@@ -132,7 +138,10 @@ def test_a_result_is_detected_and_read_in_base_units(tmp_path, reader):
 @pytest.mark.parametrize(("name", "reader", "expected"), REAL)
 def test_a_real_result_is_detected_and_read(name, reader, expected):
     parsed = read(SHARED / "results" / name)
-    assert (parsed.reader, {name: parsed.values.get(name) for name in expected}) == (reader, pytest.approx(expected, rel=1e-3))
+    assert (parsed.reader, {name: parsed.values.get(name) for name in expected}) == (
+        reader,
+        pytest.approx(expected, rel=1e-3),
+    )
 
 
 @needs_shared_data
@@ -153,7 +162,10 @@ def test_aiperfs_window_comes_from_its_manifest_then_its_requests_then_its_local
     rows = [{"metadata": {"benchmark_phase": phase, "request_start_ns": at * 10**6, "request_end_ns": (at + 5) * 10**6}} for phase, at in (("warmup", 1), ("profiling", 10), ("profiling", 20))]  # fmt: skip
     save(tmp_path / "profile_export.jsonl", "\n".join(map(json.dumps, rows)))
     assert read(export).window == Window(10, 25)
-    save(tmp_path / "phase_manifest.json", {"phases": [{"phase_kind": "profiling", "start_ns": 9 * 10**6, "end_ns": 26 * 10**6}]})
+    save(
+        tmp_path / "phase_manifest.json",
+        {"phases": [{"phase_kind": "profiling", "start_ns": 9 * 10**6, "end_ns": 26 * 10**6}]},
+    )
     save(tmp_path / "phases/warmup/profile_export_aiperf.json", AIPERF)
     assert (read(tmp_path).window, read(tmp_path).values["error_ratio value"]) == (Window(9, 26), 0.1)
 
@@ -179,8 +191,13 @@ def test_nccls_json_is_read_without_its_environment(tmp_path):
 def test_json_paths_and_patterns(tmp_path):
     file = save(tmp_path / "r", {"runs": [{"p99.9": "12.5"}, {"ok": float("nan")}]})
     parsed = read(file, "json", tail={"at": "runs[0].p99.9", "unit": "ms"}, odd="runs.-1.ok")
-    assert [(one.value, one.unit, one.flag) for one in parsed.results] == [(0.0125, "seconds", None), (None, None, "not_finite")]
-    parsed = read(save(tmp_path / "r", "loss=9\r\nloss=0.25\r\n"), "regex", loss={"at": r"^loss=(\S+)$", "better": "lower"})
+    assert [(one.value, one.unit, one.flag) for one in parsed.results] == [
+        (0.0125, "seconds", None),
+        (None, None, "not_finite"),
+    ]
+    parsed = read(
+        save(tmp_path / "r", "loss=9\r\nloss=0.25\r\n"), "regex", loss={"at": r"^loss=(\S+)$", "better": "lower"}
+    )
     assert (parsed.values, parsed.results[0].better) == ({"loss value": 0.25}, "lower")
 
 

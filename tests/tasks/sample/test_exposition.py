@@ -27,7 +27,19 @@ def test_both_formats_are_read(text, parsed):
     assert parse(text) == parsed
 
 
-@pytest.mark.parametrize("text", ["a", "<html> hi", 'a{x="1} 2', "a{x=1} 2", 'a{x="1",x="2"} 3', "404 page not found", "Not found here", '{x="1"} 2'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a",
+        "<html> hi",
+        'a{x="1} 2',
+        "a{x=1} 2",
+        'a{x="1",x="2"} 3',
+        "404 page not found",
+        "Not found here",
+        '{x="1"} 2',
+    ],
+)
 def test_what_is_no_sample_is_refused(text):
     with pytest.raises(ValueError):  # noqa: PT011
         parse(text)
@@ -38,7 +50,10 @@ def test_what_a_float_cannot_hold_is_kept_as_text(text):
     assert parse_line(f'a{{gpu="0"}} {text}').text == text
 
 
-@given(st.dictionaries(st.from_regex(r"[a-z]\w{0,3}", fullmatch=True).filter(str.isascii), st.text(min_size=1)), st.floats(allow_nan=False))
+@given(
+    st.dictionaries(st.from_regex(r"[a-z]\w{0,3}", fullmatch=True).filter(str.isascii), st.text(min_size=1)),
+    st.floats(allow_nan=False),
+)
 def test_any_label_text_and_value_survive(labels, value):
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
     inside = ",".join(f'{name}="{text.translate(escapes)}"' for name, text in labels.items())

@@ -13,7 +13,9 @@ from gpulake.tasks.sample import nvml
 
 
 def read_alone(folder):
-    finished = subprocess.run([sys.executable, "-I", shutil.copy(nvml.__file__, folder)], capture_output=True, text=True)
+    finished = subprocess.run(
+        [sys.executable, "-I", shutil.copy(nvml.__file__, folder)], capture_output=True, text=True
+    )
     return [json.loads(line) for line in finished.stdout.splitlines()], finished.stderr
 
 
@@ -29,7 +31,10 @@ def test_it_prints_every_gpu_and_instance_under_names_that_the_catalogue_knows(g
     whole, board, large, small, old = read_alone(tmp_path)[0]
     assert (whole["readings"]["nvml_sm_active_percent"], whole["readings"]["nvml_ecc_corrected_errors"]) == (40, 7)
     assert "nvml_pcie_tx_kilobytes_per_second" not in whole["readings"]  # The counters spare it a blocking call.
-    assert (board["readings"]["nvml_power_milliwatts"], "nvml_memory_used_bytes" in board["readings"]) == (200_000, False)
+    assert (board["readings"]["nvml_power_milliwatts"], "nvml_memory_used_bytes" in board["readings"]) == (
+        200_000,
+        False,
+    )
     assert [(one["gpu_instance"], one["mig_profile"]) for one in (large, small)] == [("2", "3g.40gb"), ("9", "1g.10gb")]
     assert (old["model"], old["problems"]) == (None, [])
     assert {name for one in (whole, board, large, old) for name in one["readings"]} <= Catalogue().known.keys()

@@ -85,7 +85,9 @@ def test_a_counter_that_wraps_gives_no_increase(summary):
 
 
 def test_cpu_time_is_summarized_as_cores(summary):
-    row = summary(("container_cpu_usage_seconds_total", {}, EVERY_SECOND, np.maximum(EVERY_SECOND + 2, 4 * EVERY_SECOND - 268)))
+    row = summary(
+        ("container_cpu_usage_seconds_total", {}, EVERY_SECOND, np.maximum(EVERY_SECOND + 2, 4 * EVERY_SECOND - 268))
+    )
     assert (row["signal"], row["increase"], row["p50"], row["max_value"]) == ("cpu_used_cores", 130, 1, 4)
 
 
@@ -100,7 +102,9 @@ def test_a_histogram_is_one_row_with_quantiles_of_the_phase_alone(tmp_path):
 
 
 def test_a_metric_exposed_under_two_names_counts_once(summary):
-    row = summary(("vllm:kv_cache_usage_perc", {}, EVERY_SECOND, 0.25), ("vllm:gpu_cache_usage_perc", {}, EVERY_SECOND, 0.25))
+    row = summary(
+        ("vllm:kv_cache_usage_perc", {}, EVERY_SECOND, 0.25), ("vllm:gpu_cache_usage_perc", {}, EVERY_SECOND, 0.25)
+    )
     assert (row["signal"], row["mean_value"]) == ("kv_cache_used_ratio", 0.25)
 
 
@@ -122,15 +126,27 @@ def test_two_mig_instances_are_two_rows_and_one_board(tmp_path):
 
 
 def test_a_time_sliced_gpu_counts_once_and_is_marked_shared(tmp_path):
-    derived = derive(tmp_path, a_run(), dcgm=block(*((POWER, GPU | {"namespace": "n", "pod": pod}, EVERY_SECOND, 200) for pod in "ab")))
+    derived = derive(
+        tmp_path,
+        a_run(),
+        dcgm=block(*((POWER, GPU | {"namespace": "n", "pod": pod}, EVERY_SECOND, 200) for pod in "ab")),
+    )
     (row,) = derived["summaries"]
-    assert (row["pod"], row["shared_with"], figures(derived)["gpu_power_mean_watts"]["value"]) == (None, '["n/a/","n/b/"]', 200)
+    assert (row["pod"], row["shared_with"], figures(derived)["gpu_power_mean_watts"]["value"]) == (
+        None,
+        '["n/a/","n/b/"]',
+        200,
+    )
     assert "time-sliced" in derived["run"]["notes"]
 
 
 def test_energy_runs_on_across_a_change_of_pod(tmp_path):
     halves = {"a": EVERY_SECOND[:40], "b": EVERY_SECOND[40:]}
-    derived = derive(tmp_path, a_run(), dcgm=block(*((ENERGY, GPU | {"pod": pod}, at, 1e9 + at * 250e3) for pod, at in halves.items())))
+    derived = derive(
+        tmp_path,
+        a_run(),
+        dcgm=block(*((ENERGY, GPU | {"pod": pod}, at, 1e9 + at * 250e3) for pod, at in halves.items())),
+    )
     assert figures(derived)["gpu_energy_joules"]["value"] == pytest.approx(25_000)
 
 
@@ -141,7 +157,11 @@ def test_an_energy_counter_scraped_more_often_than_it_is_refreshed_gives_true_po
 
 
 def test_nvml_comes_first_and_other_gpus_of_a_fleet_do_not_count(tmp_path):
-    run = a_run(devices=[Device(gpu_uuid="GPU-a", assigned=True)], interval=1000, results=[Result(metric="output_tokens", value=5000)])
+    run = a_run(
+        devices=[Device(gpu_uuid="GPU-a", assigned=True)],
+        interval=1000,
+        results=[Result(metric="output_tokens", value=5000)],
+    )
     nvml = block(("nvml_power_milliwatts", {"gpu_uuid": "GPU-a"}, EVERY_SECOND, 100_000))
     dcgm = block((POWER, GPU, EVERY_SECOND, 105), (POWER, {"UUID": "GPU-other"}, EVERY_SECOND, 700))
     found = figures(derive(tmp_path, run, nvml=nvml, prometheus=dcgm))
@@ -156,7 +176,11 @@ def test_a_profile_that_is_not_narrowed_gives_no_figures(tmp_path):
 
 def test_the_memory_peak_is_of_the_sum_at_one_time_not_the_sum_of_peaks(tmp_path):
     first = np.where(EVERY_SECOND < 50, 900, 100)
-    derived = derive(tmp_path, a_run(), dcgm=block((MEMORY, GPU, EVERY_SECOND, first), (MEMORY, {"UUID": "GPU-b"}, EVERY_SECOND, 1000 - first)))
+    derived = derive(
+        tmp_path,
+        a_run(),
+        dcgm=block((MEMORY, GPU, EVERY_SECOND, first), (MEMORY, {"UUID": "GPU-b"}, EVERY_SECOND, 1000 - first)),
+    )
     assert figures(derived)["gpu_memory_peak_bytes"]["value"] == 1000 * MIB
 
 

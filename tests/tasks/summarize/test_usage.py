@@ -26,9 +26,15 @@ def columns(rows, *names):
     return [tuple(row[name] for name in names) for row in rows]
 
 
-@given(st.lists(st.tuples(st.integers(20_000, 45_000), st.integers(0, 1000)), min_size=45, max_size=45), st.sampled_from([(0, 10), (0, 5, 10)]))
+@given(
+    st.lists(st.tuples(st.integers(20_000, 45_000), st.integers(0, 1000)), min_size=45, max_size=45),
+    st.sampled_from([(0, 10), (0, 5, 10)]),
+)
 def test_whole_blocks_agree_with_the_arithmetic_of_one_series(points, cuts):
-    seconds, values = np.cumsum([step for step, _ in points]) / 1000 - 100, np.array([value for _, value in points], float)
+    seconds, values = (
+        np.cumsum([step for step, _ in points]) / 1000 - 100,
+        np.array([value for _, value in points], float),
+    )
     ts = block(("g", {}, seconds, values)).ts
     rows = usage(("c_total", {}, seconds, values), ("g", {}, seconds, values), cuts=cuts)
     assert columns(rows, "signal", "seconds") == [("c_total_per_second", 300)] * 2 + [("g", 300)] * 2
@@ -36,7 +42,9 @@ def test_whole_blocks_agree_with_the_arithmetic_of_one_series(points, cuts):
         window = Window(T0 + index * 5 * MINUTE, T0 + (index + 1) * 5 * MINUTE)
         assert rows[index]["mean_value"] == pytest.approx(increments(values) @ time_shares(ts, window) / 300)
         spread = gauge_distribution(ts, values, window, 45_000)
-        assert columns(rows, "min_value", "mean_value", "max_value")[2 + index] == pytest.approx((spread.lowest, spread.mean, spread.highest))
+        assert columns(rows, "min_value", "mean_value", "max_value")[2 + index] == pytest.approx(
+            (spread.lowest, spread.mean, spread.highest)
+        )
 
 
 def test_an_outage_is_not_covered_and_a_lone_sample_keeps_its_peak():
@@ -46,23 +54,35 @@ def test_an_outage_is_not_covered_and_a_lone_sample_keeps_its_peak():
 
 
 def test_a_boards_power_counts_once_however_many_slices_repeat_it():
-    slices = [(POWER, GPU | {"GPU_I_ID": str(index), "pod": f"p{index}"}, SECONDS, watts) for index, watts in enumerate([112, 106, 106])]
+    slices = [
+        (POWER, GPU | {"GPU_I_ID": str(index), "pod": f"p{index}"}, SECONDS, watts)
+        for index, watts in enumerate([112, 106, 106])
+    ]
     assert columns(usage(*slices), "mean_value", "gpu_instance", "pod", "shared_with") == [(112, None, None, None)] * 2
 
 
 def test_a_gpu_that_changes_pods_is_billed_to_each_in_turn():
-    rows = usage((POWER, GPU | {"pod": "a"}, SECONDS[SECONDS < 100], 300), (POWER, GPU | {"pod": "b"}, SECONDS[SECONDS > 100], 70))
+    rows = usage(
+        (POWER, GPU | {"pod": "a"}, SECONDS[SECONDS < 100], 300),
+        (POWER, GPU | {"pod": "b"}, SECONDS[SECONDS > 100], 70),
+    )
     assert columns(rows, "pod", "seconds", "mean_value") == [("a", 97, 300), ("b", 188, 70), ("b", 300, 70)]
 
 
 def test_a_time_sliced_gpu_counts_once_only_while_it_is_shared():
-    rows = usage((POWER, GPU | {"namespace": "n", "pod": "a"}, SECONDS, 300), (POWER, GPU | {"namespace": "n", "pod": "b"}, SECONDS[SECONDS > 320], 300))
+    rows = usage(
+        (POWER, GPU | {"namespace": "n", "pod": "a"}, SECONDS, 300),
+        (POWER, GPU | {"namespace": "n", "pod": "b"}, SECONDS[SECONDS > 320], 300),
+    )
     assert columns(rows, "pod", "shared_with", "seconds") == [("a", None, 300), (None, '["n/a/","n/b/"]', 300)]
 
 
 def test_a_container_that_two_kubelet_endpoints_report_counts_once():
     name, container = "container_cpu_usage_seconds_total", {"namespace": "n", "pod": "p", "container": "c"}
-    rows = usage((name, container | {"cpu": "total"}, SECONDS, 500 + SECONDS * 2), (name, container, SECONDS + 4, 508 + SECONDS * 2))
+    rows = usage(
+        (name, container | {"cpu": "total"}, SECONDS, 500 + SECONDS * 2),
+        (name, container, SECONDS + 4, 508 + SECONDS * 2),
+    )
     assert columns(rows, "signal", "unit", "mean_value") == [("cpu_used_cores", "cores", 2)] * 2
 
 

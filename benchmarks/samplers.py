@@ -1,0 +1,75 @@
+"""What the live samplers cost during a real run, with eight stand-in GPUs. A real driver adds its own time."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from benchmarks.report import machine, verdict
+from gpulake import Lake
+from tests.support.servers import build_standin_driver
+from tests.support.user import COMMAND, until
+
+CPU_SECONDS = 60
+QUICK_INTERVAL, QUICK_TICKS = 0.01, 500
+
+
+@contextmanager
+def running(interval):
+    """Yields the sampling processes, and gpulake with its warden, once a job that only waits has started."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        os.mkfifo(folder / "done")
+        benchmark = {
+            "command": ["sh", "-c", "touch started; read line < done"],
+            "interval": interval,
+            "require": ["nvml"],
+        }
+        (folder / "gpulake.yaml").write_text(json.dumps({"spool": "spool", "benchmarks": {"idle": benchmark}}))
+        driver = {"LD_LIBRARY_PATH": str(build_standin_driver(folder)), "STANDIN_GPUS": ",".join(["h100"] * 8)}
+        env = os.environ | driver | {"PREFECT_API_URL": ""}
+        with subprocess.Popen([*COMMAND, "run"], cwd=folder, env=env, stdout=subprocess.DEVNULL) as process:
+            until((folder / "started").exists)
+            main = psutil.Process(process.pid)
+            samplers = [child for child in main.children() if "sample.child" in " ".join(child.cmdline())]
+            yield samplers, [main, *set(main.children()) - set(samplers)]
+            (folder / "done").write_text("\n")
+        count = Lake(folder / "lake").sql("SELECT count(*) FROM samples")[0][0]
+        print(f"  The run at {interval} s landed {count} samples.")
+
+
+def cpu_seconds(processes):
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+def main():
+    print(machine())
+    with running(1) as groups:
+        before = list(map(cpu_seconds, groups))
+        time.sleep(CPU_SECONDS)
+        samplers, rest = (
+            100 * (cpu_seconds(group) - was) / CPU_SECONDS for group, was in zip(groups, before, strict=True)
+        )
+    print(f"  Samplers {samplers:.2f}% of a core; gpulake itself and its warden {rest:.2f}%.")
+    with running(QUICK_INTERVAL) as (processes, _):
+        memory = []
+        for ticks in (QUICK_TICKS, 9 * QUICK_TICKS):
+            time.sleep(ticks * QUICK_INTERVAL)
+            memory.append(sum(process.memory_info().rss for process in processes))
+    print(
+        f"  Samplers hold {memory[0] / 1e6:.1f} MB after {QUICK_TICKS} ticks and {memory[1] / 1e6:.1f} MB after ten times as many."
+    )
+    return [
+        verdict("% of a core for the samplers at 1 s", samplers, at_most=1),
+        verdict("times the memory after ten times the ticks", memory[1] / memory[0], at_most=1.02),
+    ]
+
+
+if __name__ == "__main__":
+    sys.exit(not all(main()))
