@@ -19,7 +19,7 @@ from gpulake.schemas.times import HOUR
 from tests.support import servers
 from tests.support.series import T0
 
-GPUS, HOURS, ROUNDS = 256, 6, 5
+GPUS, HOURS, ROUNDS = 256, 6, 9
 SLOW_ROUNDS = 3
 
 
@@ -55,7 +55,8 @@ def medians(rounds):
 def show(name, costs):
     size = f"{costs['raw']:5.2f} bytes a sample" if costs["raw"] else ""
     print(
-        f"  {name:12} {costs['seconds']:6.2f} s  start-up {costs['start_up']:.2f} s  peak {costs['peak'] / 1e6:4.0f} MB  {size}"
+        f"  {name:12} {costs['seconds']:6.2f} s  start-up {costs['start_up']:.2f} s  "
+        f"peak {costs['peak'] / 1e6:4.0f} MB  {size}"
     )
 
 

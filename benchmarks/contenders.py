@@ -42,21 +42,21 @@ def library():
 
 
 def download():
-    """The bytes alone, with gpulake's compression and concurrency, and without the margins that it adds."""
+    """The bytes alone: gpulake's requests, margins included, with its compression and concurrency."""
     from concurrent.futures import ThreadPoolExecutor
 
     from gpulake.schemas.config import Prometheus
     from gpulake.tasks.prometheus.auth import open_session
 
     settings = Prometheus(url=URL)
-    session = open_session(settings)
+    session, margin = open_session(settings), settings.margin // 1000
 
     def hour(start):
         for metric in METRICS:
-            fields = {"query": f"{metric}[1h]", "time": start / 1000 + 3600}
+            fields = {"query": f"{metric}[{3600 + 2 * margin}s]", "time": start / 1000 + 3600 + margin}
             with session.get(f"{URL}/api/v1/query", params=fields, stream=True) as response:
                 response.raise_for_status()
-                sum(map(len, response.iter_content(1 << 20)))
+                sum(map(len, response.iter_content(2 << 20)))
 
     yield
     with ThreadPoolExecutor(settings.concurrency) as pool:

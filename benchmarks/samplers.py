@@ -62,9 +62,7 @@ def main():
         for ticks in (QUICK_TICKS, 9 * QUICK_TICKS):
             time.sleep(ticks * QUICK_INTERVAL)
             memory.append(sum(process.memory_info().rss for process in processes))
-    print(
-        f"  Samplers hold {memory[0] / 1e6:.1f} MB after {QUICK_TICKS} ticks and {memory[1] / 1e6:.1f} MB after ten times as many."
-    )
+    print(f"  Held: {memory[0] / 1e6:.1f} MB after {QUICK_TICKS} ticks and {memory[1] / 1e6:.1f} MB after 10×.")
     return [
         verdict("% of a core for the samplers at 1 s", samplers, at_most=1),
         verdict("times the memory after ten times the ticks", memory[1] / memory[0], at_most=1.02),

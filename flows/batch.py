@@ -143,7 +143,6 @@ class Batch:
             run.started_at = clock.at(job.start(command, env, benchmark.folder, entry.attachments / "command.log"))
             entry.save(RECORD, run)
             await_command(run, job, server.tree if server else None, clock, benchmark.timeout, self._cancelled)
-            entry.save(RECORD, run)
             samplers.mark()
 
     def _new_run(self, planned: PlannedRun, clock: Clock) -> Run:

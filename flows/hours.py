@@ -22,9 +22,9 @@ from gpulake.tasks.lake.samples_file import SamplesWriter, read_record
 from gpulake.tasks.lake.spool import Entry, Spool
 from gpulake.tasks.lake.store import Store, open_store
 from gpulake.tasks.prometheus.client import Client
-from gpulake.tasks.prometheus.errors import BadQueryError, PrometheusError, ServerError
+from gpulake.tasks.prometheus.errors import QueryError
 from gpulake.tasks.prometheus.fetch import Fetcher
-from gpulake.tasks.prometheus.window import SOURCE, plan_queries
+from gpulake.tasks.prometheus.window import SOURCE, computed_types, plan_queries
 from gpulake.tasks.summarize.hour import describe_hour, save_margins, usage_from_file
 from gpulake.tasks.summarize.usage import Usage
 
@@ -58,22 +58,18 @@ class Harvester:
                 usage = self._fetch_or_give_up(blank, entry)
             except BaseException as error:
                 entry.discard()
-                if isinstance(error, PrometheusError) and not isinstance(error, ServerError | BadQueryError):
+                if isinstance(error, QueryError):
                     return HourOutcome(blank, "failed", detail=str(error))
                 raise
             try:
                 return land_hour(self._store, entry, usage)
             except StoreError as error:
-                raise SpooledError(
-                    f"{error}\nThe hours that were fetched wait in the spool for `gpulake flush`."
-                ) from None
+                raise SpooledError(f"{error}\nWhat was fetched waits in the spool for `gpulake flush`.") from None
 
     def _fetch_or_give_up(self, blank: Harvest, entry: Entry) -> pa.Table:
         try:
             return self._fetch(blank, entry, strict=True)
-        except (ServerError, BadQueryError):
-            raise
-        except PrometheusError:
+        except QueryError:
             if blank.window.end > self.give_up_before:
                 raise
         return self._fetch(blank, entry, strict=False)
@@ -83,29 +79,20 @@ class Harvester:
         harvest, margins = blank.model_copy(update={"queries": []}), entry.folder / _MARGINS
         margins.unlink(missing_ok=True)
         planned = plan_queries(self.config, [harvest.profile], {})
-        catalogue = Catalogue(
-            harvest.metrics, self.types | {one.request.name: "gauge" for one in planned if one.is_computed}
-        )
+        catalogue = Catalogue(harvest.metrics, self.types | computed_types(planned))
         usage = Usage(catalogue, harvest.margin)
         with SamplesWriter(entry.samples) as writer:
             for request in (one.request for one in planned):
-                health, problems = Health(source=SOURCE, query=request.name, status="ok"), list[str]()
-                try:
-                    for piece in self._fetcher.fetch(
-                        request, harvest.window, harvest.margin, None if strict else problems
-                    ):
-                        block = validate(piece.block, catalogue)
-                        usage.add(request.name, block, piece.window)
-                        save_margins(margins, block, harvest.window)
-                        writer.write(SOURCE, request.name, own := block.within(piece.window))
-                        health.row_count += len(own)
-                        health.flagged += own.flagged
-                except (ServerError, BadQueryError):
-                    raise
-                except PrometheusError as error:
-                    raise PrometheusError(f'Query "{request.name}": {error}') from None
+                health, problems = Health(source=SOURCE, query=request.name, status="ok"), list[QueryError]()
+                for piece in self._fetcher.fetch(request, harvest.window, harvest.margin, None if strict else problems):
+                    block = validate(piece.block, catalogue)
+                    usage.add(request.name, block, piece.window)
+                    save_margins(margins, block, harvest.window)
+                    writer.write(SOURCE, request.name, own := block.within(piece.window))
+                    health.row_count += len(own)
+                    health.flagged += own.flagged
                 if problems:
-                    health.status, health.detail = "partial" if health.row_count else "failed", problems[0]
+                    health.status, health.detail = "partial" if health.row_count else "failed", str(problems[0])
                 elif not health.row_count:
                     health.status = "empty"
                 harvest.queries.append(health)

@@ -72,7 +72,13 @@ class Landing:
             if destination.lake == moved_from:
                 destination = self.spool.destination
             if everywhere or destination == self.spool.destination:
-                self._land_leftover(entry, self._store_for(destination))
+                try:
+                    self._land_leftover(entry, self._store_for(destination))
+                except (ValueError, FileNotFoundError) as error:  # as after a power cut
+                    damage = str(error).splitlines()[0]
+                    self.fail(
+                        f"The spool entry {entry.folder} is damaged ({damage}). Save what you need, and delete it."
+                    )
 
     def fail(self, reason: str) -> None:
         self._failures.append(reason)

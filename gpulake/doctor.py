@@ -27,7 +27,7 @@ from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.launch.gpus import assign_gpus
 from gpulake.tasks.launch.plan import plan_runs
 from gpulake.tasks.prometheus.client import Client
-from gpulake.tasks.prometheus.errors import PrometheusError, ServerError
+from gpulake.tasks.prometheus.errors import BadQueryError, QueryError
 from gpulake.tasks.prometheus.survey import count_series, count_target_pods
 from gpulake.tasks.prometheus.window import plan_queries
 from gpulake.tasks.report.rows import print_rows
@@ -213,9 +213,7 @@ def _profile(config: Config, client: Client, name: str, values: Parameters, in_u
         label, query = f"query {name}.{planned.request.name}", planned.query
         try:
             count = count_series(client, planned.request)
-        except ServerError:
-            raise
-        except PrometheusError as error:
+        except (QueryError, BadQueryError) as error:
             checks.append(Check(label, "failed", f"{error}. Correct its PromQL."))
             continue
         missing = f"No series now{'; it ' + query.why if query.why else '. Check its name and labels'}."

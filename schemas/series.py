@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -136,7 +137,8 @@ class Block:
     def where(self, keep: Mask) -> "Block":
         if keep.all():
             return self
-        counts = np.add.reduceat(keep, self.offsets[:-1], dtype=np.int64)
+        dropped = np.flatnonzero(~keep)
+        counts = self.counts - np.diff(np.searchsorted(dropped, self.offsets))
         return Block(
             [one for one, count in zip(self.series, counts.tolist(), strict=True) if count],
             _offsets(counts[counts > 0]),
@@ -149,6 +151,20 @@ class Block:
     def only(self, wanted: Sequence[bool]) -> "Block":
         """The series for which `wanted` is true."""
         return self if all(wanted) else self.where(self.per_row(np.array(wanted, bool)))
+
+    def by_metric(self) -> Iterator[tuple[str, "Block"]]:
+        """The valid samples, a metric at a time."""
+        block, places = self.valid(), defaultdict(list)
+        for index, one in enumerate(block.series):
+            places[one.metric].append(index)
+        if len(places) == 1:
+            yield block.series[0].metric, block
+            return
+        for metric, chosen in places.items():
+            counts = block.counts[chosen]
+            offsets = _offsets(counts)
+            rows = np.repeat(block.offsets[chosen] - offsets[:-1], counts) + np.arange(offsets[-1])
+            yield metric, Block([block.series[index] for index in chosen], offsets, block.ts[rows], block.values[rows])
 
     def within(self, window: Window) -> "Block":
         return self.where((self.ts >= window.start) & (self.ts < window.end))

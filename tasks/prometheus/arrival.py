@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from gpulake.schemas.series import usual_spacing
 from gpulake.schemas.times import SECOND, Window, now
 from gpulake.tasks.engine import log
-from gpulake.tasks.prometheus.errors import PrometheusError, ServerError
+from gpulake.tasks.prometheus.errors import BadQueryError, QueryError
 from gpulake.tasks.prometheus.fetch import Fetcher
 from gpulake.tasks.prometheus.promql import Request, Selector
 
@@ -45,9 +45,7 @@ def _unsettled(fetcher: Fetcher, selectors: set[Selector], end: int) -> set[Sele
                     newest, seen = max(newest, int(ts[-1])), True
                     if ts[-1] < end and piece.window.end == recent.end:
                         overdue_at.append(ts[-1] + min(_OVERDUE_SPACINGS * usual_spacing(ts), margin / 2))
-        except ServerError:
-            raise
-        except PrometheusError:
+        except (QueryError, BadQueryError):
             continue  # The real query will report it.
         needed[selector] = max(overdue_at, default=0) if seen else end
     return {selector for selector, moment in needed.items() if newest < moment}

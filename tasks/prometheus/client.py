@@ -18,6 +18,7 @@ from gpulake.tasks.prometheus.auth import open_session
 from gpulake.tasks.prometheus.errors import (
     PassingError,
     PrometheusError,
+    RetryableError,
     ServerError,
     TooLargeError,
     UnreachableError,
@@ -59,7 +60,7 @@ class Client:
         """What exporters declared about their metrics. Some servers keep no such metadata."""
         try:
             found = self._retried(lambda: self._api.get_metric_metadata(""))
-        except PassingError:
+        except RetryableError:
             raise
         except PrometheusError:
             return {}
@@ -78,13 +79,13 @@ class Client:
             since = time.monotonic()
             waited = 0.0
             with self._send(endpoint, {**fields, "timeout": seconds(self.settings.timeout)}) as response:
-                for chunk in response.iter_content(4 << 20):
+                for chunk in response.iter_content(2 << 20):
                     if (waited := waited + time.monotonic() - since) > self._timeout:
                         raise requests.ReadTimeout
                     yield chunk
                     since = time.monotonic()
 
-    def back_off(self, error: PassingError, tries: int) -> None:
+    def back_off(self, error: RetryableError, tries: int) -> None:
         """Wait before the next try, or raise `error` if there is to be none."""
         if tries > self.settings.retries or (error.retry_after or 0) > _LONGEST_RETRY_AFTER_SECONDS:
             raise error
@@ -111,7 +112,7 @@ class Client:
                 with self._explained():
                     self._pause()
                     return call()
-            except PassingError as error:
+            except RetryableError as error:
                 self.back_off(error, tries := tries + 1)
 
     def _pause(self) -> None:

@@ -8,23 +8,20 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
 from gpulake.schemas.catalogue import Catalogue
 from gpulake.schemas.entities import disown_exporters, identify
-from gpulake.schemas.series import Block, Series
-from gpulake.tasks.prometheus.errors import PartialAnswerError, PassingError, PrometheusError
+from gpulake.schemas.series import Block, Floats, Integers, Series
+from gpulake.tasks.prometheus.errors import PartialAnswerError, PassingError, QueryError
 from gpulake.tasks.prometheus.histograms import NativeHistogram, classic_series
 
-BATCH_BYTES = 4 << 20
+BATCH_BYTES = 2 << 20
 _REMEMBERED_SERIES = 50_000
 
 # Quotes inside a JSON string are escaped, and a label's value is never an object, so no label can look like this.
 _SERIES_START = re.compile(rb'\{\s*"metric"\s*:\s*\{')
 
-# `1,[[17.5,"3"],[18.5,"4"]]` becomes the CSV rows `1,17.5,3` and `,18.5,4`. The 1 marks a series' first row.
-_TO_CSV = (bytes.maketrans(b"]", b"\n"), b'[" \t\r\n')
-_COLUMNS = {"first": pa.bool_(), "seconds": pa.float64(), "value": pa.float64()}
+_WHITESPACE = b" \t\r\n"
 
 
 class _Result(msgspec.Struct, gc=False):
@@ -76,9 +73,9 @@ class Decoder:
                 waiting = [data]
             answer = msgspec.json.decode(b"".join([head, *waiting] if head else waiting), type=_Answer)
             if answer.status != "success" or answer.data is None:
-                raise PrometheusError(answer.error or "The answer holds no data")
+                raise QueryError(answer.error or "The answer holds no data")
             if answer.data.resultType != "matrix":
-                raise PrometheusError(f"The answer is a {answer.data.resultType}, not series of samples")
+                raise QueryError(f"The answer is a {answer.data.resultType}, not series of samples")
             yield from self._blocks(answer.data.result or [], unnamed)
         except (msgspec.DecodeError, pa.ArrowInvalid, UnicodeDecodeError) as error:
             raise PassingError(f"The answer was cut short, or is not Prometheus's JSON ({error})") from None
@@ -88,23 +85,12 @@ class Decoder:
             raise PartialAnswerError(f"The answer is partial: {'; '.join(warnings)[:400] or 'the server says so'}")
 
     def _blocks(self, results: Sequence[_Result], unnamed: str) -> Iterator[Block]:
-        if plain := [one for one in results if len(one.values) > 256 or b'"' in bytes(one.values)]:
-            rows = b"1,".join([b"", *(one.values for one in plain)]).translate(*_TO_CSV)
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(rows),
-                pyarrow.csv.ReadOptions(column_names=list(_COLUMNS), use_threads=False, block_size=len(rows) + 1),
-                pyarrow.csv.ParseOptions(quote_char=False),
-                pyarrow.csv.ConvertOptions(column_types=_COLUMNS, null_values=[""]),
-            ).combine_chunks()
-            starts = np.flatnonzero(table["first"].is_valid().to_numpy())
+        if plain := [
+            one for one in results if len(one.values) > 256 or bytes(one.values).strip(b"[]nul" + _WHITESPACE)
+        ]:
             with self._identifying:  # Threads meet the same new series together, and one can do for all.
                 series = [self._series(bytes(one.metric), unnamed) for one in plain]
-            yield Block(
-                disown_exporters(series),
-                np.append(starts, table.num_rows),
-                np.rint(table["seconds"].to_numpy() * 1000).astype(np.int64),
-                table["value"].to_numpy(),
-            )
+            yield Block(disown_exporters(series), *_parse_samples([memoryview(one.values) for one in plain]))
         for one in results:
             if one.histograms:
                 yield classic_series(*self._labels(bytes(one.metric), unnamed), one.histograms, self._catalogue)
@@ -117,6 +103,29 @@ class Decoder:
 
     def _identify(self, raw: bytes, unnamed: str) -> Series:
         return identify(*self._labels(raw, unnamed), self._catalogue)
+
+
+def _parse_samples(lists: Sequence[memoryview]) -> tuple[Integers, Integers, Floats]:
+    """Offsets, times and values from lists such as `[[17.5,"3"],[18.5,"4"]]`.
+
+    The quotes say where every number starts and ends. Arrow is shown the bytes as strings that meet at those
+    places, with the punctuation as nulls, and converts them where they lie.
+    """
+    data = b",".join([one[1:-1] for one in lists])
+    if any(space in data for space in _WHITESPACE):
+        return _parse_samples([memoryview(bytes(one).translate(None, _WHITESPACE)) for one in lists])
+    quotes = np.flatnonzero(np.frombuffer(data, np.uint8) == ord('"'))
+    opening, closing = quotes[0::2], quotes[1::2]
+    offsets = np.searchsorted(closing, np.cumsum([0, *(len(one) - 1 for one in lists)]))
+    starts = np.append(len("["), closing[:-1] + len('"],['))
+    if len(quotes) % 2 or not np.diff(offsets).all() or (starts >= opening - 1).any():  # Arrow trusts its offsets.
+        raise QueryError("The answer's samples are not in Prometheus's form")
+    edges = np.empty((len(opening), 4), np.int32)
+    edges[:, 0], edges[:, 1], edges[:, 2], edges[:, 3] = starts, opening - len(","), opening + len('"'), closing
+    every_other = b"\x55" * (len(edges) // 2 + 1)
+    texts = pa.Array.from_buffers(pa.string(), edges.size - 1, list(map(pa.py_buffer, (every_other, edges, data))))
+    numbers = np.frombuffer(texts.cast(pa.float64()).buffers()[1], np.float64, len(texts))
+    return offsets, np.rint(numbers[0::4] * 1000).astype(np.int64), numbers[2::4].copy()
 
 
 def _last_series_start(data: bytes) -> int:

@@ -15,24 +15,32 @@ _TOO_LARGE = re.compile(
     r"|not enough memory|limit \d+ violated|timed out|timeout",
     re.IGNORECASE,
 )
-_NOT_PROMQL = re.compile(r"pars(e|ing)|unknown func", re.IGNORECASE)
+_NOT_PROMQL = re.compile(r"\b(parse|parsing|unparsed|unknown func\w*)\b", re.IGNORECASE)
 
 
 class PrometheusError(GpulakeError):
-    """This query failed for this window. Another day it may not."""
+    pass
 
 
-class TooLargeError(PrometheusError):
-    """A smaller request may succeed."""
-
-
-class PassingError(PrometheusError):
+class RetryableError(PrometheusError):
     """The same request may succeed shortly."""
 
     retry_after: float | None = None
 
 
-class PartialAnswerError(PrometheusError):
+class QueryError(PrometheusError):
+    """This query failed for this window. Other windows, or another day, may go better."""
+
+
+class PassingError(QueryError, RetryableError):
+    """The server is busy, or its answer broke off."""
+
+
+class TooLargeError(QueryError):
+    """A smaller request may succeed."""
+
+
+class PartialAnswerError(QueryError):
     """The server says that some of its data was out of reach."""
 
 
@@ -43,11 +51,11 @@ class BadQueryError(PrometheusError):
 
 
 class ServerError(PrometheusError):
-    """No query can succeed: the server is unreachable, or refuses us."""
+    """No query can succeed: the server refuses us, or is none."""
 
 
-class UnreachableError(ServerError, PassingError):
-    pass
+class UnreachableError(ServerError, RetryableError):
+    """There is no connection to be had."""
 
 
 def raise_for_status(response: requests.Response, **_: object) -> None:
@@ -69,11 +77,11 @@ def raise_for_status(response: requests.Response, **_: object) -> None:
         raise BadQueryError(said)
     if status in (413, 504) or (status != 429 and _TOO_LARGE.search(words)):
         raise TooLargeError(said)
-    if status in (408, 429) or status >= 500:
+    if status in (408, 429) or (status >= 500 and status != 501):
         error = PassingError(said)
         error.retry_after = _seconds_from_now(response.headers.get("Retry-After", ""))
         raise error
-    raise BadQueryError(said) if status == 400 else PrometheusError(said)
+    raise BadQueryError(said) if status == 400 else QueryError(said)
 
 
 def _seconds_from_now(header: str) -> float | None:

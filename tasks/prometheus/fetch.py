@@ -11,13 +11,7 @@ from gpulake.schemas.times import SECOND, Window
 from gpulake.schemas.workloads import any_of
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.decode import Decoder
-from gpulake.tasks.prometheus.errors import (
-    BadQueryError,
-    PassingError,
-    PrometheusError,
-    ServerError,
-    TooLargeError,
-)
+from gpulake.tasks.prometheus.errors import BadQueryError, PartialAnswerError, QueryError, RetryableError, TooLargeError
 from gpulake.tasks.prometheus.promql import Matcher, Request, Selector, seconds
 from gpulake.tasks.prometheus.replicas import merge_replicas
 
@@ -26,7 +20,7 @@ LabelSets = Sequence[Mapping[str, str]]
 _MOST_POINTS = 10_000  # Servers refuse a range query of more than 11,000.
 _MOST_BUFFERED_BYTES = 64 << 20
 _SHORTEST_REQUEST = 10 * SECOND
-_MOST_PROBLEMS = 3
+_MOST_FAILURES = 3
 
 
 @dataclass(frozen=True)
@@ -42,7 +36,7 @@ class _Job:
     request: Request
     window: Window
     margin: int
-    problems: list[str] | None
+    problems: list[QueryError] | None
     delivered: set[int] = field(default_factory=set)
     """Series that a try which broke off has delivered for this window already."""
     known: LabelSets | None = None
@@ -55,7 +49,7 @@ class Fetcher:
         self._refused: dict[str, int] = {}
 
     def fetch(
-        self, request: Request, window: Window, margin: int, problems: list[str] | None = None
+        self, request: Request, window: Window, margin: int, problems: list[QueryError] | None = None
     ) -> Iterator[Piece]:
         """Pieces that tile the window for each series. They are cut only at five-minute marks.
 
@@ -67,25 +61,21 @@ class Fetcher:
             raise BadQueryError(
                 f'Prometheus refused query "{request.name}" with {error}. Correct its PromQL.'
             ) from None
+        except QueryError as error:
+            raise QueryError(f'Query "{request.name}": {error}') from None
 
     def _fetch(self, job: _Job) -> Iterator[Piece]:
-        if (
-            job.problems
-            and len(job.problems) >= _MOST_PROBLEMS
-            and not job.problems[-1].startswith("The answer is partial")
-        ):
-            return
+        if sum(not isinstance(one, PartialAnswerError) for one in job.problems or ()) >= _MOST_FAILURES:
+            return  # A server that has stalled would otherwise be waited for once a piece.
         try:
             try:
                 yield from self._whole(job)
             except TooLargeError as error:
                 yield from self._in_parts(job, error)
-        except (ServerError, BadQueryError):
-            raise
-        except PrometheusError as error:
+        except QueryError as error:
             if job.problems is None:
                 raise
-            job.problems.append(str(error))
+            job.problems.append(error)
 
     def _whole(self, job: _Job) -> Iterator[Piece]:
         length = job.window.end - job.window.start
@@ -114,7 +104,7 @@ class Fetcher:
 
     def _bit_by_bit(self, job: _Job, span: Window, error: TooLargeError) -> Iterator[Block]:
         if span.end - span.start < 2 * _SHORTEST_REQUEST:
-            raise PrometheusError(f"{error}, even for the smallest request")
+            raise QueryError(f"{error}, even for the smallest request")
         middle = (span.start + span.end) // 2
         for half in (Window(span.start, middle), Window(middle, span.end)):
             try:
@@ -133,7 +123,7 @@ class Fetcher:
                     if len(fresh):
                         yield fresh
                 return
-            except PassingError as error:
+            except RetryableError as error:
                 self.client.back_off(error, tries := tries + 1)
 
     def _ask(self, job: _Job, span: Window) -> Iterator[Block]:
@@ -165,9 +155,7 @@ class Fetcher:
         blocks: list[Block] = []
         try:
             blocks.extend(self._decoder.decode(_limited(chunks), request.name))
-        except (PassingError, TooLargeError):
-            raise
-        except PrometheusError:
+        except PartialAnswerError:
             yield merge_replicas(blocks)
             raise
         yield merge_replicas(blocks)

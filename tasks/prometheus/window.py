@@ -17,7 +17,7 @@ from gpulake.schemas.validation import validate
 from gpulake.tasks.engine import task
 from gpulake.tasks.prometheus.arrival import await_arrival
 from gpulake.tasks.prometheus.client import Client
-from gpulake.tasks.prometheus.errors import PrometheusError, ServerError
+from gpulake.tasks.prometheus.errors import BadQueryError, PrometheusError, QueryError
 from gpulake.tasks.prometheus.fetch import Fetcher, Piece
 from gpulake.tasks.prometheus.promql import Request, Selector, selectors_in
 from gpulake.tasks.prometheus.target import Narrower, Spellings, pod_spellings
@@ -37,7 +37,6 @@ class Planned:
 
     @property
     def is_computed(self) -> bool:
-        """Its result is a gauge that goes by the query's name, whatever that name suggests."""
         return not isinstance(self.request.expr, Selector)
 
 
@@ -51,6 +50,11 @@ def plan_queries(config: Config, profiles: Sequence[str], values: Parameters) ->
         for name, query in profile.queries.items()
     ]
     return sorted(planned, key=lambda one: (one.request.step is not None, one.profile.narrow == "node"))
+
+
+def computed_types(planned: Sequence[Planned]) -> dict[str, str]:
+    """An expression's result goes by its query's name, and is a gauge whatever that name suggests."""
+    return {one.request.name: "gauge" for one in planned if one.is_computed}
 
 
 @task
@@ -110,7 +114,7 @@ class _Reader:
         window = self._run.window
         cells = np.linspace(window.start, window.end, 2 * _COVERAGE_CELLS + 1)[1::2]
         covered, has_own = np.zeros(_COVERAGE_CELLS, bool), False
-        problems: list[str] = []
+        problems: list[QueryError] = []
         try:
             for piece in self._pieces(planned, problems):
                 block = validate(self._trimmed(piece), self._fetcher.catalogue)
@@ -122,14 +126,11 @@ class _Reader:
                 for _, ts, _ in piece.block if not covered.all() else ():
                     steps = np.concatenate(([np.inf], np.diff(ts), [np.inf]))
                     covered |= steps[np.searchsorted(ts, cells)] < min(GAP_SPACINGS * usual_spacing(ts), 2**62)
-        except PrometheusError as error:
-            problems.append(str(error))
-            if isinstance(error, ServerError):
-                health.detail = str(error)
-                raise
+        except (QueryError, BadQueryError) as error:
+            problems.append(QueryError(error))
         health.coverage = float(covered.mean()) if has_own else 0.0
         if problems:
-            health.status, health.detail = "partial" if health.row_count else "failed", problems[0]
+            health.status, health.detail = "partial" if health.row_count else "failed", str(problems[0])
         elif not health.row_count:
             whose = " of the target" if health.query in self._run.narrowed else ""
             health.status, health.detail = (
@@ -149,7 +150,7 @@ class _Reader:
         else:
             health.status = "ok"
 
-    def _pieces(self, planned: Planned, problems: list[str]) -> Iterator[Piece]:
+    def _pieces(self, planned: Planned, problems: list[QueryError]) -> Iterator[Piece]:
         request, lifetime, selection = planned.request, self._run.lifetime, self._run.selection
         margin = request.step * _NEIGHBOURS if request.step else self._fetcher.client.settings.margin
         if not selection or planned.profile.narrow == "none" or planned.is_computed:

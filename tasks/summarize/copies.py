@@ -24,7 +24,7 @@ def quantity_of(series: Series, metric: Metric) -> Hashable:
     """Equal for series that measure the same thing."""
     entity = subject_of(series, metric)
     # One kubelet endpoint says cpu="total" where the other says nothing.
-    parts = tuple(series.label_map().get(name, "total") for name in metric.per)
+    parts = tuple(series.label_map().get(name, "total") for name in metric.per) if metric.per else ()
     if entity.gpu_uuid and metric.scope in ("gpu", "gpu_instance"):
         return metric.signal, entity.gpu_uuid, entity.gpu_instance, parts
     if entity.pod and metric.scope == "container":

@@ -27,7 +27,7 @@ def save_margins(path: Path, block: Block, hour: Window) -> None:
     rows["series_id"] = ids[np.searchsorted(block.offsets, at, "right") - 1]
     rows["ts"], rows["value"] = block.ts[at], block.values[at]
     with path.open("ab") as file:
-        rows.tofile(file)
+        file.write(rows.tobytes())
 
 
 def usage_from_file(samples: Path, margins: Path) -> pa.Table:

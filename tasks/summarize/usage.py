@@ -1,7 +1,9 @@
 """The `usage` table: five-minute statistics of a fleet's series, over whole blocks at once."""
 
+import threading
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,83 +25,71 @@ _ROW = np.dtype(
 Rows = np.ndarray[tuple[int], np.dtype[np.void]]
 
 
+# Building the table holds the GIL, so threads gain nothing by doing it together, and their peaks would add up.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class _Subject(NamedTuple):
+    """What some rows describe."""
+
+    series: Series
+    metric: Metric
+    entity: Entity
+    shared_with: str | None
+
+    @classmethod
+    def of(cls, copies: Sequence[Series], metric: Metric) -> "_Subject":
+        return cls(copies[0], metric, *attribute(copies, metric))
+
+
 class Usage:
     """Samples further apart than `margin` are never joined, so that an interval comes out the same whichever
     side of a request's edge its neighbours fall on."""
 
     def __init__(self, catalogue: Catalogue, margin: int) -> None:
         self._catalogue, self._margin = catalogue, margin
-        self._series: list[Series] = []
-        self._numbers: dict[int, tuple[int, str]] = {}
+        self._queries: dict[int, str] = {}
+        self._series: dict[int, tuple[int, Series]] = {}
         self._rows: list[Rows] = [np.empty(0, _ROW)]
 
     def add(self, query: str, block: Block, window: Window) -> None:
         """Take a validated block that reaches into the margins of a window of whole intervals."""
-        for one in block.series:
-            if one.series_id not in self._numbers:
-                self._numbers[one.series_id] = len(self._series), query
-                self._series.append(one)
         # A series that two queries return counts for the first.
-        block = block.only([self._numbers[one.series_id][1] == query for one in block.series]).valid()
-        counts = [self._catalogue.describe(one.metric).kind in ("counter", "histogram") for one in block.series]
-        if len(gauges := block.only([not is_counter for is_counter in counts])):
-            self._keep(gauges, _gauge_rows(gauges, self._margin), window)
-        if len(counters := self._without_stale(block.only(counts))):
-            wraps = np.array([self._catalogue.describe(one.metric).wraps for one in counters.series])
-            self._keep(counters, _counter_rows(counters, wraps, self._margin), window)
+        block = block.only([self._queries.setdefault(one.series_id, query) == query for one in block.series])
+        for name, same in block.by_metric():
+            metric = self._catalogue.describe(name)
+            if metric.kind not in ("counter", "histogram"):
+                self._keep(same, _gauge_rows(same, self._margin), metric, window)
+            elif len(same := _without_stale(same) if metric.unit == "joules" else same):
+                self._keep(same, _counter_rows(same, metric.wraps, self._margin), metric, window)
 
     def table(self) -> pa.Table:
-        metrics = [self._catalogue.describe(one.metric) for one in self._series]
-        subjects = [(one, metric, *attribute([one], metric)) for one, metric in zip(self._series, metrics, strict=True)]
-        rows = np.concatenate(self._rows)
-        rows = _count_once(rows[np.argsort(rows["series"], kind="stable")], subjects)
+        """Call it once, at the end."""
+        with _ONE_AT_A_TIME:
+            rows = np.concatenate(self._rows)
+            self._rows.clear()
+            metrics = {
+                name: self._catalogue.describe(name) for name in {one.metric for _, one in self._series.values()}
+            }
+            subjects = [_Subject.of([one], metrics[one.metric]) for _, one in self._series.values()]
+            kept = _count_once(rows, subjects)
+            return _to_table(rows, kept, subjects, {name: _as_rate(metric) for name, metric in metrics.items()})
 
-        names = [_as_rate(metric) for _, metric, _, _ in subjects]
-        order = sorted(
-            range(len(subjects)),
-            key=lambda i: (names[i][0], subjects[i][0].labels, subjects[i][0].metric, subjects[i][3] or ""),
-        )
-        rank = np.argsort(order)[rows["series"]]
-        rows = rows[np.lexsort((rows["ts"], rank))]
-        counts = np.bincount(rank, minlength=len(order))
-        texts: dict[str, Sequence[str | None]] = {
-            "signal": [names[i][0] for i in order],
-            "unit": [names[i][1] for i in order],
-            "kind": [subjects[i][1].kind for i in order],
-            "scope": [scope_of(subjects[i][2], subjects[i][1]) for i in order],
-            "labels": [subjects[i][0].labels for i in order],
-            "shared_with": [subjects[i][3] for i in order],
-        }
-        texts |= {name: [subjects[i][2][field] for i in order] for field, name in enumerate(Entity._fields)}
-        columns = {name: repeated_text(values, counts) for name, values in texts.items()}
-        columns["ts"] = pa.array(np.ascontiguousarray(rows["ts"]), TIME)
-        columns |= {
-            name: pa.array(np.ascontiguousarray(rows[name]))
-            for name in ("seconds", "min_value", "mean_value", "max_value")
-        }
-        return USAGE.checked(pa.table(columns).select(USAGE.schema.names))
-
-    def _keep(self, block: Block, rows: Rows, window: Window) -> None:
+    def _keep(self, block: Block, rows: Rows, metric: Metric, window: Window) -> None:
         rows = rows[(rows["ts"] >= window.start) & (rows["ts"] < window.end)]
-        metrics = (self._catalogue.describe(one.metric) for one in block.series)
-        scale = np.array([1 if metric.kind == "histogram" else metric.scale for metric in metrics])[rows["series"]]
-        for name in ("min_value", "mean_value", "max_value"):
-            rows[name] *= scale
-        rows["series"] = np.array([self._numbers[one.series_id][0] for one in block.series])[rows["series"]]
+        for name in ("min_value", "mean_value", "max_value") if metric.kind != "histogram" else ():
+            rows[name] *= metric.scale
+        numbers = [self._series.setdefault(one.series_id, (len(self._series), one))[0] for one in block.series]
+        rows["series"] = np.array(numbers)[rows["series"]]
         self._rows.append(rows)
 
-    def _without_stale(self, block: Block) -> Block:
-        """An energy counter never stands still, so a repeat is a value that has not been refreshed yet."""
-        is_energy = np.array([self._catalogue.describe(one.metric).unit == "joules" for one in block.series], bool)
-        if not is_energy.any():
-            return block
-        stale = np.append(False, (np.diff(block.values) == 0) & block.continues()) & block.per_row(is_energy)
-        starts = block.offsets[:-1]
-        stale[starts] = np.logical_or.reduceat(stale, starts)  # The first is then of unknown age.
-        return block.where(~stale)
 
-
-Subject = tuple[Series, Metric, Entity, str | None]
+def _without_stale(block: Block) -> Block:
+    """An energy counter never stands still, so a repeat is a value that has not been refreshed yet."""
+    stale = np.append(False, (np.diff(block.values) == 0) & block.continues())
+    starts = block.offsets[:-1]
+    stale[starts] = np.logical_or.reduceat(stale, starts)  # The first is then of unknown age.
+    return block.where(~stale)
 
 
 def _gauge_rows(block: Block, margin: int) -> Rows:
@@ -124,13 +114,13 @@ def _gauge_rows(block: Block, margin: int) -> Rows:
     return _rows(np.searchsorted(block.offsets, starts, "right") - 1, begins, first, last, starts, values, weights)
 
 
-def _counter_rows(block: Block, wraps: Mask, margin: int) -> Rows:
+def _counter_rows(block: Block, wraps: bool, margin: int) -> Rows:
     """The rate between two samples holds for all the time between them, in whichever intervals that is."""
     ts = block.ts
     steps = np.diff(ts)
     usable = block.continues() & (steps <= margin)
-    if wraps.any():
-        usable &= ~(block.per_row(wraps)[1:] & (np.diff(block.values) < 0))
+    if wraps:
+        usable &= np.diff(block.values) >= 0
     if not len(at := np.flatnonzero(usable)):
         return np.empty(0, _ROW)
     rates = increments(block.values)[at] / steps[at] * SECOND
@@ -148,7 +138,7 @@ def _counter_rows(block: Block, wraps: Mask, margin: int) -> Rows:
 def _joined(block: Block, steps: Integers, same_series: Mask, margin: int) -> Mask:
     """Whether each step between rows is within one series, and no gap."""
     joined = same_series & (steps <= margin)
-    if not joined.any() or steps[joined].max() <= GAP_SPACINGS * steps[joined].min():
+    if not len(found := steps[joined]) or found.max() <= GAP_SPACINGS * found.min():
         return joined
     starts = block.offsets[:-1]
     shortest = np.minimum.reduceat(np.append(np.where(joined, steps, margin), margin), starts)
@@ -179,34 +169,59 @@ def _rows(
     return rows
 
 
-def _count_once(rows: Rows, subjects: list[Subject]) -> Rows:
-    """Drop the rows that repeat another's quantity at the same time. Rows come sorted by series; one whose
-    GPU turns out to be shared is given a new subject."""
+def _count_once(rows: Rows, subjects: list[_Subject]) -> Integers:
+    """The rows that repeat no other's quantity at the same time. One whose GPU turns out to be shared is
+    given a new subject."""
     by_quantity: dict[Hashable, list[int]] = defaultdict(list)
-    for number, (series, metric, _, _) in enumerate(subjects):
-        by_quantity[quantity_of(series, metric)].append(number)
-    offsets = np.searchsorted(rows["series"], np.arange(len(subjects) + 1))
+    for number, subject in enumerate(subjects):
+        by_quantity[quantity_of(subject.series, subject.metric)].append(number)
+    by_series = np.argsort(rows["series"], kind="stable")
+    offsets = np.append(0, np.bincount(rows["series"], minlength=len(subjects)).cumsum())
     keep = np.ones(len(rows), bool)
-    numbers: dict[tuple[int, Entity, str | None], int] = {}
+    added: dict[tuple[int, Entity, str | None], int] = {}
     for same in (same for same in by_quantity.values() if len(same) > 1):
-        places = np.concatenate([np.arange(offsets[number], offsets[number + 1]) for number in same])
-        by_interval: dict[int, list[tuple[int, int, float, Copy]]] = defaultdict(list)
-        for place, (number, ts, first, last, seconds, _, mean, peak) in zip(
-            places.tolist(), rows[places].tolist(), strict=True
-        ):
-            by_interval[ts].append((place, number, peak, Copy(subjects[number][0], first, last, mean * seconds)))
-        for found in (found for found in by_interval.values() if len(found) > 1):
-            for group in group_overlapping([copy for *_, copy in found]):
-                place, number, _, _ = found[group[0]]
-                series, metric, *before = subjects[number]
-                keep[[found[index][0] for index in group[1:]]] = False
-                rows["max_value"][place] = max(found[index][2] for index in group)
-                if list(after := attribute([found[index][3].series for index in group], metric)) != before:
-                    if (number, *after) not in numbers:
-                        numbers[number, *after] = len(subjects)
-                        subjects.append((series, metric, *after))
-                    rows["series"][place] = numbers[number, *after]
-    return rows[keep]
+        places = np.concatenate([by_series[offsets[number] : offsets[number + 1]] for number in same])
+        by_interval: dict[int, list[tuple[int, Copy]]] = defaultdict(list)
+        for place, (number, ts, first, last, seconds, _, mean, _) in zip(places, rows[places].tolist(), strict=True):
+            by_interval[ts].append((place, Copy(subjects[number].series, first, last, mean * seconds)))
+        for found in by_interval.values():
+            for group in (group for group in group_overlapping([copy for _, copy in found]) if len(group) > 1):
+                leader, *repeats = (found[index][0] for index in group)
+                keep[repeats] = False
+                rows["max_value"][leader] = rows["max_value"][[leader, *repeats]].max()
+                before = subjects[number := rows["series"][leader]]
+                after = _Subject.of([found[index][1].series for index in group], before.metric)
+                if (key := (number, after.entity, after.shared_with)) != (number, before.entity, before.shared_with):
+                    if added.setdefault(key, len(subjects)) == len(subjects):
+                        subjects.append(after)
+                    rows["series"][leader] = added[key]
+    return np.flatnonzero(keep)
+
+
+def _to_table(
+    rows: Rows, kept: Integers, subjects: Sequence[_Subject], names: Mapping[str, tuple[str, str | None]]
+) -> pa.Table:
+    """Sorted by signal, series and time, in whatever order the series arrived."""
+    keys = [
+        (names[one.series.metric][0], one.series.labels, one.series.metric, one.shared_with or "") for one in subjects
+    ]
+    order = sorted(range(len(subjects)), key=keys.__getitem__)
+    rank = np.argsort(order)[rows["series"][kept]]
+    kept, counts = kept[np.lexsort((rows["ts"][kept], rank))], np.bincount(rank, minlength=len(order))
+    subjects = [subjects[number] for number in order]
+    texts: dict[str, Sequence[str | None]] = {
+        "signal": [names[one.series.metric][0] for one in subjects],
+        "unit": [names[one.series.metric][1] for one in subjects],
+        "kind": [one.metric.kind for one in subjects],
+        "scope": [scope_of(one.entity, one.metric) for one in subjects],
+        "labels": [one.series.labels for one in subjects],
+        "shared_with": [one.shared_with for one in subjects],
+    }
+    texts |= {name: [one.entity[field] for one in subjects] for field, name in enumerate(Entity._fields)}
+    columns = {name: repeated_text(values, counts) for name, values in texts.items()}
+    columns |= {name: pa.array(rows[name][kept]) for name in ("seconds", "min_value", "mean_value", "max_value")}
+    columns["ts"] = pa.array(rows["ts"][kept], TIME)
+    return USAGE.checked(pa.table(columns).select(USAGE.schema.names))
 
 
 def _as_rate(metric: Metric) -> tuple[str, str | None]:

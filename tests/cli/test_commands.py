@@ -25,7 +25,8 @@ def two_runs(user):
 
 
 def imported_by(*words):
-    code = f"import sys, atexit; atexit.register(lambda: print(*sys.modules)); sys.argv[1:] = {words!r}; import gpulake.cli as c; c.main()"  # noqa: E501
+    code = f"import sys, atexit; atexit.register(lambda: print(*sys.modules)); sys.argv[1:] = {words!r}"
+    code += "; import gpulake.cli as cli; cli.main()"
     return set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split())
 
 

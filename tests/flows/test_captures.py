@@ -111,16 +111,24 @@ def test_a_sentinel_and_a_false_zero_are_flagged_rows(ask):
 
 def test_units_and_kinds_follow_the_catalogue(ask):
     signals = "signal IN ('gpu_busy_ratio', 'gpu_memory_used_bytes', 'gpu_sm_clock_hertz')"
-    assert ask("dcgm-t4", "mean_value, unit, node", signals) == [(0.91, "ratio", "cp-bm14r7"), (660e6, "hertz", "cp-bm14r7"), (5120 * MIB, "bytes", "cp-bm14r7")]  # fmt: skip
+    assert ask("dcgm-t4", "mean_value, unit, node", signals) == [
+        (0.91, "ratio", "cp-bm14r7"),
+        (660e6, "hertz", "cp-bm14r7"),
+        (5120 * MIB, "bytes", "cp-bm14r7"),
+    ]
     assert ask("dcgm-l4-full", "kind, mean_value", "signal = 'gpu_pcie_tx_bytes_per_second'") == [("gauge", 112603)]
     assert ask("llama-server", "kind", "metric = 'llamacpp:n_tokens_max'") == [("gauge",)]
     for capture in ("vllm-v1-qwen-idle", "sglang-llama8b"):
         assert ask(capture, "kind, increase, p50", "signal = 'time_to_first_token_seconds'") == [("histogram", 0, None)]
-    assert ask("vllm-v1-qwen-idle", "kind", "metric = 'http_request_size_bytes_count' OR metric = 'process_cpu_seconds_total'") == [("counter",)]  # fmt: skip
+    assert ask(
+        "vllm-v1-qwen-idle", "kind", "metric = 'http_request_size_bytes_count' OR metric = 'process_cpu_seconds_total'"
+    ) == [("counter",)]
 
 
 def test_pods_are_the_workloads_and_never_an_exporter(ask):
-    assert ask("dcgm-h100x8-pod-partial", "namespace, pod, container", "pod IS NOT NULL") == [("dynamo-workload", "vllm-agg-0-vllmdecodeworker-s65j5", "main")]  # fmt: skip
+    assert ask("dcgm-h100x8-pod-partial", "namespace, pod, container", "pod IS NOT NULL") == [
+        ("dynamo-workload", "vllm-agg-0-vllmdecodeworker-s65j5", "main")
+    ]
     assert len(ask("dcgm-h100x8-pod-partial", "gpu_uuid")) == 8
     for capture in (name for name in PAGES if name.startswith("dcgm")):
         assert ask(capture, "pod, node", "pod LIKE '%exporter%' OR node LIKE '%exporter%'", table="samples") == []
@@ -128,7 +136,9 @@ def test_pods_are_the_workloads_and_never_an_exporter(ask):
     assert ask("cadvisor-k8s-1.35-subset", "namespace, container, scope", where) == [
         ("scraper", "compute-pi-digits", "container")
     ]
-    assert ("kube-system", "kube-apiserver-datagen-1-35", "datagen-1-35") in ask("kube-state-metrics-k8s-1.35", "namespace, pod, node", "signal = 'pod_info'")  # fmt: skip
+    assert ("kube-system", "kube-apiserver-datagen-1-35", "datagen-1-35") in ask(
+        "kube-state-metrics-k8s-1.35", "namespace, pod, node", "signal = 'pod_info'"
+    )
 
 
 def test_the_built_in_profiles_find_every_capture_and_miss_nothing_they_need(lakes):

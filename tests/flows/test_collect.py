@@ -133,6 +133,25 @@ def test_usage_is_whole_across_hours_and_resets_and_counts_a_series_once(user, p
     assert user.pairs("SELECT query, count(*) FROM fleet_samples GROUP BY 1") == {"once": 480, "twice": 480}
 
 
+def test_the_schedulers_profiles_give_base_units_and_read_their_totals_as_gauges(user, prometheus):
+    readings = {
+        "mcad_allocatable_capacity_cpu": 64_000,
+        "kueue_cluster_queue_nominal_quota": 8,
+        "kueue_cluster_queue_borrowing_limit": math.inf,
+        "cue_procs_used_total": 300,
+        "cue_limits_capacity": 75,
+    }
+    remote_write.write(prometheus, [({"__name__": name}, TS, [value] * len(TS)) for name, value in readings.items()])
+    user(*window(1, 2), "--prometheus", prometheus, *(f"--profile={name}" for name in ("mcad", "kueue", "opencue")))
+    assert user.pairs("SELECT DISTINCT signal, mean_value FROM usage") == {
+        "mcad_available_cpu_cores": 64,
+        "queue_quota": 8,
+        "cue_used_cores": 300,
+        "cue_limit_used_ratio": 0.75,
+    }
+    assert user.one("SELECT DISTINCT profile, raw_value FROM rejects") == {"profile": "kueue", "raw_value": "+Inf"}
+
+
 def test_the_horizon_heals_missed_hours_and_an_empty_hour_is_no_data(user, fleet):
     configure(user, fleet.url, collect={"horizon": "10h", "settle": "0s"})
     user(*window(1, 2))
@@ -271,7 +290,7 @@ def test_kills_and_races_give_the_rows_of_one_clean_run(user, fleet, s3, minio, 
             if asked.method != "PUT" or table not in asked.target:
                 return store.forward(asked)
             has_landed and store.forward(asked)
-            return process.kill()
+            return process.kill()  # noqa: B023
 
         store.fault = kill
         process = user.start(*words)
@@ -324,3 +343,5 @@ def test_victoria_metrics_gives_the_same_rows_as_prometheus(user, prometheus, st
         assert (
             user.rows(EVERYTHING.format(table), lake="other") == user.rows(EVERYTHING.format(table), lake="one") != []
         )
+    configure(user, victoria, {"broken": "sum(m"})
+    assert "unexpected token" in user(*window(), code=2).err

@@ -133,3 +133,19 @@ def test_a_backfill_on_two_dask_workers_keeps_the_request_limit(user, api, s3, p
     assert "6 hours landed" in user.finish(user.start(*words)).out
     assert [row["value"] for row in user.rows("SELECT value FROM fleet_samples ORDER BY ts")] == list(range(1440))
     assert (len(proxy.bulk), proxy.most_in_flight <= 2) == (6, True)
+
+
+def test_a_dask_scheduler_is_used_by_its_address_and_a_workers_error_comes_home(user, api, prometheus):
+    from distributed import LocalCluster
+
+    start = hours_ago(8)
+    remote_write.write(prometheus, [({"__name__": "m"}, range(start, start + 2 * HOUR, 15_000), range(480))])
+    user.configure(
+        prometheus={"url": prometheus}, profiles={"p": {"queries": {"m": "m"}}, "bad": {"queries": {"m": "sum(m"}}}
+    )
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        words = ["collect", "--start", iso(start), "--end", iso(start + 2 * HOUR), "--dask", cluster.scheduler_address]
+        user.finish(user.start(*words, "--profile", "p"))
+        assert "unclosed left parenthesis" in user.finish(user.start(*words, "--profile", "bad"), code=2).err
+        assert cluster.scheduler.n_tasks >= 3
+    assert user.one("SELECT count(*) FROM fleet_samples") == 480

@@ -18,7 +18,8 @@ def run(user, script="sleep 1.5", code=0, **settings):
 
 def nvml_health(user):
     return user.one(
-        "SELECT sources.status, coverage, gaps, detail, quality FROM sources JOIN runs USING (run_id) WHERE source = 'nvml'"
+        "SELECT sources.status, coverage, gaps, detail, quality "
+        "FROM sources JOIN runs USING (run_id) WHERE source = 'nvml'"
     )
 
 

@@ -85,3 +85,14 @@ def test_a_lake_of_a_newer_format_is_refused_before_anything_runs(user):
     for words in (["runs"], ["run", "--name", "x", "--", "touch", "ran"]):
         assert "Upgrade gpulake" in user(*words, code=2).err
     assert not (user.folder / "ran").exists()
+
+
+@pytest.mark.slow
+def test_a_damaged_entry_is_named_and_kept_while_the_others_land(user):
+    (user.folder / "lake").touch()
+    for name in ("damaged", "whole"):
+        user("run", "--name", name, "--", "true", code=4)
+    (user.folder / "lake").unlink()
+    (min(spooled(user)) / "samples.parquet").write_text("zeros")
+    assert f"{min(spooled(user))} is damaged" in user("flush", code=1).err
+    assert (user.one("SELECT benchmark FROM runs"), len(spooled(user))) == ("whole", 1)

@@ -162,7 +162,14 @@ def cluster(with_kube_state):
                 **about,
             )
             if index < 2:
-                yield series("kube_replicaset_owner", 1, namespace="prod", replicaset=parent, owner_kind="Deployment", owner_name=parent.rpartition("-")[0])  # fmt: skip
+                yield series(
+                    "kube_replicaset_owner",
+                    1,
+                    namespace="prod",
+                    replicaset=parent,
+                    owner_kind="Deployment",
+                    owner_name=parent.rpartition("-")[0],
+                )
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,8 @@ time.sleep(0.6); start = time.time_ns(); time.sleep(1); end = time.time_ns(); ti
 count = lambda value: {"unit": "requests", "avg": value}
 export = {"aiperf_version": "0", "request_count": count(9), "total_osl": {"unit": "tokens", "avg": 300}}
 json.dump(export, open(sys.argv[1] + "/profile_export_aiperf.json", "w"))
-json.dump({"phases": [{"phase_kind": "profiling", "start_ns": start, "end_ns": end}]}, open(sys.argv[1] + "/phase_manifest.json", "w"))
+phase = {"phase_kind": "profiling", "start_ns": start, "end_ns": end}
+json.dump({"phases": [phase]}, open(sys.argv[1] + "/phase_manifest.json", "w"))
 """
 
 

@@ -24,30 +24,45 @@ def load(tmp_path):
         ("benchmarks:\n  b:\n    comand: [a]", 'line 3: benchmarks.b.comand: Unknown key. Did you mean "command"?'),
         ("Prometheus: {url: http://a}", 'line 1: Prometheus: Unknown key. Did you mean "prometheus"?'),
         ("profiles:\n  p:\n    queries:\n      q: {expr: up, stepp: 1s}", 'Did you mean "step"?'),
-        (BENCHMARK + "    server: {command: [a], per: bach}", 'line 4: benchmarks.b.server.per: Unknown value. Did you mean "batch"?'),
+        (
+            BENCHMARK + "    server: {command: [a], per: bach}",
+            'line 4: benchmarks.b.server.per: Unknown value. Did you mean "batch"?',
+        ),
         (BENCHMARK + "    timeout: soon", 'line 4: benchmarks.b.timeout: "soon" is not a duration'),
         (BENCHMARK + "    interval: 0s", "line 4: benchmarks.b.interval: The duration must be at least 1ms"),
         (BENCHMARK + "    repeats: many", "line 4: benchmarks.b.repeats: This should be a valid integer."),
         (BENCHMARK + "    matrix: {n: []}", "line 4: benchmarks.b.matrix.n: This cannot be empty"),
-        (BENCHMARK + "    profiles:\n      - node\n      - dgcm", 'line 6: benchmarks.b.profiles.1: There is no profile "dgcm". Did you mean "dcgm"?'),
+        (
+            BENCHMARK + "    profiles:\n      - node\n      - dgcm",
+            'line 6: benchmarks.b.profiles.1: There is no profile "dgcm". Did you mean "dcgm"?',
+        ),
         (BENCHMARK + "    require: [nvlm]", 'Did you mean "nvml"?'),
         (BENCHMARK + "    target: {workload: llama}", "line 4: benchmarks.b.target: A target is either"),
         (BENCHMARK + "    scrape: {nvml: 'http://a'}", "the name of another source"),
         (BENCHMARK + "    command: [b]", 'line 4: This is not valid YAML. The key "command" appears twice'),
         ("benchmarks:\n  b:\n    command: sleep 1", "line 3: benchmarks.b.command: A command is a list"),
         ("benchmarks:\n  b:\n    command: [echo, {{ n }}]", "line 3: This is not valid YAML. Put quotes around"),
-        ("benchmarks:\n  b:\n    matrix: {size: [1]}\n    command: ['{{ sise }}']", 'line 4: benchmarks.b.command.0: {{ sise }} is not in params or matrix. Did you mean "size"?'),
-        (BENCHMARK + "    matrix: {n: [1, 2]}\n    server: {command: ['{{ n }}'], per: batch}", "the server starts once"),
+        (
+            "benchmarks:\n  b:\n    matrix: {size: [1]}\n    command: ['{{ sise }}']",
+            'line 4: benchmarks.b.command.0: {{ sise }} is not in params or matrix. Did you mean "size"?',
+        ),
+        (
+            BENCHMARK + "    matrix: {n: [1, 2]}\n    server: {command: ['{{ n }}'], per: batch}",
+            "the server starts once",
+        ),
         ("benchmarks:\n  007: {command: [a]}", 'line 2: benchmarks.007: "007" cannot be a name'),
         ("benchmarks:\n\tb: 1", "Indent with spaces"),
         ("lake: gs://bucket", "line 1: lake: A lake is a folder, or s3://BUCKET/PREFIX"),
         ("prometheus:\n  url: prometheus:9090", "line 2: prometheus.url: Expected an address that starts with http"),
-        ("prometheus:\n  url: http://a\n  token: ${NO_SUCH_TOKEN}", "line 3: prometheus.token: The environment variable NO_SUCH_TOKEN is not set"),
+        (
+            "prometheus:\n  url: http://a\n  token: ${NO_SUCH_TOKEN}",
+            "line 3: prometheus.token: The environment variable NO_SUCH_TOKEN is not set",
+        ),
         ("prometheus: {url: 'http://a', token: planted, username: me}", "different ways to sign in"),
         ("- a\n- b", "line 1: Expected keys"),
         (b"\x00\x01\x02", "not a YAML text file"),
     ],
-)  # fmt: skip
+)
 def test_a_mistake_is_named_with_its_line_and_its_remedy(load, text, message):
     with pytest.raises(UsageError) as error:
         load(text)
@@ -61,8 +76,13 @@ def test_scalars_stay_as_they_were_written(load):
     ).benchmarks["b"]
     assert benchmark.command == ["no", "1.10", "010", "12:30"]
     assert [(type(value), value) for value in benchmark.matrix["v"]] == [
-        (int, 8), (float, 0.5), (bool, True), (str, "1.10"), (str, "007"), (str, "no")
-    ]  # fmt: skip
+        (int, 8),
+        (float, 0.5),
+        (bool, True),
+        (str, "1.10"),
+        (str, "007"),
+        (str, "no"),
+    ]
 
 
 def test_anchors_merge(load):

@@ -74,7 +74,7 @@ def test_a_private_authority_and_a_client_certificate(start_prometheus, tmp_path
     settings = {"url": url, "ca_file": ca, "cert_file": cert, "key_file": key}
     Client(Prometheus(**settings, retries=8)).now()  # It answers 503 until it is ready.
     use(**settings)
-    with pytest.raises(ServerError, match="TLS failed.*ca_file"):
+    with pytest.raises(ServerError, match=r"TLS failed.*ca_file"):
         use(url, cert_file=cert, key_file=key)
 
 

@@ -98,6 +98,15 @@ def test_the_decoder_reads_any_labels_however_the_bytes_arrive(series, chunk, ba
             list(decode.Decoder(Catalogue()).decode([*chunks[:-1], chunks[-1][:-1]], "q"))
 
 
+@pytest.mark.parametrize(
+    "values", [[[1, 2]], [["1", "2"]], [[1, "2", "3"]], [[1, 'a"b']], [[1, 2], [3, "4"]], [[1, ""]]]
+)
+def test_samples_of_another_shape_are_refused_rather_than_misread(values):
+    answer = {"status": "success", "data": {"resultType": "matrix", "result": [{"metric": {}, "values": values}]}}
+    with pytest.raises(PrometheusError, match="Prometheus's"):
+        list(decode.Decoder(Catalogue()).decode([json.dumps(answer).encode()], "q"))
+
+
 def test_any_window_split_and_label_text_gives_exactly_what_was_written(prometheus, proxy_to):
     proxy, names = proxy_to(prometheus), (f"m{index}" for index in range(10**6))
     moments = st.integers(-MINUTE, 21 * MINUTE) | st.sampled_from(range(0, 21 * MINUTE, 5 * MINUTE))

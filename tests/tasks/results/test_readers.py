@@ -35,7 +35,8 @@ VLLM = {
     "p99.9_e2el_ms": 900,
 }
 SPREAD = {"successful": {"mean": 20, "median": 19, "total_sum": 640, "percentiles": {"p99": 31}}}
-GUIDELLM_METRICS = "requests_per_second output_tokens_per_second tokens_per_second prompt_token_count output_token_count request_latency time_to_first_token_ms inter_token_latency_ms time_per_output_token_ms"  # noqa: E501
+GUIDELLM_METRICS = """requests_per_second output_tokens_per_second tokens_per_second prompt_token_count
+    output_token_count request_latency time_to_first_token_ms inter_token_latency_ms time_per_output_token_ms"""
 GUIDELLM = {
     "start_time": T0 / 1000,
     "end_time": T0 / 1000 + 5,
@@ -61,24 +62,55 @@ def google(name, **fields):
 
 
 SYNTHETIC = {
-    "aiperf": (AIPERF, {"time_per_output_token_seconds p99": 0.031, "inter_token_latency_seconds mean": 0.06, "error_ratio value": 0.1}),
+    "aiperf": (
+        AIPERF,
+        {
+            "time_per_output_token_seconds p99": 0.031,
+            "inter_token_latency_seconds mean": 0.06,
+            "error_ratio value": 0.1,
+        },
+    ),
     "vllm": (
         VLLM,
-        {"time_per_output_token_seconds mean": 0.02, "inter_token_latency_seconds p50": 0.018, "request_latency_seconds p99.9": 0.9, "error_ratio value": 0.2},
+        {
+            "time_per_output_token_seconds mean": 0.02,
+            "inter_token_latency_seconds p50": 0.018,
+            "request_latency_seconds p99.9": 0.9,
+            "error_ratio value": 0.2,
+        },
     ),
     "sglang": (
-        {"completed": 1, "duration": 2, "output_throughput": 7, "total_output_tokens_retokenized": 14, "mean_e2e_latency_ms": 2000, "errors": ["", "timeout"]},
+        {
+            "completed": 1,
+            "duration": 2,
+            "output_throughput": 7,
+            "total_output_tokens_retokenized": 14,
+            "mean_e2e_latency_ms": 2000,
+            "errors": ["", "timeout"],
+        },
         {"request_latency_seconds mean": 2, "output_tokens_per_second value": 7, "error_ratio value": 0.5},
     ),
     "guidellm": (
         {"benchmarks": [GUIDELLM]},
-        {"request_latency_seconds p50": 19, "time_per_output_token_seconds p99": 0.031, "output_tokens value": 640, "error_ratio value": 0.25},
+        {
+            "request_latency_seconds p50": 19,
+            "time_per_output_token_seconds p99": 0.031,
+            "output_tokens value": 640,
+            "error_ratio value": 0.25,
+        },
     ),
     "hyperfine": (
-        {"results": [{"command": "a", "mean": 0.5, "stddev": None, "user": 0.1, "system": 0.2, "exit_codes": [0, 0, 0, 1]}]},
+        {
+            "results": [
+                {"command": "a", "mean": 0.5, "stddev": None, "user": 0.1, "system": 0.2, "exit_codes": [0, 0, 0, 1]}
+            ]
+        },
         {"a time_seconds mean": 0.5, "a cpu_time_seconds mean": 0.3, "a error_ratio value": 0.25},
     ),
-    "pytest-benchmark": ({"machine_info": {}, "benchmarks": [{"fullname": "t.py::a", "stats": {"median": 0.002}}]}, {"t.py::a time_seconds p50": 0.002}),
+    "pytest-benchmark": (
+        {"machine_info": {}, "benchmarks": [{"fullname": "t.py::a", "stats": {"median": 0.002}}]},
+        {"t.py::a time_seconds p50": 0.002},
+    ),
     "google-benchmark": (
         {
             "context": {},
@@ -90,22 +122,48 @@ SYNTHETIC = {
                 google("c", real_time=0, error_occurred=True),
             ],
         },
-        {"a time_seconds mean": 15e-6, "a time_seconds min": 10e-6, "b time_seconds mean": 3e-3, "c time_seconds mean": None, "c error_ratio value": 1},
+        {
+            "a time_seconds mean": 15e-6,
+            "a time_seconds min": 10e-6,
+            "b time_seconds mean": 3e-3,
+            "c time_seconds mean": None,
+            "c error_ratio value": 1,
+        },
     ),
     "nccl-tests": (
         NCCL_TABLE,
-        {"1024B float sum out-of-place time_seconds value": 20.5e-6, "1024B float sum in-place bus_bandwidth_bytes_per_second value": 8e7, "error_ratio value": 0.5},
+        {
+            "1024B float sum out-of-place time_seconds value": 20.5e-6,
+            "1024B float sum in-place bus_bandwidth_bytes_per_second value": 8e7,
+            "error_ratio value": 0.5,
+        },
     ),
-}  # fmt: skip
+}
 REAL = [
-    ("aiperf/with-warmup", "aiperf", {"output_tokens value": 192, "request_latency_seconds mean": 16.691118, "error_ratio value": 0}),
-    ("sglang_h200_llama70b.jsonl", "sglang", {"dataset_name=random request_rate=1.0 time_to_first_token_seconds p50": 0.0857451}),
-    ("guidellm_v2.json", "guidellm", {"constant rate=2 completed_requests value": 2, "constant rate=4 error_ratio value": 0}),
+    (
+        "aiperf/with-warmup",
+        "aiperf",
+        {"output_tokens value": 192, "request_latency_seconds mean": 16.691118, "error_ratio value": 0},
+    ),
+    (
+        "sglang_h200_llama70b.jsonl",
+        "sglang",
+        {"dataset_name=random request_rate=1.0 time_to_first_token_seconds p50": 0.0857451},
+    ),
+    (
+        "guidellm_v2.json",
+        "guidellm",
+        {"constant rate=2 completed_requests value": 2, "constant rate=4 error_ratio value": 0},
+    ),
     ("hyperfine.json", "hyperfine", {"sleep 0.1 time_seconds mean": 0.1075}),
     ("pytest_benchmark.json", "pytest-benchmark", {"bench.py::test_fib_10 time_seconds mean": 1 / 41513.2728}),
     ("google_benchmark.json", "google-benchmark", {"fib_10 time_seconds mean": 214.9898e-9}),
-    ("nccl_allreduce.log", "nccl-tests", {"8589934592B float sum out-of-place bus_bandwidth_bytes_per_second value": 235.26e9}),
-]  # fmt: skip
+    (
+        "nccl_allreduce.log",
+        "nccl-tests",
+        {"8589934592B float sum out-of-place bus_bandwidth_bytes_per_second value": 235.26e9},
+    ),
+]
 
 
 def save(path, content):
@@ -153,13 +211,19 @@ def test_real_aiperf_windows_do_not_depend_on_its_local_time():
 
 def test_time_is_better_lower_and_throughput_higher(tmp_path):
     better = {one.metric: one.better for one in read(save(tmp_path / "r", VLLM)).results}
-    assert [better[name] for name in ("output_tokens_per_second", "request_latency_seconds", "error_ratio", "completed_requests")] == ["higher", "lower", "lower", None]  # fmt: skip
+    assert [
+        better[name]
+        for name in ("output_tokens_per_second", "request_latency_seconds", "error_ratio", "completed_requests")
+    ] == ["higher", "lower", "lower", None]
 
 
 def test_aiperfs_window_comes_from_its_manifest_then_its_requests_then_its_local_time(tmp_path):
     export = save(tmp_path / "profile_export_aiperf.json", AIPERF)
     assert read(export, zone=ZoneInfo("America/Los_Angeles")).window == Window(T0, T0 + 30_000)
-    rows = [{"metadata": {"benchmark_phase": phase, "request_start_ns": at * 10**6, "request_end_ns": (at + 5) * 10**6}} for phase, at in (("warmup", 1), ("profiling", 10), ("profiling", 20))]  # fmt: skip
+    rows = [
+        {"metadata": {"benchmark_phase": phase, "request_start_ns": at * 10**6, "request_end_ns": (at + 5) * 10**6}}
+        for phase, at in (("warmup", 1), ("profiling", 10), ("profiling", 20))
+    ]
     save(tmp_path / "profile_export.jsonl", "\n".join(map(json.dumps, rows)))
     assert read(export).window == Window(10, 25)
     save(

@@ -1,0 +1,53 @@
+"""The docs are current, and what they show runs."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from docs.generate import pages
+from gpulake.schemas.config_file import load_config
+from tests.support.servers import ROOT
+
+DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+
+
+def blocks(language, path):
+    return re.findall(rf"^```{language}\n(.*?)^```", path.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def test_the_generated_pages_are_current():
+    assert [path.name for path, text in pages() if path.read_text() != text] == [], "run `make docs`"
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    for path in DOCS:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
+            target = path.parent / file if file else path
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+    assert all(f"(docs/{path.name})" in DOCS[0].read_text() for path in ROOT.glob("docs/*.md"))
+
+
+def test_every_configuration_shown_is_valid(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROMETHEUS_TOKEN", "t")
+    shown = [text for path in DOCS for text in blocks("yaml", path)]
+    for text in (*shown, *map(Path.read_text, ROOT.glob("examples/*/gpulake.yaml"))):
+        (tmp_path / "gpulake.yaml").write_text(text)
+        assert load_config(tmp_path / "gpulake.yaml").benchmarks
+
+
+@pytest.mark.slow
+def test_every_command_query_and_file_shown_works(user):
+    for path in DOCS:
+        for line in "".join(blocks("console", path)).splitlines():
+            if line.startswith("$ gpulake"):
+                assert user(*shlex.split(line)[2:]).out
+        for text in blocks("csv", path):
+            Path("shown.csv").write_text(text)
+            assert "Imported 1 run" in user("import", "shown.csv").out
+    queries = [text for path in DOCS for text in blocks("sql", path)]
+    assert len([user("sql", query) for query in queries]) >= 3
+    for code in (text for path in DOCS for text in blocks("python", path)):
+        exec(code, {})
