@@ -24,7 +24,7 @@ from gpulake.tasks.launch.plan import PlannedRun, plan_runs
 from gpulake.tasks.launch.provenance import cpu_model, git_commit
 from gpulake.tasks.launch.server import ServerProcess
 from gpulake.tasks.prometheus.client import Client
-from gpulake.tasks.prometheus.window import plan_queries
+from gpulake.tasks.prometheus.plan import plan_queries
 from gpulake.tasks.report.words import describe_parameters
 from gpulake.tasks.results.of_run import ResultFiles
 from gpulake.tasks.results.read import check_results

@@ -24,7 +24,7 @@ from gpulake.tasks.lake.store import Store, open_store
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import QueryError
 from gpulake.tasks.prometheus.fetch import Fetcher
-from gpulake.tasks.prometheus.window import SOURCE, computed_types, plan_queries
+from gpulake.tasks.prometheus.plan import SOURCE, computed_types, plan_queries
 from gpulake.tasks.summarize.hour import describe_hour, save_margins, usage_from_file
 from gpulake.tasks.summarize.usage import Usage
 

@@ -65,8 +65,7 @@ class Landing:
 
         Entries for the lake `moved_from` go to this one instead.
         """
-        if self._waiting:
-            return
+        self._waiting = 0  # This command's own are among them, and are counted again.
         for entry in self.spool.abandoned():
             destination = entry.ticket.destination
             if destination.lake == moved_from:
@@ -121,6 +120,7 @@ class Landing:
         except StoreError as error:
             self._keep(store, error)
             return None
+        self._store_errors.pop(store, None)
         self.landed += 1
         return derived
 

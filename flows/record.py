@@ -11,7 +11,7 @@ from gpulake.schemas.fields import Name, Time, Value
 from gpulake.schemas.run import Run, run_id
 from gpulake.schemas.times import Window, from_datetime, now
 from gpulake.tasks.engine import flow, flow_run_id
-from gpulake.tasks.prometheus.window import plan_queries
+from gpulake.tasks.prometheus.plan import plan_queries
 
 
 @flow("record")
@@ -55,6 +55,7 @@ def record(
         run,
         profiles or (configured and configured.profiles) or config.collect.profiles or ["node"],
     )
+    landing.land_leftovers()
     landing.conclude()
 
 

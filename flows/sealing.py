@@ -7,7 +7,8 @@ from gpulake.schemas.config import Config, Target
 from gpulake.schemas.run import Run
 from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.lake.spool import Entry
-from gpulake.tasks.prometheus.window import Planned, query_prometheus
+from gpulake.tasks.prometheus.plan import Planned
+from gpulake.tasks.prometheus.window import query_prometheus
 from gpulake.tasks.sample.replay import Replay
 
 RECORD = "run.json"

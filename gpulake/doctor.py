@@ -28,8 +28,8 @@ from gpulake.tasks.launch.gpus import assign_gpus
 from gpulake.tasks.launch.plan import plan_runs
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import BadQueryError, QueryError
+from gpulake.tasks.prometheus.plan import plan_queries
 from gpulake.tasks.prometheus.survey import count_series, count_target_pods
-from gpulake.tasks.prometheus.window import plan_queries
 from gpulake.tasks.report.rows import print_rows
 from gpulake.tasks.report.words import counted, printable
 from gpulake.tasks.sample.replay import Replay

@@ -8,8 +8,8 @@ from gpulake.schemas.config_file import DEFAULT_FILE, config_from_flags
 from gpulake.schemas.errors import GpulakeError, UsageError
 from gpulake.schemas.templates import public_url
 from gpulake.tasks.prometheus.client import Client
+from gpulake.tasks.prometheus.plan import plan_queries
 from gpulake.tasks.prometheus.survey import count_series
-from gpulake.tasks.prometheus.window import plan_queries
 
 _TEMPLATE = """\
 # gpulake's configuration. `gpulake doctor` checks it.

@@ -197,5 +197,23 @@ def covered(ts: Integers, window: Window, spacing: float) -> float:
     return float(inside[np.diff(ts) <= GAP_SPACINGS * spacing].sum() / (window.end - window.start))
 
 
+class Coverage:
+    """The share of a window that any of several series covers, to a thousandth. Pods come and go, so no one
+    series need cover it all."""
+
+    def __init__(self, window: Window) -> None:
+        self._moments = np.linspace(window.start, window.end, 2001)[1::2]
+        self._covered = np.zeros(len(self._moments), bool)
+
+    def add(self, ts: Integers) -> None:
+        if len(ts) > 1 and not self._covered.all():
+            joined = np.concatenate(([False], np.diff(ts) <= GAP_SPACINGS * usual_spacing(ts), [False]))
+            self._covered |= joined[np.searchsorted(ts, self._moments)]
+
+    @property
+    def share(self) -> float:
+        return float(self._covered.mean())
+
+
 def _offsets(counts: Integers) -> Integers:
     return np.concatenate(([0], np.cumsum(counts))).astype(np.int64)

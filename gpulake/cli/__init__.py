@@ -5,11 +5,11 @@ import sys
 
 import click
 
-from gpulake.cli import land, read, setup
+from gpulake.cli import land, prepare, read
 from gpulake.schemas.errors import GpulakeError
 
 COMMANDS = [
-    *(setup.demo, setup.init, setup.doctor),
+    *(prepare.demo, prepare.init, prepare.doctor),
     *(land.run, land.record, land.import_, land.collect, land.flush),
     *(read.runs, read.show, read.sql),
 ]

@@ -8,7 +8,7 @@ from gpulake.schemas.errors import UsageError
 from gpulake.schemas.harvest import Harvest
 from gpulake.schemas.series import compact_json
 from gpulake.schemas.times import DAY, HOUR, Window
-from gpulake.tasks.prometheus.window import plan_queries
+from gpulake.tasks.prometheus.plan import plan_queries
 
 _LONGEST_WINDOW = 3660 * DAY
 

@@ -76,13 +76,9 @@ def _window(spans: list[tuple[int, int]]) -> Window | None:
 
 
 def _detect(document: Document) -> bool:
-    # It also writes a file for each phase, and aggregates over repeated runs.
-    is_main = document.path.parent.parent.name != "phases"
-    return (
-        is_main
-        and "aiperf_version" in document.head
-        and bool({"request_count", "error_summary"} & document.head.keys())
-    )
+    # It also writes large files of inputs and telemetry, a file for each phase, and aggregates over repeats.
+    is_export = '"aiperf_version"' in document.opening and document.path.parent.parent.name != "phases"
+    return is_export and bool({"request_count", "error_summary"} & document.head.keys())
 
 
 AIPERF = Reader(_read, _detect)

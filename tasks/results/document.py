@@ -45,6 +45,15 @@ class Document:
             raise UnreadableError(str(error.strerror).lower()) from None
 
     @cached_property
+    def opening(self) -> str:
+        """The start of the file, for detection that need not read a large one."""
+        try:
+            with self.path.open("rb") as file:
+                return decode_text(file.read(1 << 16))
+        except OSError:
+            return ""
+
+    @cached_property
     def records(self) -> list[Any]:
         """One JSON value, or several after each other as in JSON Lines."""
         decoder, text = json.JSONDecoder(), self.text

@@ -14,6 +14,7 @@ from gpulake.tasks.results.document import LARGEST_FILE, Document, Parsed, Unrea
 from gpulake.tasks.results.read import READERS, candidates, choose, judge_errors, parse
 
 _CLOCK_SLACK = 2 * SECOND
+_LARGEST_UNASKED = 32 << 20
 _MOST_KEPT_FILES = 20
 _TAIL_BYTES = 4096
 
@@ -52,9 +53,11 @@ class ResultFiles:
         health = Health(source="results", query=settings.reader or "detected", status="failed")
         try:
             places = [log] if settings.reader == "regex" and log else [files, log]
+            if self._benchmark.results is None:  # Nothing was asked for, so the look is a quick one.
+                places = [[one for one in place if one.path.stat().st_size < _LARGEST_UNASKED] for place in places]
             if not (chosen := next(filter(None, (choose(place, settings.reader) for place in places)), None)):
                 if self._benchmark.results is None:
-                    return None  # Nothing was asked for, and nothing was found.
+                    return None
                 raise UnreadableError(self._why_nothing(files))
             health.query = chosen[0]
             parsed = parse(*chosen)

@@ -1,18 +1,20 @@
 """Every other table of a run, derived from its samples file alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from gpulake.schemas.run import Run
+from gpulake.schemas.run import Result, Run
 from gpulake.schemas.series import compact_json
 from gpulake.schemas.tables import DEVICES, RESULTS, RUNS, SOURCES, SUMMARIES
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.publish import Derived
 from gpulake.tasks.lake.samples_file import read_record
 from gpulake.tasks.summarize.callouts import call_out
+from gpulake.tasks.summarize.compute_figures import container_figures, process_figures
 from gpulake.tasks.summarize.devices import find_devices
-from gpulake.tasks.summarize.figures import run_figures
+from gpulake.tasks.summarize.figures import figure
+from gpulake.tasks.summarize.gpu_figures import gpu_energy_figures, gpu_memory_figures
 from gpulake.tasks.summarize.readings import Reading, read_run
 from gpulake.tasks.summarize.summaries import Summary, count_once, summarize_batch
 
@@ -30,7 +32,7 @@ def summarize_run(samples: Path) -> Derived:
         readings += [one for one in batch if one.metric.signal.startswith(_NEEDED)]
     summaries = count_once(found)
     run.devices = find_devices(run, readings)
-    figures = run_figures(run, readings, summaries)
+    figures = list(_figures(run, readings, summaries))
 
     def with_id(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
         return [row | {"run_id": run.run_id} for row in rows]
@@ -52,3 +54,16 @@ def summarize_run(samples: Path) -> Derived:
         DEVICES: DEVICES.build(with_id(one.model_dump() for one in run.devices)),
     }
     return Derived(row, tables)
+
+
+def _figures(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]) -> Iterator[Result]:
+    """A figure that was not measured is absent."""
+    if not run.window.seconds:
+        return
+    yield figure("duration_seconds", run.window.seconds, "seconds", None, f"window from {run.window_from}")
+    if run.subject == "target":
+        yield from container_figures(run, readings, summaries)
+    elif run.subject != "unknown":
+        yield from process_figures(run, readings)
+    yield from gpu_memory_figures(run, readings)
+    yield from gpu_energy_figures(run, readings, summaries)

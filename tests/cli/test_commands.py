@@ -78,7 +78,7 @@ def test_json_is_alone_on_standard_output_and_is_valid_for_any_type(two_runs):
         "SELECT sum(1) AS n, 'nan'::DOUBLE AS n, [DATE '2026-03-01'] AS days, INTERVAL 90 SECOND AS length FROM runs"
     )
     assert two_runs("sql", query, "--format", "json").json() == [
-        {"n": 2, "n_1": "nan", "days": ["2026-03-01"], "length": "P0M0DT90S"}
+        {"n": 2, "n_1": "nan", "days": ["2026-03-01"], "length": "PT90S"}
     ]
     assert two_runs("sql", "FROM rejects", "--format", "json").json() == []
 

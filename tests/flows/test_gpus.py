@@ -96,6 +96,7 @@ def test_unsupported_fields_are_absent_and_energy_comes_from_power(user, gpus):
     energy = user.one("SELECT value, method FROM results WHERE metric = 'gpu_energy_joules'")
     assert energy["value"] == pytest.approx(100 * user.figures()["duration_seconds"])
     assert "integrated power" in energy["method"]
+    assert "old driver reserves" in user.one("SELECT method FROM results WHERE value = ?", GIB + 500 * MIB)
     assert nvml_health(user)["quality"] == "complete"
 
 

@@ -31,6 +31,14 @@ def test_a_run_waits_in_the_spool_until_the_store_is_back(user, store, then):
     assert spooled(user) == []
 
 
+@pytest.mark.slow
+def test_a_store_that_comes_back_within_a_batch_gets_every_run(user):
+    (user.folder / "lake").touch()
+    user.configure(benchmarks={"b": {"command": ["rm", "-f", "{{ file }}"], "matrix": {"file": ["nothing", "lake"]}}})
+    user("run")
+    assert (user.one("SELECT count(*) FROM runs"), spooled(user)) == (2, [])
+
+
 def test_a_run_is_invisible_until_its_commit_and_is_not_doubled_by_the_retry(user, store, s3):
     store.fault = lambda asked: (
         Answer("", 403) if asked.method == "PUT" and "/runs/" in asked.target else store.forward(asked)

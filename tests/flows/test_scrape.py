@@ -68,3 +68,15 @@ def test_an_exporter_that_fails_8_parts_into_21_gives_under_40_percent_coverage(
         "gpu_power_mean_watts": ["300.0", "low_coverage"],
         "gpu_energy_joules": [None, "low_coverage"],
     }
+
+
+def test_a_users_catalogue_entry_gives_a_metric_its_signal_unit_and_rules(user):
+    entry = {"signal": "cache_used_bytes", "scale": 1024, "sentinels": [-1], "refresh": "1h"}
+    with serve(lambda _: Answer('cache_kib{disk="a"} 3\ncache_kib{disk="b"} -1')) as url:
+        benchmark = {"command": ["sleep", "1"], "interval": "100ms", "scrape": {"app": url}}
+        user.configure(metrics={"cache_kib": entry}, benchmarks={"b": benchmark})
+        user("run")
+    assert user.pairs("SELECT mean_value, [signal, unit, flag] FROM summaries WHERE source = 'app'") == {
+        3072: ["cache_used_bytes", "bytes", "few_refreshes"],
+        None: ["cache_used_bytes", "bytes", "no_samples"],
+    }

@@ -174,6 +174,17 @@ def test_a_profile_that_is_not_narrowed_gives_no_figures(tmp_path):
     assert (list(figures(derived)), derived["devices"]) == (["duration_seconds"], [])
 
 
+def test_a_targets_memory_peak_is_flagged_for_an_outage_but_not_for_a_change_of_pod(tmp_path):
+    run = a_run(subject="target", narrowed=["q"])
+    for resumes, flag in ((30, None), (80, "low_coverage")):
+        lives = {"old": EVERY_SECOND[EVERY_SECOND <= 30], "new": EVERY_SECOND[resumes < EVERY_SECOND]}
+        series = [
+            ("container_memory_working_set_bytes", {"pod": pod, "container": "c"}, at, 7) for pod, at in lives.items()
+        ]
+        peak = figures(derive(tmp_path, run, prometheus=block(*series)))["memory_peak_bytes"]
+        assert (peak["value"], peak["flag"]) == (7, flag)
+
+
 def test_the_memory_peak_is_of_the_sum_at_one_time_not_the_sum_of_peaks(tmp_path):
     first = np.where(EVERY_SECOND < 50, 900, 100)
     derived = derive(

@@ -1,0 +1,64 @@
+"""The CPU and memory figures of a run: of a local process tree, or of a target's containers."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gpulake.schemas.run import ENOUGH_COVERAGE, Result, Run
+from gpulake.schemas.series import Coverage
+from gpulake.schemas.times import Window
+from gpulake.tasks.summarize.devices import is_targets
+from gpulake.tasks.summarize.figures import figure, merge_copies, peak_of_sum, total_figure, weakness
+from gpulake.tasks.summarize.readings import Reading
+from gpulake.tasks.summarize.summaries import Summary, summarize
+
+
+def process_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result]:
+    tree = {one.metric.signal: one for one in readings if (one.source, one.query) == ("host", run.subject)}
+    kernel = run.accounting if run.subject == "job" and run.window == run.lifetime else None
+    whose = f"the {run.subject}'s process tree"
+    if kernel:
+        yield figure("cpu_seconds", kernel.cpu_seconds, "seconds", "process", f"kernel accounting of {whose}")
+    elif (cpu := tree.get("cpu_used_cores")) and (growth := summarize(cpu, run).growth):
+        method = f"sampled counter of {whose}"
+        yield total_figure(
+            "cpu_seconds", growth.increase, "seconds", "process", method, growth.seconds / run.window.seconds
+        )
+
+    peaks = [float(kernel.largest_process_bytes)] if kernel and kernel.largest_process_bytes else []
+    is_weak = False
+    if memory := tree.get("memory_peak_bytes"):
+        # Each sample is the peak since the one before, so the first one past the end still counts.
+        first, last = np.searchsorted(memory.ts, [run.window.start + 1, run.window.end])
+        peaks += memory.values[first : last + 1].tolist()
+        is_weak = "memory_used_bytes" not in tree or tree["memory_used_bytes"].coverage(run.window) < ENOUGH_COVERAGE
+    if peaks and max(peaks) > 0:
+        flag = "low_coverage" if is_weak or not memory else None
+        yield figure("memory_peak_bytes", max(peaks), "bytes", "process", f"resident peak of {whose}", flag)
+
+
+def container_figures(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]) -> Iterator[Result]:
+    containers = [
+        one
+        for one in readings
+        if one.metric.scope == "container" and one.series.entity.container not in (None, "POD") and is_targets(one, run)
+    ]
+    source = min((one.source for one in containers), default=None)  # One is enough; two would count twice.
+    containers = [one for one in containers if one.source == source]
+    cpu = [one for one in containers if one.metric.signal == "cpu_used_cores"]
+    ours = {one.series for one in cpu}
+    if used := [one.growth.increase for one in summaries if one.source == source and one.series in ours and one.growth]:
+        method = f"{source}: sum of the target's containers"
+        yield total_figure("cpu_seconds", sum(used), "seconds", "container", method, *_strength(cpu, run.window))
+    memory = merge_copies([one for one in containers if one.metric.signal == "memory_used_bytes"])
+    if (peak := peak_of_sum(memory, run.window)) is not None:
+        method = f"{source}: sampled working set of the target's containers"
+        yield figure("memory_peak_bytes", peak, "bytes", "container", method, weakness(*_strength(memory, run.window)))
+
+
+def _strength(readings: Sequence[Reading], window: Window) -> tuple[float, bool]:
+    """Their coverage together, and whether they rest on too few refreshes."""
+    coverage = Coverage(window)
+    for one in readings:
+        coverage.add(one.ts)
+    return coverage.share, any(one.has_few_refreshes(window) for one in readings)
