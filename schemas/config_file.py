@@ -156,6 +156,7 @@ def _parse(file: Path) -> tuple[dict[str, Any], yaml.Node | None]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = " Indent with spaces." if "'\\t'" in str(error.problem) else ""
+        hint = " The file has no-break spaces; retype them." if "\xa0" in text else hint
         raise UsageError(f"{file}, line {line}: This is not valid YAML. {error.problem}.{hint}") from None
     except (yaml.YAMLError, RecursionError):
         raise UsageError(f"{file} is not a YAML text file. `gpulake init` writes a starter file.") from None

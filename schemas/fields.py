@@ -43,6 +43,11 @@ def typed(value: Any) -> Any:
     return parsed if is_plain and json.dumps(parsed) == value else value
 
 
+def canonical(value: Any) -> Any:
+    """8.0 as 8, so that one configuration is stored one way, whoever wrote it."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
 def _milliseconds(value: Any) -> int:
     if not isinstance(value, str | int | float):
         raise ValueError("Expected a duration such as 30s or 5m.")

@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 log = logging.getLogger("gpulake")
 
+_DRAIN_SECONDS = 20
+
 QUIET_PREFECT = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -51,9 +53,19 @@ class Flow(Generic[P]):
             self._run_in_prefect(*args, **kwargs)
 
     def start_in_prefect(self, *args: P.args, **kwargs: P.kwargs) -> None:
-        """Run as a flow run: on the configured Prefect API, or else on a temporary server."""
-        _prepare_prefect()
-        self._run_in_prefect(*args, **kwargs)
+        """Run as a flow run on the configured Prefect API, and return once the API has heard of all of it."""
+        # The command line reports for itself. Prefect's own lines still reach its UI.
+        for name, value in (QUIET_PREFECT | {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}).items():
+            os.environ.setdefault(name, value)
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        check_prefect()
+        try:
+            self._run_in_prefect(*args, **kwargs)
+        finally:
+            for worker in (EventsWorker, APILogWorker):
+                worker.drain_all(timeout=_DRAIN_SECONDS)
 
     @functools.cached_property
     def as_prefect(self) -> Any:
@@ -184,19 +196,6 @@ def check_prefect() -> str | None:
                 "by setting PREFECT_API_URL to nothing."
             )
     return public_url(url)
-
-
-def _prepare_prefect() -> None:
-    defaults = QUIET_PREFECT | {
-        "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
-        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
-        # The command line reports for itself. Prefect's own lines still reach its UI.
-        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
-    }
-    for name, value in defaults.items():
-        os.environ.setdefault(name, value)
-    if check_prefect() is None:
-        log.info("Starting a temporary Prefect server, which can take a minute.")
 
 
 def _do(work: Callable[[], R]) -> R:

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, which keeps `--help` instant."""
 
+import io
 import os
 import sys
 
@@ -27,6 +28,8 @@ def gpulake() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for locales that lack a label's letters
     try:
         sys.exit(gpulake.main(prog_name="gpulake", standalone_mode=False))
     except click.ClickException as error:

@@ -34,6 +34,7 @@ def run(
 ) -> None:
     """Run the named benchmarks, or all of them, or one command, and land each run with its telemetry."""
     from gpulake.flows.benchmark import benchmark
+    from gpulake.flows.start import start_flow
     from gpulake.schemas.config_file import with_benchmark
 
     if name is not None and not words:
@@ -48,7 +49,7 @@ def run(
     elif changes:
         for one in words or list(config.benchmarks):
             config = with_benchmark(config, one, changes)
-    options.start(benchmark, config, prefect, benchmarks=list(words), parameters=parameters, tags=tags, repeats=repeats)
+    start_flow(benchmark, config, prefect, benchmarks=list(words), parameters=parameters, tags=tags, repeats=repeats)
 
 
 @click.command(short_help="Land a run that something else launched.")
@@ -66,8 +67,9 @@ def record(file: Path | None, lake: str | None, prometheus: str | None, prefect:
     A configured benchmark of that name lends its target, profiles and parameters.
     """
     from gpulake.flows.record import record
+    from gpulake.flows.start import start_flow
 
-    options.start(record, options.configure(file, lake, prometheus), prefect, **parameters)
+    start_flow(record, options.configure(file, lake, prometheus), prefect, **parameters)
 
 
 @click.command("import", short_help="Land existing result files as runs.")
@@ -92,8 +94,9 @@ def import_(file: Path | None, lake: str | None, prometheus: str | None, prefect
     With --profile, Prometheus's telemetry for each result's window lands too.
     """
     from gpulake.flows.importing import import_results
+    from gpulake.flows.start import start_flow
 
-    options.start(import_results, options.configure(file, lake, prometheus), prefect, **parameters)
+    start_flow(import_results, options.configure(file, lake, prometheus), prefect, **parameters)
 
 
 @click.command(short_help="Land the fleet's missing hours from Prometheus.")
@@ -120,12 +123,13 @@ def collect(
 ) -> None:
     """Land each profile's settled UTC hours that the lake does not have yet."""
     from gpulake.flows.collect import collect
+    from gpulake.flows.start import start_flow
 
     config = options.configure(file, lake, prometheus)
     if dask:
         config = config.model_copy(update={"collect": config.collect.model_copy(update={"dask": dask})})
     in_prefect = prefect or bool(config.collect.dask)
-    options.start(
+    start_flow(
         collect,
         config,
         in_prefect,

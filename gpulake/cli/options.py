@@ -11,7 +11,6 @@ from gpulake.schemas.times import parse_time, to_datetime
 
 if TYPE_CHECKING:
     from gpulake.schemas.config import Config
-    from gpulake.tasks.engine import Flow
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -79,11 +78,3 @@ def configure(
 
     show_log()
     return load_config(file, lake=lake, prometheus=prometheus, lake_only=lake_only)
-
-
-def start(flow: "Flow[...]", config: "Config", in_prefect: bool, **parameters: Any) -> None:
-    from gpulake.schemas.config_file import using
-    from gpulake.tasks.engine import prefect_is_configured
-
-    with using(config):
-        (flow.start_in_prefect if in_prefect or prefect_is_configured() else flow)(**parameters)

@@ -7,13 +7,15 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from gpulake.demo.programs import find_program, free_port, serving
+from gpulake.demo.programs import find_program
 from gpulake.flows.benchmark import benchmark
+from gpulake.flows.start import start_flow
 from gpulake.schemas.config import Config, Prometheus
-from gpulake.schemas.config_file import using, with_benchmark
+from gpulake.schemas.config_file import with_benchmark
 from gpulake.schemas.errors import GpulakeError
 from gpulake.tasks.engine import log
 from gpulake.tasks.lake.query import Snapshot
+from gpulake.tasks.launch.service import free_port, serving
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.report.rows import print_rows
 
@@ -39,8 +41,7 @@ def run_demo(config: Config) -> None:
                 "metrics": {"hash_speed": {"at": r"hashed (\S+)", "unit": "MiB/s", "better": "higher"}},
             },
         }
-        with using(with_benchmark(config, "demo", settings, anew=True)):
-            benchmark.start_in_prefect(["demo"])
+        start_flow(benchmark, with_benchmark(config, "demo", settings, anew=True), True, benchmarks=["demo"])
 
     print(f"Both runs are in {config.lake}, as Parquet:\n")
     print_rows(Snapshot(config).sql(_QUERY), "table")

@@ -1,19 +1,14 @@
-"""Real servers for the demo and the tests: fetched into a folder, and run on loopback."""
+"""Fetching real servers into a folder, for the demo and the tests."""
 
 import fcntl
 import os
 import shutil
-import socket
 import subprocess
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import requests
-
 from gpulake.schemas.errors import GpulakeError
-from gpulake.tasks.launch.local import ProcessTree
 
 _DEBIAN_PACKAGES = {
     "prometheus": "prometheus",
@@ -21,7 +16,6 @@ _DEBIAN_PACKAGES = {
     "prometheus-node-exporter": "prometheus-node-exporter",
     "victoria-metrics": "victoria-metrics",
 }
-_START_SECONDS = 180
 
 
 class MissingProgramError(GpulakeError):
@@ -51,27 +45,6 @@ def fetching(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
-@contextmanager
-def serving(command: Sequence[str], ready: str, folder: Path, env: Mapping[str, str] | None = None) -> Iterator[None]:
-    """Run a server until the block ends, or this process does."""
-    log = folder / f"{Path(command[0]).name}.log"
-    with closing(ProcessTree()) as tree, requests.Session() as session:
-        session.trust_env = False
-        deadline = tree.start(command, os.environ | dict(env or {}), folder, log) + _START_SECONDS
-        while True:
-            with suppress(requests.RequestException):
-                if session.get(ready, timeout=5).status_code < 500:
-                    break
-            if tree.wait(0.1) or time.monotonic() > deadline:
-                raise GpulakeError(f"{command[0]} did not start: {log.read_text(errors='replace')[-500:]}")
         yield
 
 

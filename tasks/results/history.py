@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC
 
-from gpulake.schemas.fields import check_name, typed
+from gpulake.schemas.fields import canonical, check_name, typed
 from gpulake.schemas.run import Better, Result
 from gpulake.schemas.series import compact_json
 from gpulake.tasks.engine import log
@@ -139,7 +139,10 @@ def _cells(text: str, delimiter: str, skipped: int) -> Iterator[tuple[int, list[
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
         # Spreadsheets protect text from being read as a number by writing ="text".
-        yield skipped + reader.line_num, [re.sub(r'^="(.*)"$', r"\1", cell.strip()) for cell in cells]
+        yield (
+            skipped + reader.line_num,
+            [re.sub(r'^="(.*)"$', r"\1", cell.replace("\xa0", " ").strip()) for cell in cells],
+        )
 
 
 def _result(line: int, row: Row, mark: str) -> Result:
@@ -166,7 +169,6 @@ def _result(line: int, row: Row, mark: str) -> Result:
 def _parameter(text: str, mark: str) -> bool | int | float | str:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
-    value: bool | int | float | str = typed(
-        text.replace(",", ".") if mark == "," and re.fullmatch(r"-?\d+,\d+", text) else text
-    )
+    is_decimal = mark == "," and re.fullmatch(r"-?\d+,\d+", text)
+    value: bool | int | float | str = canonical(typed(text.replace(",", ".") if is_decimal else text))
     return value

@@ -113,7 +113,7 @@ def _parse_one(reader: str, document: Document) -> Parsed:
     except KeyError as error:
         cause = f"it has no {error}"
     except (TypeError, ValueError, AttributeError, IndexError, OverflowError, OSError) as error:
-        cause = f"it has another shape than expected ({error})"
+        cause = f"it has another shape than expected ({str(error).splitlines()[0]})"
     else:
         return parsed
     raise UnreadableError(

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from gpulake.schemas.fields import canonical
 from gpulake.schemas.run import Result, Run
 from gpulake.schemas.series import compact_json
 from gpulake.schemas.tables import DEVICES, RESULTS, RUNS, SOURCES, SUMMARIES
@@ -42,7 +43,7 @@ def summarize_run(samples: Path) -> Derived:
         "ended_at": run.lifetime.end,
         "window_start": run.window.start,
         "window_end": run.window.end,
-        "params": compact_json(run.params),
+        "params": compact_json({name: canonical(value) for name, value in run.params.items()}),
         "tags": compact_json(run.tags),
         "hardware": run.hardware,
         "notes": compact_json(run.notes + call_out(run, readings, summaries, figures)),

@@ -31,7 +31,7 @@ def is_gone(process):
         return True
 
 
-def start_stubborn(user):
+def start_stubborn(user, *flags):
     benchmark = {
         "command": python(STUBBORN),
         "server": {"command": ["sleep", "120"]},
@@ -39,7 +39,7 @@ def start_stubborn(user):
         "interval": "100ms",
     }
     user.configure(benchmarks={"stubborn": benchmark})
-    process = user.start("run", start_new_session=True)
+    process = user.start("run", *flags, start_new_session=True)
     until((user.folder / "daemon").exists)
     family = psutil.Process(process.pid).children(recursive=True)
     assert int((user.folder / "daemon").read_text()) in [member.pid for member in family]
@@ -57,8 +57,9 @@ def test_a_signal_cancels_the_run_and_the_rest_of_the_batch(user, number):
     assert user("show", "latest", "--log").out == "working\n"
 
 
-def test_sigkill_of_gpulake_ends_everything_and_flush_lands_the_run_as_crashed(user):
-    process, family = start_stubborn(user)
+@pytest.mark.parametrize("flags", [[], ["--prefect"]], ids=["directly", "on a temporary Prefect server"])
+def test_sigkill_of_gpulake_ends_everything_and_flush_lands_the_run_as_crashed(user, flags):
+    process, family = start_stubborn(user, *flags)
     assert "Nothing waits" in user("flush").out  # Its entry is locked while it lives.
     os.killpg(process.pid, signal.SIGKILL)
     until(lambda: all(map(is_gone, family)), 20)

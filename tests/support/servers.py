@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, files
 from pathlib import Path
 
-from gpulake.demo.programs import MissingProgramError, fetching, find_program, free_port, programs_folder, serving
+from gpulake.demo.programs import MissingProgramError, fetching, find_program, programs_folder
 from gpulake.tasks.engine import QUIET_PREFECT
+from gpulake.tasks.launch.service import free_port, serving
 
 ROOT = Path(__file__).parents[2]
 os.environ.setdefault("GPULAKE_PROGRAMS", str(ROOT / ".programs"))

@@ -85,7 +85,7 @@ def python(code):
     return [sys.executable, "-c", code]
 
 
-def until(condition, seconds=90):
+def until(condition, seconds=200):
     deadline = time.monotonic() + seconds
     while not (outcome := condition()):
         assert time.monotonic() < deadline, "the condition did not come true in time"

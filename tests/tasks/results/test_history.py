@@ -98,6 +98,11 @@ def test_what_is_unclear_is_refused_with_its_line(read, content, message):
     assert message in str(error.value)
 
 
+def test_a_parameter_is_the_same_however_a_spreadsheet_formats_it(read):
+    (run,) = read("benchmark,time,metric,value,n,model\nb,2026-03-01,x,1,8,a b\nb,2026-03-01,y,1,8.0,a\xa0b")
+    assert (run.params, len(run.results)) == ({"n": 8, "model": "a b"}, 2)
+
+
 def test_options_settle_what_is_unclear(read):
     (run,) = read('time,metric,value\n01/03/2026,m,"1,234"', name="b", dates="dmy", decimal=",")
     assert (run.benchmark, run.at, run.results["", "m", "value"].value) == ("b", T0, 1.234)
