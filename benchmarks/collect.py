@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -80,15 +80,15 @@ def compare():
 
 
 def scale():
-    found = {}
-    for name, (gpus, hours) in {
-        "base": (GPUS, HOURS),
-        "hours": (GPUS, 10 * HOURS),
-        "series": (10 * GPUS, HOURS),
-    }.items():
-        with loaded(gpus, hours) as url:
-            found[name] = medians([measure("gpulake", url, gpus, hours) for _ in range(SLOW_ROUNDS)])
-        show(name, found[name])
+    sizes = {"base": (GPUS, HOURS), "hours": (GPUS, 10 * HOURS), "series": (10 * GPUS, HOURS)}
+    rounds = {name: [] for name in sizes}
+    with ExitStack() as stack:
+        urls = {name: stack.enter_context(loaded(*size)) for name, size in sizes.items()}
+        for name in ["base", "hours", "base", "series"] * SLOW_ROUNDS:  # in turns
+            rounds[name].append(measure("gpulake", urls[name], *sizes[name]))
+    found = {name: medians(costs) for name, costs in rounds.items()}
+    for name, costs in found.items():
+        show(name, costs)
     return [
         verdict(f"times the {cost} for ten times the {name}", found[name][key] / found["base"][key], at_most=limit)
         for name in ("hours", "series")

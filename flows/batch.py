@@ -27,7 +27,6 @@ from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.plan import plan_queries
 from gpulake.tasks.report.words import describe_parameters
 from gpulake.tasks.results.of_run import ResultFiles
-from gpulake.tasks.results.read import check_results
 from gpulake.tasks.sample.replay import Replay
 from gpulake.tasks.sample.supervise import Samplers
 
@@ -51,8 +50,6 @@ def plan_batches(
             raise UsageError(f'The folder of benchmark "{name}", {one.folder}, does not exist. Correct `folder`.')
         for url in (*one.scrape.values(), (one.server and one.server.ready) or ""):
             expand_variables(url)
-        if one.results:
-            check_results(one.results)
         if one.profiles:
             Client(config.need_prometheus())
         for planned in plans[name]:

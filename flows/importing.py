@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from gpulake.flows.landing import Landing
 from gpulake.flows.record import land_past_run, past_run
-from gpulake.schemas.config import Config, Results
+from gpulake.schemas.config import CUSTOM_READERS, Config, Results
 from gpulake.schemas.config_file import current_config
 from gpulake.schemas.errors import UsageError, suggest
 from gpulake.schemas.fields import Name, Value
@@ -21,7 +21,7 @@ from gpulake.tasks.report.progress import progress
 from gpulake.tasks.report.words import counted
 from gpulake.tasks.results.document import Document, UnreadableError
 from gpulake.tasks.results.history import is_history, read_history
-from gpulake.tasks.results.read import READERS, candidates, check_results, choose, judge_errors, parse
+from gpulake.tasks.results.read import READERS, candidates, choose, judge_errors, parse
 
 _MOST_SUMMARIES = 3
 _CONTENT_DIGITS = 8  # The id of a run from CSV ends with this many for its figures; the rest say which run it is.
@@ -53,13 +53,7 @@ def import_results(
         decimal: The decimal mark in CSV numbers such as 1,234.
     """
     config = current_config()
-    configured = config.benchmarks.get(name or "")
-    settings = (configured and configured.results) or Results()
-    if reader and reader != "csv":
-        settings = (
-            settings if reader == settings.reader else settings.model_copy(update={"reader": reader, "metrics": {}})
-        )
-    check_results(settings)
+    settings = _settings(config, name, reader)
     runs: list[Run] = []
     for path in map(Path, files):
         document = Document(path, _zone(timezone))
@@ -80,6 +74,18 @@ def import_results(
         config.need_prometheus()
 
     _land_new(config, runs, profiles or [])
+
+
+def _settings(config: Config, name: str | None, reader: str | None) -> Results:
+    configured = config.benchmarks.get(name or "")
+    settings = (configured and configured.results) or Results()
+    if reader in (None, "csv", settings.reader):
+        return settings
+    if reader in CUSTOM_READERS:
+        raise UsageError(f"The reader {reader} needs results.metrics. Give --name a benchmark that has them.")
+    if reader not in READERS:
+        raise UsageError(f'There is no reader "{reader}". {suggest(reader or "", [*READERS, "csv"])}')
+    return settings.model_copy(update={"reader": reader, "metrics": {}})
 
 
 def _land_new(config: Config, runs: list[Run], profiles: list[str]) -> None:

@@ -73,7 +73,7 @@ class Landing:
             if everywhere or destination == self.spool.destination:
                 try:
                     self._land_leftover(entry, self._store_for(destination))
-                except (ValueError, FileNotFoundError) as error:  # as after a power cut
+                except (ValueError, LookupError, FileNotFoundError) as error:  # as after a power cut
                     damage = str(error).splitlines()[0]
                     self.fail(
                         f"The spool entry {entry.folder} is damaged ({damage}). Save what you need, and delete it."

@@ -1,5 +1,6 @@
 """The configuration's keys. docs/configuration.md is generated from these descriptions."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -36,6 +37,19 @@ def _lake_url(url: str) -> str:
 
 
 Command = Annotated[list[str], BeforeValidator(_no_shell), Field(min_length=1)]
+ReaderName = Literal[
+    "aiperf",
+    "vllm",
+    "sglang",
+    "guidellm",
+    "hyperfine",
+    "pytest-benchmark",
+    "google-benchmark",
+    "nccl-tests",
+    "json",
+    "regex",
+]
+CUSTOM_READERS = ("json", "regex")
 Parameter = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
 
 
@@ -149,9 +163,22 @@ class Results(Model):
     """Where the benchmark tool leaves its own figures."""
 
     path: Text | None = Field(None, description="A file or a folder. By default `{{ output_dir }}`, then the log.")
-    reader: Text | None = Field(None, description="The format. By default it is detected from the content.")
+    reader: ReaderName | None = Field(None, description="The format. By default it is detected from the content.")
     metrics: dict[Text, Figure] = Field({}, description="The figures to read, for `json` and `regex`.")
     max_error_ratio: float = Field(0.01, ge=0, le=1, description="A run with more failed requests fails.")
+
+    @model_validator(mode="after")
+    def _figures_suit_the_reader(self) -> Self:
+        if bool(self.metrics) != (self.reader in CUSTOM_READERS):
+            raise ValueError("The readers json and regex need `metrics`, and no other takes them.")
+        for name, figure in self.metrics.items() if self.reader == "regex" else ():
+            try:
+                groups = re.compile(figure.at).groups
+            except re.error as error:
+                raise ValueError(f'The pattern of "{name}" is wrong: {error}. Correct it.') from None
+            if groups != 1:
+                raise ValueError(f'The pattern of "{name}" needs exactly one (group), around the number.')
+        return self
 
 
 class Benchmark(Model):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -54,7 +55,7 @@ class Series:
     def of(cls, metric: str, labels: Mapping[str, str], entity: Entity) -> "Series":
         text = msgspec.json.encode(labels, order="sorted")
         digest = hashlib.blake2b(metric.encode() + b"\0" + text, digest_size=8).digest()
-        return cls(metric, text.decode(), int.from_bytes(digest, "big", signed=True), entity)
+        return cls(metric, sys.intern(text.decode()), int.from_bytes(digest, "big", signed=True), entity)
 
     def label_map(self) -> dict[str, str]:
         return msgspec.json.decode(self.labels, type=dict[str, str])

@@ -80,7 +80,7 @@ RUNS = Table(
         Column("params", TEXT, "The run's parameters, as compact JSON with sorted keys."),
         Column("tags", TEXT, "Its tags, likewise."),
         Column("repeat_index", INTEGER, "Which repeat this is, from 0."),
-        Column("batch_id", TEXT, "Shared by the runs that one command launched."),
+        Column("batch_id", TEXT, "Shared by the runs of one benchmark that one command launched."),
         Column("purpose", TEXT, "Why it ran.", choices=get_args(Purpose)),
         Column("cluster", TEXT, "The configured cluster."),
         Column("image", TEXT, "The container image, if any.", nullable=True),

@@ -67,7 +67,9 @@ def raise_for_status(response: requests.Response, **_: object) -> None:
         words = str(response.json()["error"])
     except (ValueError, KeyError, TypeError):
         words = re.sub(r"<[^>]*>", " ", response.text[:4000])
-    said = f"HTTP {status}: {' '.join(words.split())[-400:].rstrip('.') or response.reason}"
+    words = " ".join(words.split()).rstrip(".") or response.reason
+    # VictoriaMetrics repeats the whole query before it comes to the cause.
+    said = f"HTTP {status}: {words if len(words) < 500 else f'{words[:100]} … {words[-350:]}'}"
     server = public_url(response.url).partition("/api/v1/")[0]
     if status in (401, 403):
         raise ServerError(f"Prometheus at {server} refused us with {said}. Check the credentials under `prometheus`.")

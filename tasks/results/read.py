@@ -1,17 +1,15 @@
 """Finding a tool's result files, and choosing their reader."""
 
 import itertools
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpulake.schemas.config import Results
-from gpulake.schemas.errors import UsageError, suggest
+from gpulake.schemas.config import CUSTOM_READERS, ReaderName
 from gpulake.schemas.run import Run
 from gpulake.tasks.results import aiperf, custom, guidellm, nccl, serving, timers
 from gpulake.tasks.results.document import Document, Parsed, Reader, UnreadableError, spanning
 
-READERS: dict[str, Reader] = {
+READERS: dict[ReaderName, Reader] = {
     "aiperf": aiperf.AIPERF,
     "vllm": serving.VLLM,
     "sglang": serving.SGLANG,
@@ -23,24 +21,9 @@ READERS: dict[str, Reader] = {
     "json": custom.JSON,
     "regex": custom.REGEX,
 }
-CUSTOM = ("json", "regex")
 
 _SUFFIXES = (".json", ".jsonl", ".log", ".txt", ".out")
 _MOST_FILES = 10_000
-
-
-def check_results(settings: Results) -> None:
-    if settings.reader is not None and settings.reader not in READERS:
-        raise UsageError(f'There is no reader "{settings.reader}". {suggest(settings.reader, READERS)}')
-    if bool(settings.metrics) != (settings.reader in CUSTOM):
-        raise UsageError("results.metrics goes with `reader: json` or `reader: regex`, and they need it. Set both.")
-    for name, figure in settings.metrics.items() if settings.reader == "regex" else ():
-        try:
-            groups = re.compile(figure.at).groups
-        except re.error as error:
-            raise UsageError(f'The pattern of results.metrics "{name}" is wrong: {error}. Correct it.') from None
-        if groups != 1:
-            raise UsageError(f'The pattern of results.metrics "{name}" needs exactly one (group), around the number.')
 
 
 def candidates(path: Path) -> list[Path]:
@@ -54,11 +37,11 @@ def candidates(path: Path) -> list[Path]:
     )
 
 
-def choose(documents: Sequence[Document], reader: str | None) -> tuple[str, list[Document]] | None:
+def choose(documents: Sequence[Document], reader: ReaderName | None) -> tuple[ReaderName, list[Document]] | None:
     """The reader and the documents that are its own. A named reader gets a lone document whatever it is."""
     if reader and len(documents) == 1:
         return reader, list(documents)
-    if reader in CUSTOM:
+    if reader in CUSTOM_READERS:
         own = [one for one in documents if reader == "regex" or one.path.suffix.lower() in (".json", ".jsonl")]
         return (reader, own) if own else None
     for name in [reader] if reader else READERS:
@@ -67,7 +50,7 @@ def choose(documents: Sequence[Document], reader: str | None) -> tuple[str, list
     return None
 
 
-def parse(reader: str, documents: Sequence[Document]) -> Parsed:
+def parse(reader: ReaderName, documents: Sequence[Document]) -> Parsed:
     """Several documents become cases, named by where their paths differ."""
     parts = [_parse_one(reader, document) for document in documents]
     if len(parts) > 1:
@@ -103,7 +86,7 @@ def _detects(reader: Reader, document: Document) -> bool:
         return False
 
 
-def _parse_one(reader: str, document: Document) -> Parsed:
+def _parse_one(reader: ReaderName, document: Document) -> Parsed:
     try:
         parsed = READERS[reader].read(document)
         if not any(one.metric != "error_ratio" or one.value for one in parsed.results):

@@ -139,6 +139,8 @@ def test_doctor_fails_on_a_missing_program_and_an_unreachable_server(user):
         ("record --name x --start noon --end 1h", "is not a time"),
         ("collect --prometheus localhost", "--prometheus: Expected an address"),
         ("collect --prometheus http://127.0.0.1:1", "Name what to collect"),
+        ("import h.csv --reader vlm", 'Did you mean "vllm"?'),
+        ("import h.csv --reader json", "needs results.metrics"),
         ("import h.csv --timezone Europe/Berln", 'Did you mean "Europe/Berlin"?'),
     ],
 )

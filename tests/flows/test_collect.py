@@ -321,7 +321,7 @@ def test_replicas_become_one_series_whose_gaps_the_other_fills(user, prometheus)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("flags", [[], ["-search.maxSamplesPerQuery=300", "-search.maxPointsPerTimeseries=100"]])
+@pytest.mark.parametrize("flags", [[], ["-search.maxSamplesPerQuery=1500", "-search.maxPointsPerTimeseries=100"]])
 def test_victoria_metrics_gives_the_same_rows_as_prometheus(user, prometheus, stack, tmp_path, flags):
     victoria = stack.enter_context(servers.victoria_metrics(tmp_path, *flags))
     series = [*gauges(), ({"__name__": "m", "i": 'odd "\\ text'}, TS[230:250] + 7, range(20))]

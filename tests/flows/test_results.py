@@ -72,7 +72,6 @@ def test_a_pattern_reads_the_log_and_a_wrong_one_is_refused_before_the_run(user)
     user("run")
     assert user.one("SELECT value FROM results WHERE origin = 'tool'") == 0.25
     assert "exactly one (group)" in writes(user, "", 2, reader="regex", metrics={"step": r"\d+"}).err
-    assert 'Did you mean "aiperf"' in writes(user, "", 2, reader="ai-perf").err
 
 
 def test_the_same_file_lands_once_whatever_its_name_date_or_line_ends(user):

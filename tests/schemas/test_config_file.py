@@ -36,6 +36,10 @@ def load(tmp_path):
             BENCHMARK + "    profiles:\n      - node\n      - dgcm",
             'line 6: benchmarks.b.profiles.1: There is no profile "dgcm". Did you mean "dcgm"?',
         ),
+        (
+            BENCHMARK + "    results: {reader: ai-perf}",
+            'line 4: benchmarks.b.results.reader: Unknown value. Did you mean "aiperf"',
+        ),
         (BENCHMARK + "    require: [nvlm]", 'Did you mean "nvml"?'),
         (BENCHMARK + "    target: {workload: llama}", "line 4: benchmarks.b.target: A target is either"),
         (BENCHMARK + "    scrape: {nvml: 'http://a'}", "the name of another source"),

@@ -2,11 +2,12 @@
 
 import json
 from datetime import UTC
+from typing import get_args
 from zoneinfo import ZoneInfo
 
 import pytest
 
-from gpulake.schemas.config import Figure
+from gpulake.schemas.config import Figure, ReaderName
 from gpulake.schemas.times import Window
 from gpulake.tasks.results.document import Document, UnreadableError
 from gpulake.tasks.results.read import READERS, candidates, choose, parse
@@ -182,7 +183,7 @@ def read(path, reader=None, zone=UTC, **figures):
 
 
 def test_every_detectable_reader_has_a_synthetic_file():
-    assert set(READERS) - set(SYNTHETIC) == {"json", "regex"}
+    assert set(READERS) == set(get_args(ReaderName)) == {*SYNTHETIC, "json", "regex"}
 
 
 @pytest.mark.parametrize("reader", SYNTHETIC)
