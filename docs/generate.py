@@ -39,7 +39,7 @@ def commands():
             if isinstance(option, click.Option) and (record := option.get_help_record(context))
         ]
         own = [
-            (f"`{flag}`", text.replace("[required]", "Required."))
+            (f"`{flag}`", text.replace(" [required]", "Required.").replace("  [x>=1]", ""))
             for flag, text in rows
             if not flag.startswith(("--config", "--lake"))
         ]

@@ -13,7 +13,7 @@ from gpulake.cli import options
 @click.argument("words", nargs=-1, metavar="[BENCHMARK]... | --name NAME -- COMMAND...")
 @click.option("--name", metavar="NAME", help="Run the command after `--` under this name.")
 @options.labelling
-@click.option("--repeats", type=click.IntRange(min=1), help="How often to run the whole matrix.")
+@click.option("--repeats", type=click.IntRange(min=1), metavar="N", help="How often to run the whole matrix.")
 @click.option("--timeout", metavar="DURATION", help="The longest that one command may take, such as 30m.")
 @options.profiles
 @options.location

@@ -16,7 +16,9 @@ _RUNS = """
 
 @click.command(short_help="List runs, newest first.")
 @click.argument("benchmarks", nargs=-1, metavar="[BENCHMARK]...")
-@click.option("--limit", type=click.IntRange(min=1), help="The most runs to list. Default: 30 in a table, else all.")
+@click.option(
+    "--limit", type=click.IntRange(min=1), metavar="N", help="The most runs to list. Default: 30 in a table, else all."
+)
 @options.form
 @options.location
 def runs(benchmarks: tuple[str, ...], limit: int | None, form: str, file: Path | None, lake: str | None) -> None:
