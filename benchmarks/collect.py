@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -24,7 +25,7 @@ SLOW_ROUNDS = 3
 
 
 @contextmanager
-def loaded(gpus, hours):
+def loaded(gpus: int, hours: int) -> Iterator[str]:
     print(f"Loading {gpus} synthetic GPUs × {len(fleet.METRICS)} metrics × {hours} h", flush=True)
     # The samples stay in the head block, so that no compaction runs beside a measurement.
     flags = ["--storage.tsdb.min-block-duration=100h", "--storage.tsdb.max-block-duration=100h"]
@@ -33,7 +34,7 @@ def loaded(gpus, hours):
         yield url
 
 
-def measure(contender, url, gpus, hours):
+def measure(contender: str, url: str, gpus: int, hours: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         arguments = [contender, " ".join(fleet.METRICS), url, str(T0), str(T0 + hours * HOUR), folder]
         output = subprocess.check_output([sys.executable, "-m", "benchmarks.contenders", *arguments], text=True)
@@ -48,11 +49,11 @@ def measure(contender, url, gpus, hours):
         }
 
 
-def medians(rounds):
+def medians(rounds: list[dict[str, float]]) -> dict[str, float]:
     return {key: statistics.median(costs[key] for costs in rounds) for key in rounds[0]}
 
 
-def show(name, costs):
+def show(name: str, costs: dict[str, float]) -> None:
     size = f"{costs['raw']:5.2f} bytes a sample" if costs["raw"] else ""
     print(
         f"  {name:12} {costs['seconds']:6.2f} s  start-up {costs['start_up']:.2f} s  "
@@ -60,7 +61,7 @@ def show(name, costs):
     )
 
 
-def compare():
+def compare() -> list[bool]:
     rounds = {"download": [], "gpulake": [], "library": []}
     with loaded(GPUS, HOURS) as url:
         for index in range(ROUNDS):  # in turns, so that a noisy moment falls on all alike
@@ -79,7 +80,7 @@ def compare():
     ]
 
 
-def scale():
+def scale() -> list[bool]:
     sizes = {"base": (GPUS, HOURS), "hours": (GPUS, 10 * HOURS), "series": (10 * GPUS, HOURS)}
     rounds = {name: [] for name in sizes}
     with ExitStack() as stack:

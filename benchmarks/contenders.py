@@ -1,15 +1,19 @@
-"""Three ways to get the fleet out of Prometheus. Each runs as a process of its own, and prints its costs."""
+"""Three ways to get the fleet out of Prometheus. Each runs as a process of its own, and prints its costs.
+
+Each yields once, between its start-up and its work.
+"""
 
 import json
 import re
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 METRICS, URL, START, END, FOLDER = sys.argv[2].split(), sys.argv[3], *map(int, sys.argv[4:6]), Path(sys.argv[6])
 
 
-def gpulake():
+def gpulake() -> Iterator[None]:
     """The whole flow: decode, validate, summarize into `usage`, and land."""
     import pyarrow as pa
 
@@ -26,7 +30,7 @@ def gpulake():
         collect(to_datetime(START), to_datetime(END), ["fleet"])
 
 
-def library():
+def library() -> Iterator[None]:
     """prometheus-api-client with its defaults, through its data frame, a metric at a time."""
     from datetime import UTC, datetime
 
@@ -41,7 +45,7 @@ def library():
         pq.write_table(pa.Table.from_pandas(frame), FOLDER / f"{metric}.parquet", compression="zstd")
 
 
-def download():
+def download() -> Iterator[None]:
     """The bytes alone: gpulake's requests, margins included, with its compression and concurrency."""
     from concurrent.futures import ThreadPoolExecutor
 
@@ -51,7 +55,7 @@ def download():
     settings = Prometheus(url=URL)
     session, margin = open_session(settings), settings.margin // 1000
 
-    def hour(start):
+    def hour(start: int) -> None:
         for metric in METRICS:
             fields = {"query": f"{metric}[{3600 + 2 * margin}s]", "time": start / 1000 + 3600 + margin}
             with session.get(f"{URL}/api/v1/query", params=fields, stream=True) as response:

@@ -26,7 +26,7 @@ INTERVAL = 15_000
 SAMPLES_AN_HOUR = len(METRICS) * HOUR // INTERVAL
 
 
-def load(url, gpus, start, hours):
+def load(url: str, gpus: int, start: int, hours: int) -> None:
     """It reaches five minutes beyond each end, as a live fleet would."""
     chance = np.random.default_rng(1)
     grid = np.arange(start - 5 * MINUTE, start + hours * HOUR + 5 * MINUTE, INTERVAL)
@@ -42,7 +42,7 @@ def load(url, gpus, start, hours):
     )
 
 
-def _labels(gpu, chance):
+def _labels(gpu: int, chance: np.random.Generator) -> dict[str, str]:
     node, slot = divmod(gpu, 8)
     return {
         "UUID": f"GPU-{uuid.UUID(bytes=chance.bytes(16))}",
@@ -59,7 +59,7 @@ def _labels(gpu, chance):
     }
 
 
-def _values(count, chance):
+def _values(count: int, chance: np.random.Generator) -> list[np.ndarray]:
     """At the precision that the exporter gives: milliwatts, millijoules, and six places of activity."""
     walk = chance.uniform(0, 200) + chance.normal(0, 4, count).cumsum()
     busy = np.abs(walk % 200 - 100)  # reflected at 0 and 100

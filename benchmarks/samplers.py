@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,7 +22,7 @@ QUICK_INTERVAL, QUICK_TICKS = 0.01, 500
 
 
 @contextmanager
-def running(interval):
+def running(interval: float) -> Iterator[tuple[list[psutil.Process], list[psutil.Process]]]:
     """Yields the sampling processes, and gpulake with its warden, once a job that only waits has started."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -44,11 +45,11 @@ def running(interval):
         print(f"  The run at {interval} s landed {count} samples.")
 
 
-def cpu_seconds(processes):
+def cpu_seconds(processes: list[psutil.Process]) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
-def main():
+def main() -> list[bool]:
     print(machine())
     with running(1) as groups:
         before = list(map(cpu_seconds, groups))

@@ -3,11 +3,13 @@
 import json
 import math
 from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import click
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from gpulake.cli import COMMANDS
 from gpulake.schemas.catalogue import built_in_entries
@@ -20,16 +22,16 @@ from gpulake.tasks.lake.views import VIEWS
 MARK = "<!-- `make docs` writes everything below this line. -->"
 
 
-def table(header, rows):
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
 
 
-def codes(words):
+def codes(words: Iterable[str]) -> str:
     return ", ".join(f"`{word}`" for word in words)
 
 
-def commands():
+def commands() -> Iterator[str]:
     for command in COMMANDS:
         context = click.Context(command, info_name=command.name)
         usage = " ".join(command.collect_usage_pieces(context)[1:])
@@ -51,14 +53,14 @@ def commands():
         )
 
 
-def configuration(model=Config, path=""):
-    def default(field):
+def configuration(model: type[BaseModel] = Config, path: str = "") -> Iterator[str]:
+    def default(field: FieldInfo) -> str:
         if field.is_required():
             return "required"
         is_blank = field.default in (None, [], {}, (), math.inf, -math.inf) or isinstance(field.default, BaseModel)
         return "" if is_blank else f"`{json.dumps(field.default, default=str).strip(chr(34))}`"
 
-    def meaning(field):
+    def meaning(field: FieldInfo) -> str:
         kinds = (field.annotation, *get_args(field.annotation))
         choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
         return field.description + (f" One of {codes(choices)}." if choices else "")
@@ -73,7 +75,7 @@ def configuration(model=Config, path=""):
                 yield from configuration(inner, f"{path}.{key}".lstrip("."))
 
 
-def tables():
+def tables() -> Iterator[str]:
     for one in TABLES.values():
         rows = [
             (
@@ -88,7 +90,7 @@ def tables():
     yield "## Views\n\n" + table(["View", "Holds"], [(f"`{name}`", view.doc) for name, view in VIEWS.items()])
 
 
-def catalogue():
+def catalogue() -> Iterator[str]:
     rows = [(f"`{name}`", one.about, one.narrow, codes(one.queries)) for name, one in built_in_profiles().items()]
     yield "## Built-in profiles\n\n" + table(["Profile", "Covers", "Narrowed by", "Queries"], rows)
     sources = defaultdict(list)
@@ -98,7 +100,7 @@ def catalogue():
     yield "## Signals\n\n" + table(["Signal", "Kind", "Metrics"], rows)
 
 
-def pages():
+def pages() -> Iterator[tuple[Path, str]]:
     """Each page's path and its text as it should be."""
     for sections in (commands, configuration, tables, catalogue):
         path = Path(__file__).with_name(f"{sections.__name__}.md")

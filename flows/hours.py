@@ -147,6 +147,8 @@ def _loss(commit: Commit, harvest: Harvest, force: bool) -> str | None:
     """What replacing the committed hour would cost, unless that is accepted."""
     if commit.row.get("row_count") and not harvest.row_count:
         return "Prometheus has nothing for it any more"
+    if harvest.problems and commit.row.get("status") == "ok":
+        return f"The new copy is partial. {harvest.problems[0].detail}"
     rows = {query.query: query.row_count for query in harvest.queries}
     for before in [] if force else json.loads(commit.row.get("queries", "[]")):
         if (now := rows.get(before["query"], 0)) < before["row_count"]:

@@ -54,11 +54,13 @@ class HourOutcome:
     """What `collect` did about an hour."""
 
     hour: Harvest
-    result: HarvestStatus | Literal["present", "outdated", "unsettled", "kept", "failed"]
+    result: HarvestStatus | Literal["present", "outdated", "incomplete", "unsettled", "kept", "failed"]
     row_count: int = 0
     flagged: int = 0
     detail: str | None = None
 
     @classmethod
     def of_landed(cls, hour: Harvest, commit_row: Mapping[str, Any]) -> "HourOutcome":
+        if commit_row["status"] == "partial":
+            return cls(hour, "incomplete")
         return cls(hour, "present" if commit_row["profile_digest"] == hour.profile_digest else "outdated")

@@ -84,7 +84,16 @@ def format_duration(length: int) -> str:
 
 def parse_time(text: str) -> int:
     """ISO 8601, a date, epoch seconds, `now`, or a distance into the past such as `6h`."""
-    text = text.strip()
+    if not is_plausible(at := _parse_time(text.strip())):
+        raise ValueError(f'"{text}" is not a time between the years 1970 and 2200.')
+    return at
+
+
+def is_plausible(at: int) -> bool:
+    return 0 <= at < 230 * 365 * DAY
+
+
+def _parse_time(text: str) -> int:
     if text == "now":
         return now()
     # Nine or ten digits keep 20261225 a date, and keep epoch milliseconds out.

@@ -13,6 +13,7 @@ _WORDS = {
     "no_data": "landed as no_data: Prometheus has nothing for them",
     "present": "in the lake already",
     "outdated": "in the lake under an older version of the profile; --refresh fetches them again",
+    "incomplete": "in the lake as partial; --refresh tries them again",
     "unsettled": "not settled yet",
     "partial": "too old to wait for, and landed as partial",
     "kept": "kept as they were",

@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 from rich.cells import cell_len
 
+from gpulake.schemas.errors import UsageError
 from gpulake.tasks.report.words import counted, printable
 
 _MOST_TABLE_ROWS = 1000
@@ -27,7 +28,14 @@ def json_text(value: Any) -> str:
 
 def _rows(data: pa.Table) -> Iterator[tuple[Any, ...]]:
     for batch in data.to_batches(10_000):
-        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+        yield from zip(*map(_values, batch.columns), strict=True)
+
+
+def _values(column: pa.Array) -> list[Any]:
+    try:
+        return list(column.to_pylist())
+    except (OverflowError, ValueError):
+        raise UsageError("The result has a time that Python cannot hold. Cast that column to VARCHAR.") from None
 
 
 def _plain(value: Any) -> Any:
@@ -88,7 +96,7 @@ def _print_table(data: pa.Table) -> None:
     ]
     widths = [max(cell_len(line[index]) for line in lines) for index in range(data.num_columns)]
     numeric = [pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in data.schema.types]
-    lines.insert(1, ["─" * width for width in widths])
+    lines.insert(1, ["-" * width for width in widths])
     for line in lines:
         padding = (" " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True))
         cells = (pad + text if right else text + pad for text, pad, right in zip(line, padding, numeric, strict=True))

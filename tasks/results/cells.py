@@ -119,7 +119,7 @@ def _parse_time(line: int, text: str, zone: tzinfo, day_first: bool) -> int:
             )
             for default in (datetime(2001, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
         ]
-        if found[0] == found[1] and found[0].year >= 1970:
+        if found[0] == found[1] and 1970 < found[0].year < 2200:
             return from_datetime(found[0], zone)
     except CellError:
         raise

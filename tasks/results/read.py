@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gpulake.schemas.config import CUSTOM_READERS, ReaderName
 from gpulake.schemas.run import Run
+from gpulake.schemas.times import is_plausible
 from gpulake.tasks.results import aiperf, custom, guidellm, nccl, serving, timers
 from gpulake.tasks.results.document import Document, Parsed, Reader, UnreadableError, spanning
 
@@ -91,6 +92,9 @@ def _parse_one(reader: ReaderName, document: Document) -> Parsed:
         parsed = READERS[reader].read(document)
         if not any(one.metric != "error_ratio" or one.value for one in parsed.results):
             raise UnreadableError("it holds no figures")
+        times = [parsed.window.start, parsed.window.end] if parsed.window else [parsed.at or 0]
+        if times != sorted(times) or not all(map(is_plausible, times)):
+            raise UnreadableError("its times cannot be right")
     except UnreadableError as error:
         cause = str(error)
     except KeyError as error:

@@ -2,6 +2,7 @@
 
 import queue
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -24,14 +25,14 @@ class Setting:
     options: dict[str, Any]
 
 
-class Sampler:
+class Sampler(ABC):
     wants_glances = False
 
+    @abstractmethod
     def sample(self) -> None:
         """Add one reading of everything to the journal, each under the time at which it was read."""
-        raise NotImplementedError
 
-    def glance(self) -> None:
+    def glance(self) -> None:  # noqa: B027
         """Take a quick look between ticks, for peaks that a tick would miss."""
 
 

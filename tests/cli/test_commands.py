@@ -125,6 +125,8 @@ def test_doctor_fails_on_a_missing_program_and_an_unreachable_server(user):
         ("runs --lake nowhere", "There is no lake at"),
         ("runs --config missing.yaml", "Cannot read missing.yaml"),
         ("sql TABLE/**/run", "The lake offers: runs, samples"),
+        ("sql SELECT/**/'infinity'::DATE", "Cast that column"),
+        ("run sweep --tag a=\udcff", "is not UTF-8"),
         ("run sweeep", 'Did you mean "sweep"?'),
         ("run sweep --set sise=1", 'Did you mean "size"?'),
         ("run sweep --set size", "is not KEY=VALUE"),

@@ -183,7 +183,12 @@ def test_a_partial_answer_leaves_its_hour_for_later_until_it_is_too_old(user, fl
     configure(user, fleet.url, collect={"give_up_after": "1h"})
     assert "landed as partial" in user(*window(), code=1).out
     assert (statuses(user), len(samples(user))) == (["ok", "partial", "ok"], 3 * len(TS))
-    user(*window())
+    assert "1 hour in the lake as partial" in user(*window()).out
+    fault, fleet.fault = fleet.fault, None
+    user(*window(), "--refresh")
+    fleet.fault = fault
+    assert "The new copy is partial" in user(*window(), "--refresh", "--force", code=1).err
+    assert statuses(user) == ["ok"] * 3
 
 
 def test_promqls_own_remarks_are_no_partial_answer(user, fleet):

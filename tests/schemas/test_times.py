@@ -16,7 +16,9 @@ def test_a_distance_is_into_the_past():
     assert parse_time("1h30m") == pytest.approx(now() - 1.5 * HOUR, abs=5000)
 
 
-@pytest.mark.parametrize("text", ["", "yesterday", "1772323200000", "6", "2026-13-01", "03/01/2026"])
+@pytest.mark.parametrize(
+    "text", ["", "yesterday", "1772323200000", "6", "2026-13-01", "03/01/2026", "99999999w", "0001-01-01"]
+)
 def test_an_unclear_time_is_refused(text):
     with pytest.raises(ValueError, match="is not a time"):
         parse_time(text)

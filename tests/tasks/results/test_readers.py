@@ -272,6 +272,7 @@ def test_json_paths_and_patterns(tmp_path):
         ("aiperf", json.dumps(AIPERF)[:-9], {}, "not whole JSON"),
         ("hyperfine", AIPERF, {}, "it has no 'results'"),
         ("hyperfine", {"results": []}, {}, "no figures"),
+        ("vllm", VLLM | {"duration": 1e12}, {}, "its times cannot be right"),
         ("vllm", "", {}, "it is empty"),
         ("guidellm", [1], {}, "another shape"),
         ("nccl-tests", NCCL_TABLE.rpartition("# Avg")[0], {}, "breaks off"),
