@@ -208,12 +208,12 @@ class S3Store(Store):
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        from botocore.exceptions import NoCredentialsError
+        from botocore.exceptions import NoCredentialsError, ProfileNotFound
 
         try:
             yield
         except Exception as error:  # botocore, aiohttp and s3fs share no narrower base
-            if isinstance(error, NoCredentialsError | PermissionError):
+            if isinstance(error, NoCredentialsError | ProfileNotFound | PermissionError):
                 step = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
             elif _code(error) == "NoSuchBucket":
                 step = "Create the bucket, or correct its name."
