@@ -85,8 +85,10 @@ def test_a_prometheus_that_is_down_degrades_a_launched_run(user, require, code):
 def test_a_run_waits_for_samples_that_arrive_late_and_says_so_if_they_do_not(user, prometheus, stack):
     def arrive_late():
         until((user.folder / "ran").exists)
-        while not done.wait(0.2):
-            remote_write.write(prometheus, [series("m", 1, np.array([now() - 3000]))])
+        at = now() - 3000
+        while not done.wait(0.05):
+            if at < now() - 3000:
+                remote_write.write(prometheus, [series("m", 1, np.array([at := at + 200]))])
 
     done = threading.Event()
     stack.callback(done.set)

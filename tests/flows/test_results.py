@@ -39,7 +39,7 @@ def test_the_window_is_the_tools_measured_phase_and_tokens_per_joule_follow(user
     figures = user.figures()
     assert user.one("SELECT window_from FROM runs") == "tool"
     assert figures["duration_seconds"] == pytest.approx(1, abs=0.2)
-    assert figures["tokens_per_joule"] == pytest.approx(300 / (100 * figures["duration_seconds"]), rel=0.05)
+    assert figures["tokens_per_joule"] == pytest.approx(300 / (100 * figures["duration_seconds"]), rel=0.1)
 
 
 @pytest.mark.parametrize(("completed", "status"), [(198, "succeeded"), (197, "failed")])

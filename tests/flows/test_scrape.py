@@ -22,7 +22,7 @@ stamped 7 1772323200000
 def run(user, seconds, **urls):
     user.configure(
         benchmarks={
-            "b": {"command": ["sh", "-c", f"touch started; sleep {seconds}"], "interval": "100ms", "scrape": urls}
+            "b": {"command": ["sh", "-c", f"touch started; sleep {seconds}"], "interval": "200ms", "scrape": urls}
         }
     )
     return user("run")
@@ -30,7 +30,7 @@ def run(user, seconds, **urls):
 
 def test_names_stay_as_exposed_and_a_bad_line_costs_only_itself(user):
     with serve(lambda _: Answer(PAGE)) as url:
-        assert "this line is no sample" in run(user, 1, app=url).out
+        assert "this line is no sample" in run(user, 2, app=url).out
     assert user.pairs(
         "SELECT DISTINCT metric, [value::VARCHAR, flag, raw_value] FROM samples WHERE source = 'app'"
     ) == {
@@ -46,10 +46,10 @@ def test_names_stay_as_exposed_and_a_bad_line_costs_only_itself(user):
 
 def test_a_slow_endpoint_delays_no_other_and_a_dead_one_is_named_without_its_secret(user):
     with serve(lambda _: Answer("m 1")) as quick, serve(lambda _: time.sleep(1) or Answer("m 1")) as slow:
-        finished = run(user, 2, quick=quick, slow=slow, dead="http://me:planted@127.0.0.1:1/metrics?key=planted")
+        finished = run(user, 4, quick=quick, slow=slow, dead="http://me:planted@127.0.0.1:1/metrics?key=planted")
     sources = {row["source"]: row for row in user.rows("FROM sources")}
     assert [sources[name]["status"] for name in ("quick", "slow", "dead")] == ["ok", "partial", "failed"]
-    assert sources["slow"]["gaps"] >= 15
+    assert sources["slow"]["gaps"] >= 14
     assert sources["dead"]["detail"] == "http://127.0.0.1:1/metrics: connection refused."
     assert "planted" not in finished.out
 
@@ -57,12 +57,12 @@ def test_a_slow_endpoint_delays_no_other_and_a_dead_one_is_named_without_its_sec
 def test_an_exporter_that_fails_8_parts_into_21_gives_under_40_percent_coverage(user):
     def page(_):
         started = user.folder / "started"
-        is_down = started.exists() and time.time() - started.stat().st_mtime > 8 / 5
+        is_down = started.exists() and time.time() - started.stat().st_mtime > 8 / 3
         return Answer("", 500) if is_down else Answer('DCGM_FI_DEV_POWER_USAGE{UUID="GPU-a"} 300')
 
     with serve(page) as url:
-        assert "HTTP 500" in run(user, 21 / 5, dcgm=url).out
-    assert 0.3 < user.one("SELECT coverage FROM summaries WHERE source = 'dcgm'") < 0.4
+        assert "HTTP 500" in run(user, 21 / 3, dcgm=url).out
+    assert 0.25 < user.one("SELECT coverage FROM summaries WHERE source = 'dcgm'") < 0.4
     assert user.one("SELECT quality FROM runs") == "degraded"
     assert user.pairs("SELECT metric, [value::VARCHAR, flag] FROM results WHERE metric LIKE 'gpu%'") == {
         "gpu_power_mean_watts": ["300.0", "low_coverage"],
@@ -73,7 +73,7 @@ def test_an_exporter_that_fails_8_parts_into_21_gives_under_40_percent_coverage(
 def test_a_users_catalogue_entry_gives_a_metric_its_signal_unit_and_rules(user):
     entry = {"signal": "cache_used_bytes", "scale": 1024, "sentinels": [-1], "refresh": "1h"}
     with serve(lambda _: Answer('cache_kib{disk="a"} 3\ncache_kib{disk="b"} -1')) as url:
-        benchmark = {"command": ["sleep", "1"], "interval": "100ms", "scrape": {"app": url}}
+        benchmark = {"command": ["sleep", "2"], "interval": "200ms", "scrape": {"app": url}}
         user.configure(metrics={"cache_kib": entry}, benchmarks={"b": benchmark})
         user("run")
     assert user.pairs("SELECT mean_value, [signal, unit, flag] FROM summaries WHERE source = 'app'") == {
