@@ -222,6 +222,7 @@ def _dask_runner(where: str, limit: int) -> Iterator[Any]:
         "threads_per_worker": -(-limit // (os.cpu_count() or 1)),
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
+        "silence_logs": logging.CRITICAL,  # A heartbeat that crosses the shutdown is logged with a traceback.
     }
     with DaskTaskRunner(cluster_kwargs=local) if where == "local" else DaskTaskRunner(address=where) as runner:
         try:
