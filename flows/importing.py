@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from gpulake.flows.landing import Landing
 from gpulake.flows.record import land_past_run, past_run
-from gpulake.schemas.config import CUSTOM_READERS, Config, Results
+from gpulake.schemas.benchmark import CUSTOM_READERS, Results
+from gpulake.schemas.config import Config
 from gpulake.schemas.config_file import current_config
 from gpulake.schemas.errors import UsageError, suggest
 from gpulake.schemas.fields import Name, Value

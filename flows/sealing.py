@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+from gpulake.schemas.benchmark import Target
 from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.config import Config, Target
+from gpulake.schemas.config import Config
 from gpulake.schemas.run import Run
 from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.lake.spool import Entry

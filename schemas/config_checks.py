@@ -6,7 +6,8 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from gpulake.schemas.config import SAMPLERS, Benchmark, Config
+from gpulake.schemas.benchmark import SAMPLERS, Benchmark
+from gpulake.schemas.config import Config
 from gpulake.schemas.errors import suggest
 from gpulake.schemas.templates import PLACEHOLDER
 

@@ -11,7 +11,8 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from gpulake.schemas.config import Benchmark, Config
+from gpulake.schemas.benchmark import Benchmark
+from gpulake.schemas.config import Config
 from gpulake.schemas.config_checks import KeyPath, Problem, cross_check, explain
 from gpulake.schemas.errors import UsageError
 from gpulake.schemas.fields import check_name

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gpulake.schemas.config import MOST_RUNS, Benchmark
+from gpulake.schemas.benchmark import MOST_RUNS, Benchmark
 from gpulake.schemas.errors import UsageError
 from gpulake.schemas.templates import Parameters
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import requests
 
-from gpulake.schemas.config import Server
+from gpulake.schemas.benchmark import Server
 from gpulake.schemas.errors import CancelledError
 from gpulake.schemas.templates import Parameters, expand_variables, fill, public_url
 from gpulake.schemas.times import SECOND, format_duration

@@ -1,7 +1,7 @@
 """Cheap questions about what a server has right now."""
 
+from gpulake.schemas.benchmark import Target
 from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.config import Target
 from gpulake.schemas.times import Window
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.fetch import Fetcher

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from gpulake.schemas.benchmark import Target
 from gpulake.schemas.catalogue import LABELS
-from gpulake.schemas.config import Target
 from gpulake.schemas.series import Series
 from gpulake.schemas.times import Window
 from gpulake.schemas.workloads import Selection, any_of, kubernetes_label

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
+from gpulake.schemas.benchmark import Target
 from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.config import Config, Target
+from gpulake.schemas.config import Config
 from gpulake.schemas.run import ENOUGH_COVERAGE, Health, Run, SourceStatus
 from gpulake.schemas.series import Block, Coverage, Series
 from gpulake.schemas.times import Window, now

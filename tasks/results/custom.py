@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from gpulake.schemas.config import Figure
+from gpulake.schemas.benchmark import Figure
 from gpulake.schemas.errors import suggest
 from gpulake.schemas.run import Result
 from gpulake.tasks.results.document import Document, Parsed, Reader, UnreadableError, result

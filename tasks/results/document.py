@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gpulake.schemas.config import Figure
+from gpulake.schemas.benchmark import Figure
 from gpulake.schemas.config_file import decode_text
 from gpulake.schemas.errors import UsageError
 from gpulake.schemas.run import Result

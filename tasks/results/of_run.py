@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpulake.schemas.config import Benchmark, Results
+from gpulake.schemas.benchmark import Benchmark, Results
 from gpulake.schemas.run import Health, Run
 from gpulake.schemas.templates import Parameters, fill
 from gpulake.schemas.times import SECOND, Window, format_duration

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpulake.schemas.config import CUSTOM_READERS, ReaderName
+from gpulake.schemas.benchmark import CUSTOM_READERS, ReaderName
 from gpulake.schemas.run import Run
 from gpulake.schemas.times import is_plausible
 from gpulake.tasks.results import aiperf, custom, guidellm, nccl, serving, timers

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from gpulake.schemas.config import Figure, ReaderName
+from gpulake.schemas.benchmark import Figure, ReaderName
 from gpulake.schemas.times import Window
 from gpulake.tasks.results.document import Document, UnreadableError
 from gpulake.tasks.results.read import READERS, candidates, choose, parse
