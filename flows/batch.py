@@ -1,34 +1,30 @@
-"""One benchmark's runs: the order in which server, samplers, command and Prometheus take their turns."""
+"""One benchmark's runs: planning them, and taking each from its launch to the lake."""
 
-import os
 import secrets
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
-from typing import Self
+from typing import Any
 
-from gpulake.flows.sealing import RECORD, SAMPLERS_FOLDER, seal_run
+from gpulake.flows.landing import Landing
+from gpulake.flows.launchers import launcher_of
+from gpulake.flows.launchers.base import Launcher
+from gpulake.flows.sealing import RECORD, seal_run
 from gpulake.schemas.config import Config
 from gpulake.schemas.config_checks import RUN_VALUES
 from gpulake.schemas.errors import CancelledError, UsageError, suggest
 from gpulake.schemas.run import Health, Run, run_id
-from gpulake.schemas.templates import Parameters, expand_variables, fill
-from gpulake.schemas.times import Clock, now
+from gpulake.schemas.templates import Parameters, expand_variables
+from gpulake.schemas.times import HOUR, now
 from gpulake.tasks.engine import flow_run_id, log
-from gpulake.tasks.lake.spool import Entry
+from gpulake.tasks.engine.limits import holding_slot
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.gpus import assign_gpus
-from gpulake.tasks.launch.local import LaunchError, ProcessTree, await_command
+from gpulake.tasks.launch.local import LaunchError
 from gpulake.tasks.launch.plan import PlannedRun, plan_runs
-from gpulake.tasks.launch.provenance import cpu_model, git_commit
-from gpulake.tasks.launch.server import ServerProcess
+from gpulake.tasks.launch.provenance import git_commit
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.plan import plan_queries
 from gpulake.tasks.report.words import describe_parameters
 from gpulake.tasks.results.of_run import ResultFiles
-from gpulake.tasks.sample.replay import Replay
-from gpulake.tasks.sample.supervise import Samplers
 
 
 def plan_batches(
@@ -46,8 +42,7 @@ def plan_batches(
         raise UsageError(f'There is no parameter "{key}" in params or matrix. {suggest(key, known)}')
     plans = {name: plan_runs(name, one, overrides, repeats) for name, one in benchmarks.items()}
     for name, one in benchmarks.items():
-        if not one.folder.is_dir():
-            raise UsageError(f'The folder of benchmark "{name}", {one.folder}, does not exist. Correct `folder`.')
+        launcher_of(one).check(config, name)
         for url in (*one.scrape.values(), (one.server and one.server.ready) or ""):
             expand_variables(url)
         if one.profiles:
@@ -59,113 +54,78 @@ def plan_batches(
 
 
 class Batch:
-    def __init__(self, config: Config, name: str, tags: Mapping[str, str], lock: int, cancelled: Cancellation) -> None:
+    def __init__(self, config: Config, name: str, tags: Mapping[str, str], landing: Landing) -> None:
         self._config, self._name, self._benchmark = config, name, config.benchmark(name)
-        self._tags, self._lock, self._cancelled = {**self._benchmark.tags, **tags}, lock, cancelled
+        self._tags, self._landing = {**self._benchmark.tags, **tags}, landing
         self._id = run_id(now(), secrets.token_hex(4))
-        self._scratch = tempfile.TemporaryDirectory(prefix="gpulake-")
-        self._server: ServerProcess | None = None
 
-    def __enter__(self) -> Self:
-        return self
+    def run_all(self, planned_runs: Sequence[PlannedRun], cancelled: Cancellation, advance: Callable[[], None]) -> None:
+        kind, pool = launcher_of(self._benchmark), self._benchmark.pool
+        limit = f"gpulake-pool-{pool}" if pool else kind.limit_name(self._config)
+        with holding_slot(limit, lambda: bool(cancelled)), ExitStack() as stack:
+            launcher = kind(self._config, self._name, cancelled, stack)
+            adopted = [self._make(launcher, self._new_run(fields)) for fields in launcher.unfinished()]
+            for planned in planned_runs:
+                if cancelled:
+                    break
+                run = self._new_run({"params": dict(planned.params), "repeat_index": planned.repeat_index})
+                if not any(_stands_in(earlier, run) for earlier in adopted):
+                    self._make(launcher, run)
+                advance()
 
-    def __exit__(self, *_: object) -> None:
-        self._stop_server()
-        self._scratch.cleanup()
-
-    def execute(self, planned: PlannedRun, entry: Entry) -> None:
-        """Make one run, however it ends, and leave its samples sealed in the spool."""
-        benchmark, clock = self._benchmark, Clock()
-        output_dir = entry.folder / "output"
-        output_dir.mkdir()
-        run = self._new_run(planned, clock)
-        values = {
-            **run.params,
-            "output_dir": str(output_dir),
-            "run_id": run.run_id,
-            "repeat_index": run.repeat_index,
-        }
-        target = benchmark.target and benchmark.target.filled(values)
-        run.selection = target.by_name() if target else None
-        entry.save(RECORD, run)
-        log.info(f"Running {self._name} {describe_parameters(run.params, run.repeat_index)}".strip())
-        result_files = ResultFiles(benchmark, values, entry.attachments)
-        try:
-            self._launch(run, entry, values, clock)
-        except (LaunchError, CancelledError) as error:
-            run.fail(str(error), "cancelled" if isinstance(error, CancelledError) else "failed")
-            run.ended_at = run.started_at
-            run.sources = []
-        else:
-            result_files.read_results(run)
-        entry.save(RECORD, run)
-        # The server stays up until Prometheus has scraped it once more.
-        profiles = benchmark.profiles if run.lifetime.seconds else []
-        queries = plan_queries(self._config, profiles, values)
-        seal_run(entry, run, self._config, queries, target, lambda: bool(self._cancelled))
-        if server := self._server:
-            if server.settings.per == "run" or not server.is_ready or server.tree.wait(0):
-                self._stop_server()
-            server.take_log(entry.attachments / "server.log")
-
-    def _launch(self, run: Run, entry: Entry, values: Parameters, clock: Clock) -> None:
+    def _make(self, launcher: Launcher, run: Run) -> Run:
+        """Make one run, however it ends, and land it."""
         benchmark = self._benchmark
-        env = os.environ | {name: fill(text, values) for name, text in benchmark.env.items()}
-        with ExitStack() as stack:
-            job = ProcessTree(self._lock)
-            stack.callback(job.close)
-            if benchmark.server and not self._server:
-                folder = entry.attachments if benchmark.server.per == "run" else Path(self._scratch.name)
-                self._server = ServerProcess(benchmark.server, self._lock, folder / "server.log")
-            server = self._server
-            trees = {"job": job.pid} | ({"server": server.tree.pid} if server else {})
+        log.info(f"Running {self._name} {describe_parameters(run.params, run.repeat_index)}".strip())
+        with self._landing.spool.new("run", self._name) as entry:
+            (output_dir := entry.folder / "output").mkdir()
+            values = {
+                **run.params,
+                "output_dir": str(output_dir),
+                "run_id": run.run_id,
+                "repeat_index": run.repeat_index,
+            }
+            if target := benchmark.target and benchmark.target.filled(values):
+                run.subject, run.selection = "target", target.by_name()
+            result_files = ResultFiles(benchmark, values, entry.attachments)
+            try:
+                with launcher.launched(run, entry, values):
+                    if run.lifetime.seconds:
+                        result_files.read_results(run)
+                    entry.save(RECORD, run)
+            except (LaunchError, CancelledError) as error:
+                run.fail(str(error), "cancelled" if isinstance(error, CancelledError) else "failed")
+                run.ended_at, run.sources = run.started_at, []
+                entry.save(RECORD, run)
+            queries = plan_queries(self._config, benchmark.profiles if run.lifetime.seconds else [], values)
+            seal_run(entry, run, self._config, queries, target, lambda: bool(launcher.cancelled))
+            launcher.after_sealing(entry)
+            self._landing.land_run(entry)
+        return run
 
-            samplers = Samplers(entry.folder / SAMPLERS_FOLDER, clock, benchmark.interval)
-            stack.callback(samplers.close)
-            samplers.start("nvml", {"nvml": {"trees": trees}})
-            samplers.start("host", {"host": {"trees": trees}})
-            samplers.mark()
-            run.devices = Replay(entry.folder / SAMPLERS_FOLDER).devices
-            env |= assign_gpus(run.devices, benchmark.gpus, env)
-            if server and not server.is_ready:
-                server.start_server(values, env, benchmark.folder, self._cancelled)
-            urls = {name: {"url": fill(expand_variables(url), values)} for name, url in benchmark.scrape.items()}
-            if urls or server:
-                samplers.start("scrape", urls)
-                samplers.mark()
-            if self._cancelled:
-                raise CancelledError(f"Cancelled by {self._cancelled.signal_name} before the command started.")
-
-            command = [fill(word, values) for word in benchmark.command]
-            run.started_at = clock.at(job.start(command, env, benchmark.folder, entry.attachments / "command.log"))
-            entry.save(RECORD, run)
-            await_command(run, job, server.tree if server else None, clock, benchmark.timeout, self._cancelled)
-            samplers.mark()
-
-    def _new_run(self, planned: PlannedRun, clock: Clock) -> Run:
+    def _new_run(self, fields: Mapping[str, Any]) -> Run:
         benchmark = self._benchmark
         unasked = Health(source="prometheus", query="all", status="failed", detail="gpulake was stopped before asking.")
-        return Run(
-            run_id=run_id(clock.now(), secrets.token_hex(4)),
+        usual = Run(
+            run_id=run_id(now(), secrets.token_hex(4)),
             benchmark=self._name,
             batch_id=self._id,
             cluster=self._config.cluster,
-            started_at=clock.now(),
-            params=dict(planned.params),
-            repeat_index=planned.repeat_index,
+            started_at=now(),
             tags=self._tags,
             git_commit=git_commit(benchmark.folder),
-            cpu_model=None if benchmark.target else cpu_model(),
             flow_run_id=flow_run_id(),
-            subject="target" if benchmark.target else "server" if benchmark.server else "job",
             gpus=benchmark.gpus,
             interval=benchmark.interval,
             required=benchmark.require,
             sources=[unasked] if benchmark.profiles else [],
             metrics=self._config.metrics,
         )
+        return usual.model_copy(update=fields)
 
-    def _stop_server(self) -> None:
-        if self._server:
-            self._server.tree.close()
-            self._server = None
+
+def _stands_in(adopted: Run, planned: Run) -> bool:
+    """Whether a run that was reattached to is the very one that is asked for now, rather than last night's."""
+    alike = {"params", "repeat_index", "tags", "purpose", "git_commit"}
+    is_recent = bool(adopted.lifetime.seconds) and adopted.lifetime.end > now() - HOUR
+    return is_recent and adopted.model_dump(include=alike) == planned.model_dump(include=alike)

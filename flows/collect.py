@@ -1,5 +1,8 @@
 """The `collect` flow: land the fleet's missing hours."""
 
+from collections.abc import Sequence
+
+from gpulake.flows.defining import ProfileName, flow
 from gpulake.flows.hours import Harvester, Intent
 from gpulake.flows.landing import Landing
 from gpulake.schemas.config_file import current_config
@@ -7,7 +10,8 @@ from gpulake.schemas.errors import UsageError
 from gpulake.schemas.fields import Time
 from gpulake.schemas.harvest import HourOutcome
 from gpulake.schemas.times import Window, from_datetime
-from gpulake.tasks.engine import attach_markdown, fan_out, flow
+from gpulake.tasks.engine.artifacts import attach_markdown
+from gpulake.tasks.engine.parallel import fan_out
 from gpulake.tasks.lake.commits import sound_hours
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.hours import hours_of
@@ -19,7 +23,7 @@ from gpulake.tasks.report.progress import progress
 def collect(
     start: Time | None = None,
     end: Time | None = None,
-    profiles: list[str] | None = None,
+    profiles: Sequence[ProfileName] = (),
     refresh: bool = False,
     force: bool = False,
 ) -> None:

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+from zoneinfo import ZoneInfo
 
+from gpulake.flows.defining import flow
 from gpulake.flows.landing import Landing
 from gpulake.flows.record import land_past_run, past_run
 from gpulake.schemas.benchmark import CUSTOM_READERS, Results
 from gpulake.schemas.config import Config
 from gpulake.schemas.config_file import current_config
 from gpulake.schemas.errors import UsageError, suggest
-from gpulake.schemas.fields import Name, Value
+from gpulake.schemas.fields import Name, Value, check_zone
 from gpulake.schemas.run import Health, Run
 from gpulake.schemas.series import compact_json
 from gpulake.schemas.times import SECOND, Window, format_time
-from gpulake.tasks.engine import flow
 from gpulake.tasks.report.progress import progress
 from gpulake.tasks.report.words import counted
 from gpulake.tasks.results.document import Document, UnreadableError
@@ -170,9 +170,6 @@ def _digest(content: object) -> str:
 
 def _zone(name: str | None) -> tzinfo:
     try:
-        return ZoneInfo(name) if name else UTC
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        nearest = suggest(name or "", available_timezones())
-        raise UsageError(
-            f'There is no time zone "{name}". {nearest if nearest.endswith("?") else "Write it like Europe/Berlin."}'
-        ) from None
+        return ZoneInfo(check_zone(name)) if name else UTC
+    except ValueError as error:
+        raise UsageError(str(error)) from None

@@ -1,18 +1,23 @@
 """From the spool into the lake, and the exit status that follows from how that went."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from gpulake.flows.hours import land_hour
-from gpulake.flows.sealing import recover_run
+from gpulake.flows.sealing import living_job, recover_run
 from gpulake.schemas.config import Config
-from gpulake.schemas.errors import GpulakeError, SpooledError, StoreError
+from gpulake.schemas.errors import CancelledError, GpulakeError, SpooledError, StoreError, UsageError
 from gpulake.schemas.run import Run
 from gpulake.schemas.tables import RUNS
-from gpulake.tasks.engine import attach_markdown, log, task
+from gpulake.tasks.engine import log, task
+from gpulake.tasks.engine.artifacts import attach_markdown
 from gpulake.tasks.lake.commits import committed_runs
 from gpulake.tasks.lake.publish import Derived, publish
 from gpulake.tasks.lake.redact import known_secrets, redact
 from gpulake.tasks.lake.samples_file import read_record
 from gpulake.tasks.lake.spool import Destination, Entry, Spool
 from gpulake.tasks.lake.store import Store, open_store
+from gpulake.tasks.report.alerts import alert
 from gpulake.tasks.report.run_summary import RunSummary
 from gpulake.tasks.report.words import counted, log_tail
 from gpulake.tasks.summarize.run import summarize_run
@@ -25,7 +30,7 @@ class Landing:
         self._config, self._shows_summaries = config, shows_summaries
         self.spool = Spool(config)
         self.store = open_store(config.lake)
-        self.landed = 0
+        self.landed = self.awaiting_jobs = 0
         self._stores = {self.spool.destination: self.store}
         self._waiting = 0
         self._store_errors: dict[Store, str] = {}
@@ -52,13 +57,9 @@ class Landing:
         if self._shows_summaries:
             summary = RunSummary(run.benchmark, derived.commit_row, derived.tables)
             summary.print(tails)
-            attach_markdown(f"run-{run.benchmark}", summary.markdown)
-        if run.status != "succeeded":
-            self._failures.append(f"Run {run.run_id} of {run.benchmark} did not succeed. {run.reason}")
-        elif run.unmet:
-            self._failures.append(
-                f"Run {run.run_id} of {run.benchmark} lacks a required source: {', '.join(run.unmet)}."
-            )
+            attach_markdown(f"run-{run.benchmark}", summary.markdown, f"Run {run.run_id} of {run.benchmark}")
+        if failure := _raise_alert(run):
+            self._failures.append(failure)
 
     def land_leftovers(self, *, everywhere: bool = False, moved_from: str | None = None) -> None:
         """Land what earlier commands left in the spool for this lake, or for every lake.
@@ -82,6 +83,16 @@ class Landing:
     def fail(self, reason: str) -> None:
         self._failures.append(reason)
 
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """For work whose failure, such as an unreachable cluster, must not keep the rest from being done."""
+        try:
+            yield
+        except (UsageError, CancelledError):
+            raise
+        except GpulakeError as error:
+            self.fail(str(error))
+
     def conclude(self, interruption: GpulakeError | None = None) -> None:
         """Raise the error that the exit code is to stand for, if there is one."""
         if self._waiting:
@@ -95,6 +106,10 @@ class Landing:
 
     def _land_leftover(self, entry: Entry, store: Store) -> None:
         is_run = entry.ticket.kind == "run"
+        if is_run and not entry.samples.exists() and (waits := living_job(entry)):
+            log.warning(waits)
+            self.awaiting_jobs += 1
+            return
         if not entry.samples.exists() and not (is_run and recover_run(entry, self._config)):
             entry.discard()  # It holds nothing that cannot be fetched again.
             return
@@ -106,6 +121,9 @@ class Landing:
             if derived := self._publish_run(store, entry):
                 run = derived.commit_row
                 log.info(f"Landed run {run['run_id']} of {entry.ticket.name} ({run['status']}) in {store.url}")
+                if run["status"] == "crashed":
+                    text = f"Run {run['run_id']} of {entry.ticket.name} did not succeed. {run['reason']}"
+                    alert("gpulake.run.failed", f"gpulake.run.{run['run_id']}", text)
             return
         try:
             outcome = land_hour(store, entry)
@@ -144,3 +162,19 @@ def land(store: Store, entry: Entry) -> Derived:
     derived = publish(store, entry, RUNS, run.unit, summarize_run)
     entry.discard()
     return derived
+
+
+def _raise_alert(run: Run) -> str | None:
+    """Returns the words for what the command has to fail on."""
+    name, resource, failure = f"Run {run.run_id} of {run.benchmark}", f"gpulake.run.{run.run_id}", None
+    if run.status != "succeeded":
+        failure = f"{name} did not succeed. {run.reason}"
+    elif run.unmet:
+        failure = f"{name} lacks a required source: {', '.join(run.unmet)}."
+    if failure and run.status != "cancelled":
+        alert("gpulake.run.failed", resource, failure)
+    elif not failure and (trouble := next((health for health in run.sources if health.is_trouble), None)):
+        alert(
+            "gpulake.run.degraded", resource, f"{name} is degraded. {trouble.source} {trouble.query}: {trouble.detail}"
+        )
+    return failure

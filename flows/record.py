@@ -1,7 +1,9 @@
 """The `record` flow: land a run that something else launched."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 
+from gpulake.flows.defining import ProfileName, flow
 from gpulake.flows.landing import Landing
 from gpulake.flows.sealing import seal_run
 from gpulake.schemas.config import Config
@@ -10,7 +12,7 @@ from gpulake.schemas.errors import GpulakeError, UsageError
 from gpulake.schemas.fields import Name, Time, Value
 from gpulake.schemas.run import Run, run_id
 from gpulake.schemas.times import Window, from_datetime, now
-from gpulake.tasks.engine import flow, flow_run_id
+from gpulake.tasks.engine import flow_run_id
 from gpulake.tasks.prometheus.plan import plan_queries
 
 
@@ -19,9 +21,9 @@ def record(
     name: Name,
     start: Time,
     end: Time,
-    profiles: list[str] | None = None,
-    parameters: dict[str, Value] | None = None,
-    tags: dict[str, str] | None = None,
+    profiles: Sequence[ProfileName] = (),
+    parameters: Mapping[str, Value] = {},
+    tags: Mapping[str, str] = {},
 ) -> None:
     """Land Prometheus's telemetry for a past window as a run. The same name and window land once.
 
@@ -42,8 +44,8 @@ def record(
         raise UsageError(f"The window from {window} is not over yet. Record it once it is.")
     digest = hashlib.sha256(f"{name}\0{window.start}\0{window.end}".encode()).hexdigest()
     run = past_run(config, name, window, digest)
-    run.params |= parameters or {}
-    run.tags |= tags or {}
+    run.params |= dict(parameters)
+    run.tags |= dict(tags)
     configured = config.benchmarks.get(name)
     landing = Landing(config)
     if run.unit in landing.landed_runs(run.unit.rpartition("/")[0]):
@@ -80,7 +82,7 @@ def past_run(config: Config, name: str, window: Window, digest: str) -> Run:
     )
 
 
-def land_past_run(config: Config, landing: Landing, run: Run, profiles: list[str]) -> None:
+def land_past_run(config: Config, landing: Landing, run: Run, profiles: Sequence[str]) -> None:
     configured = config.benchmarks.get(run.benchmark)
     values = {**run.params, "run_id": run.run_id, "repeat_index": 0}
     queries = plan_queries(config, profiles, values)

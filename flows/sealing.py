@@ -3,11 +3,14 @@
 from collections.abc import Callable, Sequence
 
 from gpulake.schemas.benchmark import Target
-from gpulake.schemas.catalogue import Catalogue
+from gpulake.schemas.catalogue import REFRESH_METRIC, Catalogue
 from gpulake.schemas.config import Config
+from gpulake.schemas.errors import GpulakeError
 from gpulake.schemas.run import Run
+from gpulake.schemas.times import SECOND
 from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.lake.spool import Entry
+from gpulake.tasks.launch.kubernetes.cluster import Cluster
 from gpulake.tasks.prometheus.plan import Planned
 from gpulake.tasks.prometheus.window import query_prometheus
 from gpulake.tasks.sample.replay import Replay
@@ -29,6 +32,9 @@ def seal_run(
     with SamplesWriter(entry.samples, run) as writer:
         for source, query, block in replay.blocks(Catalogue(run.metrics)):
             writer.write(source, query, block)
+            for series, _, values in block:
+                if series.metric == REFRESH_METRIC and values[0] > 0:
+                    run.refreshes[source] = round(values[0] * SECOND)
         run.sources = replay.health(run.lifetime) + run.sources
         if queries:
             query_prometheus(run, config, queries, target, writer.write, stop_waiting)
@@ -37,11 +43,28 @@ def seal_run(
 
 def recover_run(entry: Entry, config: Config) -> bool:
     """Seal what a gpulake that was killed left behind. False if it had not begun a run."""
-    if not (entry.folder / RECORD).exists():
+    if not (run := saved_run(entry)):
         return False
-    run = Run.model_validate_json((entry.folder / RECORD).read_bytes())
     if run.ended_at is None:
         run.fail("gpulake was killed during the run. Its last sample stands for its end.", "crashed")
         run.ended_at = max(Replay(entry.folder / SAMPLERS_FOLDER).last_ts, run.started_at)
     seal_run(entry, run, config)
     return True
+
+
+def saved_run(entry: Entry) -> Run | None:
+    record = entry.folder / RECORD
+    return Run.model_validate_json(record.read_bytes()) if record.exists() else None
+
+
+def living_job(entry: Entry) -> str | None:
+    """Words for an unfinished run whose Job may yet give the true outcome, and so must not land as crashed."""
+    if not (run := saved_run(entry)) or not run.job or run.ended_at is not None:
+        return None
+    waits = f"Run {run.run_id} waits in the spool for its Job, {run.job.namespace}/{run.job.name}."
+    try:
+        cluster = Cluster(run.job.context, run.job.namespace)
+        exists = cluster.find(cluster.jobs(run.job.name))
+    except GpulakeError as error:
+        return f"{waits} {error}"
+    return f"{waits} `gpulake run {run.benchmark}` reattaches to it." if exists else None

@@ -10,8 +10,11 @@ from typing import Any
 
 from gpulake.schemas.config import Config
 from gpulake.schemas.config_file import using
-from gpulake.tasks.engine import QUIET_PREFECT, Flow, log, prefect_is_configured
-from gpulake.tasks.launch.service import free_port, serving
+from gpulake.schemas.errors import UsageError
+from gpulake.tasks.engine import log
+from gpulake.tasks.engine.api import QUIET_PREFECT, prefect_is_configured
+from gpulake.tasks.engine.flow import Flow
+from gpulake.tasks.launch.service import free_port, is_taken, serving
 
 
 def start_flow(flow: Flow[...], config: Config, in_prefect: bool, **parameters: Any) -> None:
@@ -20,21 +23,28 @@ def start_flow(flow: Flow[...], config: Config, in_prefect: bool, **parameters: 
         if prefect_is_configured():
             flow.start_in_prefect(**parameters)
         elif in_prefect:
-            with _temporary_server():
+            with tempfile.TemporaryDirectory() as folder, own_server(free_port(), Path(folder), "--no-ui"):
                 flow.start_in_prefect(**parameters)
         else:
             flow(**parameters)
 
 
 @contextmanager
-def _temporary_server() -> Iterator[None]:
-    """Prefect's own temporary server would die of the Ctrl-C that cancels a run, and outlive a SIGKILL."""
-    log.info("Starting a temporary Prefect server, which can take a minute")
-    port = str(free_port())
+def own_server(port: int, log_folder: Path, *flags: str) -> Iterator[None]:
+    """A Prefect server on loopback. Prefect's own temporary one would die of the Ctrl-C that cancels a run, and
+    outlive a SIGKILL."""
+    if is_taken(port):
+        raise UsageError(
+            f"Port {port} is in use. Choose another with --port, or if a Prefect server is there, "
+            f"set PREFECT_API_URL=http://127.0.0.1:{port}/api."
+        )
+    log.info("Starting a Prefect server on loopback, which can take a minute")
     url = os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
-    command = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", port, "--no-ui"]
+    command = [sys.executable, "-P", "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
+    # A lease that a restart forgot would hold its slot for ever.
+    leases = {"PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem"}
     try:
-        with tempfile.TemporaryDirectory() as folder, serving(command, f"{url}/health", Path(folder), QUIET_PREFECT):
+        with serving([*command, *flags], f"{url}/health", log_folder, QUIET_PREFECT | leases, "server.log"):
             yield
     finally:
         del os.environ["PREFECT_API_URL"]

@@ -16,15 +16,18 @@ from rich.table import Table
 from rich.text import Text
 
 from gpulake.flows.batch import plan_batches
+from gpulake.flows.launchers.kubernetes import cluster_of
 from gpulake.schemas.config import Config
 from gpulake.schemas.config_checks import RUN_VALUES
 from gpulake.schemas.errors import GpulakeError
+from gpulake.schemas.run import Run, run_id
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, expand_variables
 from gpulake.schemas.times import MINUTE, SECOND, Clock, Window, now
-from gpulake.tasks.engine import check_prefect, prefect_is_configured
+from gpulake.tasks.engine.api import check_prefect, prefect_is_configured
 from gpulake.tasks.lake.spool import Spool
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.launch.gpus import assign_gpus
+from gpulake.tasks.launch.kubernetes.manifest import build_job
 from gpulake.tasks.launch.plan import plan_runs
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import BadQueryError, QueryError
@@ -115,7 +118,7 @@ def _spool(config: Config) -> tuple[Status, str]:
     spool = Spool(config)
     with spool.new("run", "doctor") as entry:
         entry.discard()
-    if waiting := sum(1 for _ in spool.abandoned()):
+    if waiting := spool.count_abandoned():
         return (
             "warning",
             f"{counted(waiting, 'entry waits', 'entries wait')} in {spool.folder}. Run `gpulake flush`.",
@@ -124,8 +127,8 @@ def _spool(config: Config) -> tuple[Status, str]:
 
 
 def _prefect() -> tuple[Status, str]:
-    if prefect_is_configured() and (url := check_prefect()):
-        return "ok", f"Commands run as flow runs on {url}."
+    if prefect_is_configured():
+        return "ok", f"Commands run as flow runs on {check_prefect()}."
     return "note", "No API is configured, so commands run directly."
 
 
@@ -162,8 +165,10 @@ def _this_machine(config: Config) -> Iterator[Check]:
 
     def benchmark(name: str) -> tuple[Status, str]:
         one, runs = config.benchmark(name), plan_batches(config, [name], {}, None)[name]
+        if one.kubernetes:
+            return "ok", f"{counted(len(runs), 'run')}. {_dry_run(config, name, runs[0].params)}"
         assign_gpus(devices, one.gpus, {})
-        for program in (one.command[0], *(one.server.command[:1] if one.server else ())):
+        for program in (*(one.command or ())[:1], *(one.server.command[:1] if one.server else ())):
             where = str(one.folder / program) if "/" in program else program
             if not PLACEHOLDER.search(program) and not shutil.which(where, path=one.env.get("PATH")):
                 return (
@@ -173,6 +178,15 @@ def _this_machine(config: Config) -> Iterator[Check]:
         return "ok", f"{counted(len(runs), 'run')}."
 
     yield from (_check(f"benchmark {name}", partial(benchmark, name)) for name in config.benchmarks)
+
+
+def _dry_run(config: Config, name: str, params: Parameters) -> str:
+    cluster, identity = cluster_of(config, name), run_id(now(), "00000000")
+    run = Run(run_id=identity, batch_id=identity, benchmark=name, cluster=config.cluster, started_at=now())
+    job = build_job(config, run, {**params, **dict.fromkeys(RUN_VALUES, 0)})
+    cluster.call("POST", cluster.jobs(), job, dryRun="All", fieldValidation="Strict")
+    cluster.call("GET", cluster.core("pods"), limit=1)
+    return f"Kubernetes accepts its Job in the namespace {cluster.namespace}."
 
 
 def _prometheus(config: Config, named: Sequence[str]) -> Iterator[Check]:

@@ -78,6 +78,31 @@ class Target(Model):
         return Selection(labels=self.labels | ({"namespace": self.namespace} if self.namespace else {}))
 
 
+class Kubernetes(Model):
+    """A Job: from `image` and the benchmark's `command`, or from your own `manifest`."""
+
+    image: Text | None = Field(None, description="The container image.")
+    manifest: Path | None = Field(None, description="Or a file with a Job, whose first container is the benchmark.")
+    namespace: Text | None = Field(None, description="By default the manifest's, else that of the context or pod.")
+    context: Text | None = Field(None, description="A kubeconfig context. By default the current one.")
+    resources: dict[Text, Text] = Field(
+        {},
+        description="Requests and limits alike, such as `cpu`, `memory`, `nvidia.com/gpu`, `nvidia.com/mig-1g.10gb`.",
+    )
+    queue: Text | None = Field(None, description="A Kueue LocalQueue to wait in.")
+    start_timeout: PositiveDuration = duration_field("30m", "How long it may be queued, pending or pulling.")
+    sidecar_image: Text | None = Field(
+        None,
+        description="Brings `output_dir` home; needs `sh`, `tar`, `gzip` and `base64`. By default the benchmark's.",
+    )
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.image) == bool(self.manifest):
+            raise ValueError("Give either an `image` or a `manifest`.")
+        return self
+
+
 class Figure(Model):
     """One figure for the `json` or `regex` reader. Plain text stands for its `at`."""
 
@@ -116,7 +141,8 @@ class Results(Model):
 class Benchmark(Model):
     """One benchmark. Its commands, addresses, `env` and `results.path` may use `{{ parameter }}`."""
 
-    command: Command = Field(description="The program and its arguments. No shell is involved.")
+    command: Command | None = Field(None, description="The program and its arguments. No shell is involved.")
+    kubernetes: Kubernetes | None = Field(None, description="Run it as a Job, rather than on this machine.")
     params: dict[Parameter, Value] = Field({}, description="Parameters that every run has.")
     matrix: dict[Parameter, Annotated[list[Value], Field(min_length=1)]] = Field(
         {}, description="Parameters to sweep: every combination runs."
@@ -141,3 +167,19 @@ class Benchmark(Model):
         description="Sources whose failure fails the command: `nvml`, `host`, `prometheus`, `results` or a scrape.",
     )
     tags: dict[Text, str] = Field({}, description="Stored with each run.")
+    nightly: bool = Field(True, description="Whether the `nightly` flow runs it.")
+    pool: Name | None = Field(None, description="The Prefect work pool on which it runs, at night and from the UI.")
+
+    @model_validator(mode="after")
+    def _runs_one_way(self) -> Self:
+        has_manifest = bool(self.kubernetes and self.kubernetes.manifest)
+        if has_manifest and self.command:
+            raise ValueError("A manifest has its own command. Remove `command`, or use kubernetes.image.")
+        if not has_manifest and not self.command:
+            raise ValueError("A benchmark needs a `command`, such as [python, train.py].")
+        if self.kubernetes and self.server:
+            raise ValueError(
+                "A `server` starts on this machine, not in Kubernetes. Name it as a `target`, or make it a sidecar "
+                "in a manifest."
+            )
+        return self

@@ -1,15 +1,29 @@
 """The configuration's keys. docs/configuration.md is generated from these descriptions."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, SecretStr, model_validator
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, field_validator, model_validator
 
-from gpulake.schemas.benchmark import Benchmark
+from gpulake.schemas.benchmark import Benchmark, Parameter
 from gpulake.schemas.catalogue import Metric
 from gpulake.schemas.errors import UsageError, suggest
-from gpulake.schemas.fields import Duration, Model, Name, PositiveDuration, Text, Url, duration_field
+from gpulake.schemas.fields import (
+    Duration,
+    Model,
+    Name,
+    PositiveDuration,
+    Text,
+    Url,
+    check_url,
+    check_zone,
+    duration_field,
+)
 from gpulake.schemas.profiles import Profile, built_in_profiles
+from gpulake.schemas.text import decode_text
+from gpulake.schemas.times import to_datetime
 
 
 def _lake_url(url: str) -> str:
@@ -19,6 +33,28 @@ def _lake_url(url: str) -> str:
     if scheme == "s3" and "@" in rest.partition("/")[0]:
         raise ValueError("Put S3 credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the address.")
     return url
+
+
+def _slug(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9-]{0,62}", name):
+        raise ValueError("Use lower-case letters, digits and dashes, starting with a letter.")
+    return name
+
+
+def _block(slug: str) -> str:
+    if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9-]+", slug):
+        raise ValueError("Write it as TYPE/NAME, as `prefect block ls` shows it.")
+    return slug
+
+
+def _cron(text: str) -> str:
+    try:
+        if len(text.split()) != 5:
+            raise CronSimError("Expected five fields")
+        CronSim(text, to_datetime(0))
+    except CronSimError as error:
+        raise ValueError(f'{error}. Write minute, hour, day, month and weekday, such as "0 2 * * *".') from None
+    return text
 
 
 class SigV4(Model):
@@ -77,6 +113,39 @@ class Collect(Model):
     dask: Text | None = Field(None, description="`local`, or a Dask scheduler's address, to spread hours over.")
 
 
+class Prefect(Model):
+    """How gpulake appears in Prefect."""
+
+    name: Annotated[str, AfterValidator(_slug)] = Field(
+        "gpulake", description="Names its deployments. Two configurations on one server need two names."
+    )
+    secrets: dict[Parameter, Text] = Field(
+        {}, description="Environment variables to set from Secret blocks, as `VARIABLE: block-name`."
+    )
+
+
+class Nightly(Model):
+    """The schedule of the `nightly` flow."""
+
+    cron: Annotated[str, AfterValidator(_cron)] = Field("0 2 * * *", description="When it starts.")
+    timezone: Annotated[str, AfterValidator(check_zone)] = Field("UTC", description="The cron's zone.")
+    wait: PositiveDuration = duration_field("1h", "How long a benchmark may wait for a worker of its `pool`.")
+
+
+class Notify(Model):
+    """Where word of trouble goes: one message for each flow that had any."""
+
+    webhook: SecretStr | None = Field(None, description="An address to POST JSON to. Slack's webhooks take it.")
+    block: Annotated[str, AfterValidator(_block)] | None = Field(
+        None, description="A Prefect notification block, such as `slack-webhook/oncall`."
+    )
+
+    @field_validator("webhook")
+    @classmethod
+    def _is_address(cls, url: SecretStr | None) -> SecretStr | None:
+        return url and SecretStr(check_url(url.get_secret_value()))
+
+
 class Config(Model):
     """The file `gpulake.yaml`."""
 
@@ -95,6 +164,21 @@ class Config(Model):
     )
     collect: Collect = Field(Collect(), description="The fleet export.")
     benchmarks: dict[Name, Benchmark] = Field({}, description="The benchmarks, by name.")
+    nightly: Nightly = Field(Nightly(), description="The schedule.")
+    notify: Notify = Field(Notify(), description="Notifications.")
+    prefect: Prefect = Field(Prefect(), description="Deployment names and Secret blocks.")
+
+    _files: dict[Path, str] = PrivateAttr({})
+
+    def carry(self, files: dict[Path, str]) -> None:
+        """Take the text of files that are on another machine."""
+        self._files.update(files)
+
+    def read_file(self, path: Path) -> str:
+        try:
+            return self._files[path] if path in self._files else decode_text(path.read_bytes())
+        except OSError as error:
+            raise UsageError(f"Cannot read {path}: {error.strerror}. Correct its path in gpulake.yaml.") from None
 
     @property
     def all_profiles(self) -> dict[str, Profile]:

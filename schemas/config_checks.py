@@ -1,5 +1,6 @@
 """Checks across the configuration's keys, and plain words for what pydantic finds within them."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, get_args, get_origin
@@ -15,6 +16,8 @@ KeyPath = tuple[str | int, ...]
 
 RUN_VALUES = ("output_dir", "run_id", "repeat_index")
 """What a template may use besides the run's parameters."""
+POD_VALUES = ("node", "host_ip", "pod_ip")
+"""What a Job's `scrape` may use as well."""
 
 _EXPECTED = {
     "missing": "This key is required. Add it.",
@@ -66,12 +69,15 @@ def cross_check(config: Config) -> Iterator[Problem]:
 
 
 def templates_of(benchmark: Benchmark) -> dict[KeyPath, str]:
-    texts: dict[KeyPath, str] = {("command", index): text for index, text in enumerate(benchmark.command)}
+    texts: dict[KeyPath, str] = {("command", index): text for index, text in enumerate(benchmark.command or ())}
     texts |= {("env", name): text for name, text in benchmark.env.items()}
     texts |= {("scrape", name): text for name, text in benchmark.scrape.items()}
     if benchmark.server:
         texts |= {("server", "command", index): text for index, text in enumerate(benchmark.server.command)}
         texts["server", "ready"] = benchmark.server.ready or ""
+    if job := benchmark.kubernetes:
+        texts |= {("kubernetes", "resources", name): text for name, text in job.resources.items()}
+        texts["kubernetes", "image"] = job.image or ""
     if benchmark.results:
         texts["results", "path"] = benchmark.results.path or ""
     if benchmark.target:
@@ -86,7 +92,7 @@ def _check_benchmark(benchmark: Benchmark) -> Iterator[Problem]:
     shared_server = benchmark.server and benchmark.server.per == "batch"
     for path, text in templates_of(benchmark).items():
         for name in PLACEHOLDER.findall(text):
-            if name not in known:
+            if name not in known and not (benchmark.kubernetes and path[0] == "scrape" and name in POD_VALUES):
                 yield Problem(path, f"{{{{ {name} }}}} is not in params or matrix. {suggest(name, known)}")
             elif shared_server and path[0] in ("server", "env") and name in varying:
                 yield Problem(path, f"{{{{ {name} }}}} differs by run, but the server starts once. Use per: run.")
@@ -95,7 +101,10 @@ def _check_benchmark(benchmark: Benchmark) -> Iterator[Problem]:
             yield Problem((section, name), "gpulake sets this name itself. Choose another.")
     for name in set(benchmark.scrape) & set(SAMPLERS):
         yield Problem(("scrape", name), "This is the name of another source. Choose another.")
-    sources = {"nvml", "host", *benchmark.scrape}
+    results_path = benchmark.results and benchmark.results.path
+    if benchmark.kubernetes and results_path and not re.match(r"\{\{\s*output_dir\s*\}\}", results_path):
+        yield Problem(("results", "path"), "Only a Job's {{ output_dir }} comes home. Start the path with that.")
+    sources = {*benchmark.scrape, *(() if benchmark.kubernetes else ("nvml", "host"))}
     sources |= {"prometheus"} if benchmark.profiles else set()
     sources |= {"results"} if benchmark.results else set()
     for index, name in enumerate(benchmark.require):

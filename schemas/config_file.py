@@ -1,25 +1,26 @@
 """Reading gpulake.yaml, and saying on which line it is wrong."""
 
-import codecs
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from gpulake.schemas.benchmark import Benchmark
 from gpulake.schemas.config import Config
 from gpulake.schemas.config_checks import KeyPath, Problem, cross_check, explain
-from gpulake.schemas.errors import UsageError
+from gpulake.schemas.errors import UnsetVariableError, UsageError
 from gpulake.schemas.fields import check_name
 from gpulake.schemas.templates import expand_variables
+from gpulake.schemas.text import decode_text
 
 DEFAULT_FILE = Path("gpulake.yaml")
-_CONNECTION_KEYS = ("lake", "spool", "cluster", "prometheus", "collect")
+_SECRET_KEYS = ("prometheus", "notify")
+_CONNECTION_KEYS = ("lake", "spool", "cluster", "collect", *_SECRET_KEYS)
 _PROMETHEUS_FILES = ("token_file", "ca_file", "cert_file", "key_file")
 
 _current: ContextVar[Config] = ContextVar("config")
@@ -47,24 +48,52 @@ _Loader.yaml_implicit_resolvers = {
 }
 
 
-def load_config(
-    file: Path | None = None,
-    *,
-    lake: str | None = None,
-    prometheus: str | None = None,
-    lake_only: bool = False,
-) -> Config:
-    """The checked configuration. Paths in the file count from the file's folder.
+class ConfigSource(BaseModel):
+    """A configuration as it was written, with its variables unexpanded. This is what travels to a worker."""
 
-    With `lake_only`, Prometheus's settings are left out, so that reading the lake needs none of its secrets.
-    """
-    file = file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
-    return _load(file, lake, prometheus, lake_only)
+    name: str = ""
+    text: str = ""
+    folder: Path
+    lake: str | None = None
+    prometheus: str | None = None
+    """The two flags, which overrule the text."""
+    files: dict[Path, str] = {}
+    """The manifests that it names."""
+
+    @classmethod
+    def read(cls, file: Path | None, lake: str | None = None, prometheus: str | None = None) -> Self:
+        file = file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+        try:
+            text = decode_text(file.read_bytes()) if file else ""
+        except OSError as error:
+            raise UsageError(f"Cannot read {file}: {error.strerror}. `gpulake init` writes a starter file.") from None
+        folder = file.absolute().parent if file else Path.cwd()
+        return cls(name=str(file or ""), text=text, folder=folder, lake=lake, prometheus=prometheus)
+
+    def load(self, *, lake_only: bool = False) -> Config:
+        """The checked configuration. Paths in the file count from the file's folder.
+
+        With `lake_only`, the sections that hold secrets are left out, so that reading the lake needs none of them.
+        """
+        return _load(self, lambda key: not (lake_only and key in _SECRET_KEYS))
+
+    def section(self, *keys: str) -> Config:
+        """Some top-level keys alone, for use before the variables of the others are set."""
+        return _load(self, keys.__contains__, is_whole=False)
+
+    def written(self) -> dict[str, Any]:
+        return _parse(self)[0]
+
+
+def load_config(
+    file: Path | None = None, *, lake: str | None = None, prometheus: str | None = None, lake_only: bool = False
+) -> Config:
+    return ConfigSource.read(file, lake, prometheus).load(lake_only=lake_only)
 
 
 def config_from_flags(lake: str | None, prometheus: str | None) -> Config:
     """The same, whatever file there may be."""
-    return _load(None, lake, prometheus, lake_only=False)
+    return ConfigSource(folder=Path.cwd(), lake=lake, prometheus=prometheus).load()
 
 
 def with_benchmark(config: Config, name: str, settings: dict[str, Any], *, anew: bool = False) -> Config:
@@ -83,18 +112,17 @@ def with_benchmark(config: Config, name: str, settings: dict[str, Any], *, anew:
     return config
 
 
-def _load(file: Path | None, lake: str | None, prometheus: str | None, lake_only: bool) -> Config:
-    data, root = _parse(file) if file else ({}, None)
-    data = {key: value for key, value in data.items() if value is not None}
-    if lake_only:
-        data.pop("prometheus", None)
+def _load(source: ConfigSource, is_wanted: Callable[[str], bool], is_whole: bool = True) -> Config:
+    file, lake, prometheus = source.name, source.lake, source.prometheus
+    data, root = _parse(source)
+    data = {key: value for key, value in data.items() if value is not None and is_wanted(key)}
     flags: dict[KeyPath, str] = {}
     if lake is not None:
         data["lake"], flags["lake",] = lake, "--lake"
     if prometheus is not None and isinstance(section := data.setdefault("prometheus", {}), dict):
         section["url"], flags["prometheus", "url"] = prometheus, "--prometheus"
 
-    def refuse(problems: Iterable[Problem]) -> None:
+    def refuse(problems: Iterable[Problem], kind: type[UsageError] = UsageError) -> None:
         lines = [
             f"{flags[problem.path]}: {problem.message}"
             if problem.path in flags
@@ -102,19 +130,19 @@ def _load(file: Path | None, lake: str | None, prometheus: str | None, lake_only
             for problem in problems
         ]
         if lines:
-            raise UsageError("\n".join(dict.fromkeys(lines)))
+            raise kind("\n".join(dict.fromkeys(lines)))
 
     unset: list[Problem] = []
     data |= {key: _expand(data[key], (key,), unset) for key in _CONNECTION_KEYS if key in data}
-    refuse(unset)
+    refuse(unset, UnsetVariableError)
     try:
         config = Config.model_validate(data)
     except ValidationError as error:
         refuse(explain(error, Config))
         raise
-    refuse(cross_check(config))
-    folder = file.absolute().parent if file else Path.cwd()
-    return _anchored(config, folder, lake_from=folder if "lake" in data and lake is None else Path.cwd())
+    refuse(cross_check(config) if is_whole else ())
+    config.carry(source.files)
+    return _anchored(config, source.folder, lake_from=source.folder if "lake" in data and lake is None else Path.cwd())
 
 
 @contextmanager
@@ -127,8 +155,13 @@ def using(config: Config) -> Iterator[None]:
         _current.reset(token)
 
 
+def given_config() -> Config | None:
+    return _current.get(None)
+
+
 def current_config() -> Config:
-    return _current.get(None) or load_config()
+    """Inside a flow there always is one."""
+    return _current.get()
 
 
 def lake_address(url: str, folder: Path) -> str:
@@ -138,22 +171,10 @@ def lake_address(url: str, folder: Path) -> str:
     return os.path.normpath(folder / os.path.expanduser(url.removeprefix("file://")))
 
 
-def decode_text(data: bytes) -> str:
-    """Text as editors and spreadsheets save it: UTF-8 or UTF-16, marked or not, or else Windows-1252."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
+def _parse(source: ConfigSource) -> tuple[dict[str, Any], yaml.Node | None]:
+    file, text = source.name, source.text
     try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
-
-
-def _parse(file: Path) -> tuple[dict[str, Any], yaml.Node | None]:
-    try:
-        text = decode_text(file.read_bytes())
         root, data = yaml.compose(text, _Loader), yaml.load(text, _Loader)
-    except OSError as error:
-        raise UsageError(f"Cannot read {file}: {error.strerror}. `gpulake init` writes a starter file.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = " Indent with spaces." if "'\\t'" in str(error.problem) else ""
@@ -193,12 +214,14 @@ def _anchored(config: Config, folder: Path, lake_from: Path) -> Config:
     def full(path: Path | None) -> Path | None:
         return path and folder / path.expanduser()
 
+    def benchmark(one: Benchmark) -> Benchmark:
+        job = one.kubernetes and one.kubernetes.model_copy(update={"manifest": full(one.kubernetes.manifest)})
+        return one.model_copy(update={"folder": full(one.folder), "kubernetes": job})
+
     changes: dict[str, Any] = {
         "lake": lake_address(config.lake, lake_from),
         "spool": full(config.spool),
-        "benchmarks": {
-            name: one.model_copy(update={"folder": full(one.folder)}) for name, one in config.benchmarks.items()
-        },
+        "benchmarks": {name: benchmark(one) for name, one in config.benchmarks.items()},
     }
     if server := config.prometheus:
         changes["prometheus"] = server.model_copy(update={key: full(getattr(server, key)) for key in _PROMETHEUS_FILES})

@@ -16,6 +16,10 @@ class UsageError(GpulakeError):
     exit_code = 2
 
 
+class UnsetVariableError(UsageError):
+    """The configuration names an environment variable that is not set here."""
+
+
 class StoreError(GpulakeError):
     """The lake could not be read or written. Trying again may help."""
 

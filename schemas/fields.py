@@ -1,11 +1,13 @@
 """The kinds of value that configuration and flow parameters are made of."""
 
+import difflib
 import json
 import math
 import re
 from datetime import datetime
 from typing import Annotated, Any
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
@@ -60,12 +62,21 @@ def _not_zero(length: int) -> int:
     return length
 
 
-def _http_url(url: str) -> str:
+def check_url(url: str) -> str:
     if not re.match(r"https?://[^/\s]", url):
         raise ValueError("Expected an address that starts with http:// or https://.")
     if "{{" not in url and "${" not in url:
         _ = urlsplit(url).port  # raises on a port that is no number
     return url
+
+
+def check_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        nearest = difflib.get_close_matches(name.title(), available_timezones(), n=1) or ["Europe/Berlin"]
+        raise ValueError(f'"{name}" is not a time zone. Write it like {nearest[0]}.') from None
+    return name
 
 
 def _scalar(value: Any) -> Any:
@@ -76,7 +87,7 @@ def _scalar(value: Any) -> Any:
 
 Name = Annotated[str, AfterValidator(check_name)]
 Text = Annotated[str, Field(min_length=1)]
-Url = Annotated[str, AfterValidator(_http_url)]
+Url = Annotated[str, AfterValidator(check_url)]
 Value = Annotated[bool | int | float | str, BeforeValidator(_scalar)]
 Time = Annotated[datetime, BeforeValidator(lambda at: to_datetime(parse_time(at)) if isinstance(at, str) else at)]
 Duration = Annotated[int, BeforeValidator(_milliseconds), PlainSerializer(format_duration)]

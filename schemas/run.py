@@ -89,6 +89,12 @@ class Accounting(Record):
     largest_process_bytes: int | None
 
 
+class JobName(Record):
+    context: str | None
+    namespace: str
+    name: str
+
+
 class Run(Record):
     run_id: str
     benchmark: str
@@ -112,6 +118,9 @@ class Run(Record):
     git_commit: str | None = None
     cpu_model: str | None = None
     flow_run_id: str | None = None
+    job: JobName | None = None
+    resolution: int = 1
+    """Of its start and end. Kubernetes cuts them to whole seconds."""
 
     subject: Literal["job", "server", "target", "unknown"] = "unknown"
     """Whom the run's figures describe."""
@@ -130,6 +139,8 @@ class Run(Record):
     """The user's catalogue entries."""
     types: dict[str, str] = {}
     """What servers declared about their metrics."""
+    refreshes: dict[str, int] = {}
+    """How often a scraped gpulake exporter renews its values, by source. It overrules the catalogue."""
 
     @property
     def lifetime(self) -> Window:

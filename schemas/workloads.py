@@ -18,6 +18,9 @@ NAME_PATTERNS = (
 )
 """What follows the workload's name in a pod's, most specific first."""
 
+OUTPUT_SIDECAR = "gpulake-output"
+"""gpulake's own container in a benchmark's pod, which is no part of the workload."""
+
 
 def any_of(texts: Iterable[str]) -> str:
     """A pattern for exactly these texts, which Python and PromQL read alike."""
@@ -35,6 +38,8 @@ class Selection(BaseModel):
     pods: dict[str, str] = {}
     """A pattern for its pods' names, by namespace."""
     labels: dict[str, str] = {}
+    nodes: dict[str, str] = {}
+    """The address of each node that its pods are known to be on."""
 
     def matches(self, series: Series) -> bool:
         entity = series.entity

@@ -6,8 +6,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gpulake.demo.programs import MissingProgramError
-from gpulake.tasks.engine import QUIET_PREFECT
-from tests.support import http, servers
+from gpulake.tasks.engine.api import QUIET_PREFECT
+from gpulake.tasks.launch.service import free_port
+from tests.support import browser as chromium
+from tests.support import http, kubelet, kubernetes, servers
 from tests.support.user import User
 
 settings.register_profile(
@@ -15,7 +17,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-SLOW_FIXTURES = {"prometheus", "start_prometheus", "minio", "prefect"}
+OUTSIDE_SETTINGS = ("AWS_", "PREFECT_", "CUDA_", "KUBE", "FORCE_COLOR")
+SLOW_FIXTURES = {"prometheus", "start_prometheus", "minio", "prefect", "cluster", "browser"}
 
 
 def pytest_collection_modifyitems(items):
@@ -46,12 +49,13 @@ def pytest_pyfunc_call():
 
 @pytest.fixture(autouse=True, scope="session")
 def _no_outside_world(tmp_path_factory):
-    """No test sees the developer's own S3, Prefect or proxy, or asks a metadata address."""
+    """No test sees the developer's own S3, Prefect, cluster or proxy, or asks a metadata address."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(("AWS_", "PREFECT_", "CUDA_", "FORCE_COLOR"))]:
+        for name in [name for name in os.environ if name.startswith(OUTSIDE_SETTINGS)]:
             patch.delenv(name)
         nowhere = str(tmp_path_factory.mktemp("home"))
         own = {"PREFECT_HOME": nowhere, "AWS_CONFIG_FILE": f"{nowhere}/aws", "AWS_ENDPOINT_URL": "http://127.0.0.1:1"}
+        own["KUBECONFIG"] = f"{nowhere}/kubeconfig"
         for name, value in (servers.S3_ENVIRONMENT | QUIET_PREFECT | own | {"no_proxy": "127.0.0.1,localhost"}).items():
             patch.setenv(name, value)
         yield
@@ -136,3 +140,45 @@ def gpus(standin_driver, tmp_path, monkeypatch):
         return tmp_path / "trigger"
 
     return install
+
+
+@pytest.fixture(scope="session")
+def control_plane(tmp_path_factory):
+    with kubernetes.control_plane(tmp_path_factory.mktemp("kubernetes")) as started:
+        yield started
+
+
+@pytest.fixture
+def cluster(control_plane, monkeypatch):
+    """Commands act as the shipped service account, under the shipped RBAC."""
+    monkeypatch.setenv("KUBECONFIG", str(control_plane.worker_config))
+    control_plane.kubelet.started.clear()
+    yield control_plane
+    control_plane.clear()
+
+
+@pytest.fixture
+def browser():
+    """A page of Chromium that can reach loopback alone."""
+    with chromium.page() as page:
+        yield page
+
+
+@pytest.fixture
+def exporter(user, gpus, stack):
+    """Call it with the cards to pretend, if any, and flags. It returns the address of the metrics."""
+
+    def start(cards, *flags):
+        start.trigger = cards and gpus(cards)
+        process = stack.enter_context(user.start("exporter", "--listen", f"127.0.0.1:{free_port()}", *flags))
+        stack.callback(process.terminate)
+        said = process.stdout.readline()
+        assert said, process.stderr.read()
+        return said.split()[-1]
+
+    return start
+
+
+@pytest.fixture
+def pod_resources(stack):
+    return lambda holders: stack.enter_context(kubelet.pod_resources(holders))

@@ -156,6 +156,5 @@ def flush(old: str | None, file: Path | None, lake: str | None) -> None:
     landing = Landing(options.configure(file, lake, lake_only=True))
     landing.land_leftovers(everywhere=True, moved_from=old and lake_address(old, Path.cwd()))
     landing.conclude()
-    click.echo(
-        f"Landed {counted(landing.landed, 'entry', 'entries')}." if landing.landed else "Nothing waits in the spool."
-    )
+    was_empty = not (landing.landed or landing.awaiting_jobs)
+    click.echo("Nothing waits in the spool." if was_empty else f"Landed {counted(landing.landed, 'entry', 'entries')}.")

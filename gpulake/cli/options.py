@@ -11,6 +11,7 @@ from gpulake.schemas.times import parse_time, to_datetime
 
 if TYPE_CHECKING:
     from gpulake.schemas.config import Config
+    from gpulake.schemas.config_file import ConfigSource
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -72,11 +73,22 @@ labelling = _together(
 )
 
 
-def configure(
-    file: Path | None, lake: str | None, prometheus: str | None = None, *, lake_only: bool = False
-) -> "Config":
-    from gpulake.schemas.config_file import load_config
+def source(file: Path | None, lake: str | None, prometheus: str | None = None) -> "ConfigSource":
+    from gpulake.schemas.config_file import ConfigSource
     from gpulake.tasks.report.progress import show_log
 
     show_log()
-    return load_config(file, lake=lake, prometheus=prometheus, lake_only=lake_only)
+    return ConfigSource.read(file, lake, prometheus)
+
+
+def configure(
+    file: Path | None, lake: str | None, prometheus: str | None = None, *, lake_only: bool = False
+) -> "Config":
+    from gpulake.flows.configuring import load_with_secrets
+
+    return load_with_secrets(source(file, lake, prometheus), lake_only=lake_only)
+
+
+def configure_reader(file: Path | None, lake: str | None) -> "Config":
+    """Without Secret blocks, so that a command that only reads never imports Prefect."""
+    return source(file, lake).load(lake_only=True)

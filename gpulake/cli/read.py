@@ -26,7 +26,7 @@ def runs(benchmarks: tuple[str, ...], limit: int | None, form: str, file: Path |
     from gpulake.tasks.lake.query import Snapshot
     from gpulake.tasks.report.rows import print_rows
 
-    snapshot = Snapshot(options.configure(file, lake, lake_only=True))
+    snapshot = Snapshot(options.configure_reader(file, lake))
     known = {_benchmark_of(unit) for unit in snapshot.runs}
     for name in set(benchmarks) - known:
         raise UsageError(f'The lake has no runs of "{name}". {suggest(name, known)}')
@@ -60,7 +60,7 @@ def show(run: str, log_name: str | None, form: str, file: Path | None, lake: str
     from gpulake.tasks.report.rows import json_text, print_rows
     from gpulake.tasks.report.run_summary import RunSummary
 
-    snapshot = Snapshot(options.configure(file, lake, lake_only=True))
+    snapshot = Snapshot(options.configure_reader(file, lake))
     if run == "latest" and snapshot.runs:
         run = snapshot.sql("SELECT arg_max(run_id, started_at) FROM runs")[0][0].as_py()
     units = [unit for unit in snapshot.runs if run in unit.rpartition("/")[2]]
@@ -91,7 +91,7 @@ def sql(query: str, form: str, file: Path | None, lake: str | None) -> None:
     from gpulake.tasks.lake.query import Snapshot
     from gpulake.tasks.report.rows import print_rows
 
-    snapshot = Snapshot(options.configure(file, lake, lake_only=True))
+    snapshot = Snapshot(options.configure_reader(file, lake))
     print_rows(snapshot.sql(sys.stdin.read() if query == "-" else query), form)
 
 

@@ -16,6 +16,9 @@ from gpulake.schemas.fields import Duration, Model
 Kind = Literal["gauge", "counter", "histogram", "state", "info"]
 Scope = Literal["process", "container", "node", "gpu", "gpu_instance", "cluster"]
 
+REFRESH_METRIC = "gpulake_nvml_refresh_seconds"
+"""How gpulake's exporter says that its `DCGM_` values are fresher than dcgm-exporter's."""
+
 _UNIT = re.compile(
     r"_((?:bytes|tokens|requests)_per_second|bytes|seconds|ratio|watts|joules|hertz|celsius|cores|tokens"
     r"|requests|count)$"

@@ -11,12 +11,18 @@ from gpulake.schemas.templates import secret_values
 
 
 def known_secrets(config: Config) -> list[str]:
-    """Variables named like credentials, and Prometheus's own."""
+    """Variables that are named like credentials or come from Secret blocks, and the configuration's own."""
     sources = [dict(os.environ), *(benchmark.env for benchmark in config.benchmarks.values())]
+    sources += [{"TOKEN": os.environ.get(name, "")} for name in config.prefect.secrets]
+    values = [config.notify.webhook]
     if server := config.prometheus:
-        values = [server.token, server.password, server.headers.get("Authorization")]
-        sources += [{"TOKEN": value.get_secret_value()} for value in values if value]
+        values += [server.token, server.password, server.headers.get("Authorization")]
+    sources += [{"TOKEN": value.get_secret_value()} for value in values if value]
     return sorted({value for source in sources for value in secret_values(source)}, key=len, reverse=True)
+
+
+def redact_text(text: str, secrets: Sequence[str]) -> str:
+    return re.sub("|".join(map(re.escape, secrets)), "[redacted]", text) if secrets else text
 
 
 def redact(path: Path, secrets: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +17,10 @@ from gpulake.schemas.templates import public_url
 from gpulake.schemas.times import now
 from gpulake.tasks.engine import log
 from gpulake.tasks.lake.store import FolderStore, S3Store, Store, s3_endpoint
+
+
+def state_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "gpulake")
 
 
 class Destination(BaseModel, frozen=True):
@@ -62,8 +66,7 @@ class Entry:
 
 class Spool:
     def __init__(self, config: Config) -> None:
-        state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
-        self.folder = config.spool or Path(state, "gpulake/spool")
+        self.folder = config.spool or state_folder() / "spool"
         self.destination = Destination.of(config.lake)
 
     @contextmanager
@@ -81,6 +84,17 @@ class Spool:
             entry = Entry(folder, Ticket(kind=kind, name=name, destination=self.destination))
             entry.save("ticket.json", entry.ticket)
             yield entry
+
+    def count_abandoned(self) -> int:
+        return sum(1 for _ in self.abandoned())
+
+    def size(self) -> int:
+        total = 0
+        for parent, _, names in os.walk(self.folder):
+            for name in names:
+                with suppress(FileNotFoundError):  # Entries come and go.
+                    total += os.lstat(f"{parent}/{name}").st_size
+        return total
 
     def abandoned(self) -> Iterator[Entry]:
         """The entries that no living process owns, oldest first. Each is locked while the caller has it."""

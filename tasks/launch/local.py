@@ -65,9 +65,10 @@ class ProcessTree:
         self._exit: Exit | None = None
         self._next_event(None)
 
-    def start(self, command: Sequence[str], env: Mapping[str, str], folder: Path, log: Path) -> float:
-        """When it started, on the monotonic clock."""
-        self._send(json.dumps({"command": command, "env": dict(env), "folder": str(folder), "log": str(log)}))
+    def start(self, command: Sequence[str], env: Mapping[str, str], folder: Path, log: Path, grace: float = 5) -> float:
+        """When it started, on the monotonic clock. `grace` is the seconds from SIGTERM to SIGKILL."""
+        order = {"command": command, "env": dict(env), "folder": str(folder), "log": str(log), "grace": grace}
+        self._send(json.dumps(order))
         event = self._next_event(None) or {"error": "the process that was to start it has gone"}
         if "error" in event:
             raise LaunchError(
@@ -132,7 +133,7 @@ def await_command(
     run.status = "succeeded"
     while (ended := job.wait(_POLL_SECONDS)) is None:
         if cancelled:
-            run.fail(f"Cancelled by {cancelled.signal_name}.", "cancelled")
+            run.fail(f"Cancelled by {cancelled.by}.", "cancelled")
         elif timeout and clock.now() - run.started_at > timeout:
             run.fail(f"The command ran past its timeout of {format_duration(timeout)}.", "timed_out")
         elif server is None or server.wait(0) is None:
@@ -144,7 +145,7 @@ def await_command(
     if run.status != "succeeded":
         return
     if cancelled and ended.code != 0:
-        run.fail(f"Cancelled by {cancelled.signal_name}.", "cancelled")
+        run.fail(f"Cancelled by {cancelled.by}.", "cancelled")
     elif server and (gone := server.wait(0)):
         run.fail(f"The server {gone} during the run.")
     elif ended.code != 0:

@@ -42,7 +42,7 @@ class ServerProcess:
             if ended := self.tree.wait(0.1):
                 raise LaunchError(f"The server {ended} before it was ready.")
             if cancelled:
-                raise CancelledError(f"Cancelled by {cancelled.signal_name} while the server was starting.")
+                raise CancelledError(f"Cancelled by {cancelled.by} while the server was starting.")
             if time.monotonic() - started > self.settings.timeout / SECOND:
                 raise LaunchError(
                     f"The server was not ready at {public_url(ready)} within "

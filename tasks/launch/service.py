@@ -20,10 +20,20 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
+def is_taken(port: int) -> bool:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return True
+    return False
+
+
 @contextmanager
-def serving(command: Sequence[str], ready: str, folder: Path, env: Mapping[str, str] | None = None) -> Iterator[None]:
+def serving(
+    command: Sequence[str], ready: str, folder: Path, env: Mapping[str, str] | None = None, log_name: str = ""
+) -> Iterator[None]:
     """Run a server until the block ends, or this process does."""
-    log = folder / f"{Path(command[0]).name}.log"
+    log = folder / (log_name or f"{Path(command[0]).name}.log")
     with closing(ProcessTree()) as tree, requests.Session() as session:
         session.trust_env = False
         deadline = tree.start(command, os.environ | dict(env or {}), folder, log) + _START_SECONDS

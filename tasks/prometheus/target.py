@@ -36,12 +36,13 @@ class Narrower:
     def nodes(self, selection: Selection, seen: Iterable[Series]) -> Spellings:
         """The nodes on which the target's pods ran, or on which its series were `seen`."""
         placed = [one for one in self._find("kube_pod_info", pod_spellings(selection)) if selection.matches(one)]
-        names = {one.entity.node for one in (*placed, *seen) if one.entity.node}
+        names = {one.entity.node for one in (*placed, *seen) if one.entity.node} | set(selection.nodes)
         names |= {value for label, value in selection.labels.items() if label in (*LABELS.node, *LABELS.hostname)}
         spellings = [own] if (own := _equal(selection.labels)) else []
         if not names:
             return spellings
         addresses = names | {address for one in placed if (address := one.label_map().get("host_ip"))}
+        addresses |= set(filter(None, selection.nodes.values()))
         # A node exporter's `instance` may be any address; its own `nodename` says whose it is.
         exporters = self._find("node_uname_info", [(Matcher("nodename", "=~", any_of(names)),)])
         instances = [address for one in exporters if (address := one.label_map().get("instance"))]

@@ -55,7 +55,7 @@ class _Reader:
     def __init__(self, run: Run, fetcher: Fetcher, target: Target | None) -> None:
         self._run, self._fetcher = run, fetcher
         self._narrower = Narrower(fetcher, run.lifetime)
-        self._selection = run.selection = self._narrower.resolve(target) if target else None
+        self._selection = run.selection = self._narrower.resolve(target) if target else run.selection
         self._targets_series: set[Series] = set()
 
     def requests(self, planned: Planned) -> list[Request]:

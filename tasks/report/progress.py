@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
 
 from gpulake.tasks.engine import log
+from gpulake.tasks.engine.artifacts import attach_progress
 from gpulake.tasks.report.words import printable
 
 _errors = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -39,10 +40,16 @@ def progress(description: str, total: int) -> Iterator[Callable[[], None]]:
         disable=not _errors.is_terminal,
     )
     task = bar.add_task(description, total=total)
+    show_in_prefect = attach_progress(description)
+
+    def advance() -> None:
+        bar.advance(task)
+        show_in_prefect(bar.tasks[0].completed / total)
+
     _bars.append(bar)
     try:
         with bar:
-            yield lambda: bar.advance(task)
+            yield advance
     finally:
         _bars.remove(bar)
 

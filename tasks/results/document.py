@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from gpulake.schemas.benchmark import Figure
-from gpulake.schemas.config_file import decode_text
 from gpulake.schemas.errors import UsageError
 from gpulake.schemas.run import Result
+from gpulake.schemas.text import decode_text
 from gpulake.schemas.times import Window, from_datetime
 from gpulake.tasks.results.units import to_base, usual_direction
 

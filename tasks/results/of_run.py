@@ -49,7 +49,8 @@ class ResultFiles:
     def _read(self, run: Run) -> Parsed | None:
         settings = self._settings
         files = self._new_documents()
-        log = [] if settings.path else [Document(self._attachments / "command.log", figures=settings.metrics)]
+        printed = self._attachments / "command.log"
+        log = [Document(printed, figures=settings.metrics)] if printed.exists() and not settings.path else []
         health = Health(source="results", query=settings.reader or "detected", status="failed")
         try:
             places = [log] if settings.reader == "regex" and log else [files, log]
@@ -113,9 +114,10 @@ class ResultFiles:
 def _set_window(run: Run, parsed: Parsed | None, warmup: int) -> None:
     lifetime = run.lifetime
     if parsed and (told := parsed.window):
-        inside = Window(max(told.start, lifetime.start), min(told.end, lifetime.end))
+        inside = Window(max(told.start, lifetime.start), min(told.end, lifetime.end + run.resolution - 1))
         if inside.seconds > 0 and max(inside.start - told.start, told.end - inside.end) <= _CLOCK_SLACK:
             run.measured, run.window_from, run.warmed_up = inside, "tool", parsed.warmed_up
+            run.ended_at = max(lifetime.end, inside.end)
             return
         run.notes.append(
             f"The tool says that it measured from {told}, when the command was not running. That is ignored."

@@ -29,7 +29,7 @@ class UnavailableError(Exception):
 
 def _serve(orders: dict[str, Any], source: str, marks: "queue.SimpleQueue[Callable[[], None]]") -> None:
     try:
-        journal = Journal(Path(orders["folder"], f"{source}.{orders['generation']}"), source)
+        journal = Journal(Path(orders["folder"], f"{source}.{orders['life']}-{orders['generation']}"), source)
         setting = Setting(journal, Clock(orders["offset"]), orders["interval"], orders["sources"][source])
         module, _, name = SAMPLERS[orders["kind"]].partition(":")
         sampler = getattr(importlib.import_module(module), name)(setting)

@@ -311,6 +311,18 @@ def open_gpu(index: int) -> list[Unit]:
     return [Unit(identity, board, board, _BOARD_PROBES), *instances.values()]
 
 
+def read_links(unit: Unit) -> dict[int, float]:
+    """Kibibytes sent and received so far, by NVLink."""
+    fields = (nv.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX, nv.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX)
+    wanted = [(one, link) for link in range(nv.NVML_NVLINK_MAX_LINKS) for one in fields]
+    answers = list(_optional(nv.nvmlDeviceGetFieldValues, unit.board, wanted) or ())
+    return {
+        link: sum(getattr(one.value, _FIELD_TYPES[one.valueType]) for one in pair)
+        for link, pair in enumerate(zip(answers[::2], answers[1::2], strict=True))
+        if not any(one.nvmlReturn for one in pair)
+    }
+
+
 def _mig_handles(board: Any) -> Iterator[Any]:
     for slot in range(_optional(nv.nvmlDeviceGetMaxMigDeviceCount, board) or 0):
         if handle := _optional(nv.nvmlDeviceGetMigDeviceHandleByIndex, board, slot):  # Slots are sparse.

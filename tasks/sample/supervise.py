@@ -30,9 +30,11 @@ class Samplers:
     def __init__(self, folder: Path, clock: Clock, interval: int) -> None:
         folder.mkdir(exist_ok=True)
         self._folder, self._clock = folder, clock
-        origin = clock.now()
-        (folder / "grid.json").write_text(json.dumps({"origin": origin, "interval": interval}))
-        self._orders = {"folder": str(folder), "offset": clock.offset, "interval": interval, "origin": origin}
+        grid = folder / "grid.json"
+        if not grid.exists():  # A run that is reattached to goes on where it was.
+            grid.write_text(json.dumps({"origin": clock.now(), "interval": interval}))
+        life = len(list(folder.glob("*.events")))
+        self._orders = {"folder": str(folder), "offset": clock.offset, "life": life, **json.loads(grid.read_text())}
         self._children: list[_Child] = []
         self._marks = 0
 
@@ -153,7 +155,7 @@ class _Child:
     def _note(self, problem: str, generation: int) -> None:
         for source in self._sources:
             with suppress(OSError):  # A full disk may be the very cause.
-                journal = Journal(self._folder / f"{source}.{generation}-note", source)
+                journal = Journal(self._folder / f"{source}.{self._orders['life']}-{generation}-note", source)
                 journal.problem(self._clock.now(), "", problem, serious=True)
 
     @staticmethod

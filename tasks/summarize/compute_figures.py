@@ -7,6 +7,7 @@ import numpy as np
 from gpulake.schemas.run import ENOUGH_COVERAGE, Result, Run
 from gpulake.schemas.series import Coverage
 from gpulake.schemas.times import Window
+from gpulake.schemas.workloads import OUTPUT_SIDECAR
 from gpulake.tasks.summarize.devices import is_targets
 from gpulake.tasks.summarize.figures import figure, merge_copies, peak_of_sum, total_figure, weakness
 from gpulake.tasks.summarize.readings import Reading
@@ -41,7 +42,9 @@ def container_figures(run: Run, readings: Sequence[Reading], summaries: Sequence
     containers = [
         one
         for one in readings
-        if one.metric.scope == "container" and one.series.entity.container not in (None, "POD") and is_targets(one, run)
+        if one.metric.scope == "container"
+        and one.series.entity.container not in (None, "POD", OUTPUT_SIDECAR)
+        and is_targets(one, run)
     ]
     source = min((one.source for one in containers), default=None)  # One is enough; two would count twice.
     containers = [one for one in containers if one.source == source]

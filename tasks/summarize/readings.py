@@ -45,6 +45,8 @@ def read_run(samples: Path, run: Run) -> Iterator[list[Reading]]:
                 continue
             seen.add((source, series.series_id))
             metric = catalogue.describe(series.metric)
+            if source in run.refreshes and metric.refresh:
+                metric = metric.model_copy(update={"refresh": run.refreshes[source]})
             valid = ~np.isnan(values)
             scale = 1 if metric.kind == "histogram" else metric.scale  # Buckets count; their bounds are scaled.
             spacing = _spacing(ts, None if source == "prometheus" else run.interval, source in ("nvml", "host"))

@@ -21,6 +21,7 @@ from gpulake.tasks.summarize.summaries import Summary, count_once, summarize_bat
 
 # What figures and callouts read. The samples of other series are let go once they are summarized.
 _NEEDED = ("gpu_", "cpu_used_cores", "memory_used_bytes", "memory_peak_bytes", "output_tokens")
+_SHORTEST_COARSE_SECONDS = 50  # Below this, times in whole seconds can be 2% out.
 
 
 @task
@@ -61,7 +62,9 @@ def _figures(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]
     """A figure that was not measured is absent."""
     if not run.window.seconds:
         return
-    yield figure("duration_seconds", run.window.seconds, "seconds", None, f"window from {run.window_from}")
+    is_coarse = run.window_from != "tool" and run.resolution > 1 and run.window.seconds < _SHORTEST_COARSE_SECONDS
+    method = f"window from {run.window_from}"
+    yield figure("duration_seconds", run.window.seconds, "seconds", None, method, "coarse_times" if is_coarse else None)
     if run.subject == "target":
         yield from container_figures(run, readings, summaries)
     elif run.subject != "unknown":

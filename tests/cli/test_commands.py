@@ -11,7 +11,7 @@ import pytest
 
 from gpulake import Lake
 from gpulake.schemas.tables import TABLES
-from gpulake.tasks.engine import prefect_is_configured
+from gpulake.tasks.engine.api import prefect_is_configured
 from gpulake.tasks.lake.views import VIEWS
 
 

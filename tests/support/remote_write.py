@@ -20,7 +20,7 @@ def write(url, series):
         for labels, ts, values in series:
             low, high = np.searchsorted(ts, [start, start + HALF_HOUR])
             if high > low:
-                body += _field(1, labels + _samples(ts[low:high], values[low:high]))
+                body += field(1, labels + _samples(ts[low:high], values[low:high]))
             if len(body) > _MOST_BYTES:
                 _post(url, body)
                 body.clear()
@@ -31,11 +31,11 @@ def write_native_histograms(url, labels, samples):
     """`samples` holds (time, sum, counts of the buckets (1, 2], (2, 4] and so on)."""
     body = _labels(labels)
     for ts, total, counts in samples:
-        span = _field(11, b"\x08" + _zigzag(1) + b"\x10" + _varint(len(counts)))
-        deltas = _field(12, b"".join(_zigzag(int(delta)) for delta in np.diff([0, *counts])))
+        span = field(11, b"\x08" + _zigzag(1) + b"\x10" + _varint(len(counts)))
+        deltas = field(12, b"".join(_zigzag(int(delta)) for delta in np.diff([0, *counts])))
         head = b"\x08" + _varint(sum(counts)) + b"\x19" + struct.pack("<d", total) + b"\x30\x00"
-        body += _field(4, head + span + deltas + b"\x78" + _varint(ts))
-    _post(url, _field(1, body))
+        body += field(4, head + span + deltas + b"\x78" + _varint(ts))
+    _post(url, field(1, body))
 
 
 def _post(url, body):
@@ -46,7 +46,7 @@ def _post(url, body):
 
 
 def _labels(labels):
-    return b"".join(_field(1, _field(1, k.encode()) + _field(2, v.encode())) for k, v in sorted(labels.items()))
+    return b"".join(field(1, field(1, k.encode()) + field(2, v.encode())) for k, v in sorted(labels.items()))
 
 
 def _samples(ts, values):
@@ -58,7 +58,7 @@ def _samples(ts, values):
     return rows.tobytes()
 
 
-def _field(number, payload):
+def field(number, payload):
     return _varint(number << 3 | 2) + _varint(len(payload)) + payload
 
 

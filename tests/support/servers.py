@@ -10,7 +10,7 @@ from importlib.metadata import PackageNotFoundError, files
 from pathlib import Path
 
 from gpulake.demo.programs import MissingProgramError, fetching, find_program, programs_folder
-from gpulake.tasks.engine import QUIET_PREFECT
+from gpulake.tasks.engine.api import QUIET_PREFECT
 from gpulake.tasks.launch.service import free_port, serving
 
 ROOT = Path(__file__).parents[2]

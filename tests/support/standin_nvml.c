@@ -7,7 +7,7 @@
  * A fault (lost, hang, crash, slow, flaky, sick) begins once the file STANDIN_TRIGGER exists.
  * STANDIN_PIDS names a file of process ids, which then use 512 MiB each of GPU 0.
  *
- * GPU i draws 100 * (i + 1) W, uses (i + 1) GiB, and is 50 + i percent busy.
+ * GPU i draws 100 * (i + 1) W, uses (i + 1) GiB, and is 50 + i percent busy. It has two NVLinks.
  */
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
@@ -151,9 +151,11 @@ API nvmlDeviceGetFieldValues(nvmlDevice_t handle, int wanted, nvmlFieldValue_t *
     CARD(handle);
     for (nvmlFieldValue_t *field = fields; field < fields + wanted; field++) {
         int is_power = field->fieldId == NVML_FI_DEV_POWER_INSTANT;
-        field->nvmlReturn = IS("old") ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+        int is_one_link = field->fieldId >= NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX
+            && field->fieldId <= NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX && field->scopeId != ~0u;
+        field->nvmlReturn = IS("old") || (is_one_link && field->scopeId > 1) ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
         field->valueType = is_power ? NVML_VALUE_TYPE_UNSIGNED_INT : NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
-        field->value.ullVal = IS("old") ? 0 : is_power ? 100000 * (card->index + 1) : seconds() * 1000000;
+        field->value.ullVal = IS("old") ? 0 : is_power ? 100000 * (card->index + 1) : seconds() * (is_one_link ? 500000 : 1000000);
     }
     return NVML_SUCCESS;
 }

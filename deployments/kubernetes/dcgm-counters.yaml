@@ -1,0 +1,33 @@
+# For clusters that run dcgm-exporter: the fields that the `dcgm` profile reads. The default list lacks SM activity,
+# throttling and ECC. With the GPU Operator, create it in the operator's namespace and set dcgmExporter.config.name.
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: gpulake-dcgm-counters}
+data:
+  dcgm-metrics.csv: |
+    DCGM_FI_DEV_FB_USED, gauge, Memory in use (MiB).
+    DCGM_FI_DEV_FB_FREE, gauge, Free memory (MiB).
+    DCGM_FI_DEV_FB_RESERVED, gauge, Memory that the driver reserves (MiB).
+    DCGM_FI_DEV_GPU_UTIL, gauge, Time during which a kernel ran (%).
+    DCGM_FI_DEV_MEM_COPY_UTIL, gauge, Time during which memory was read or written (%).
+    DCGM_FI_PROF_SM_ACTIVE, gauge, The share of SMs that had a warp.
+    DCGM_FI_PROF_SM_OCCUPANCY, gauge, The share of warp slots in use.
+    DCGM_FI_PROF_GR_ENGINE_ACTIVE, gauge, The share of time in which the graphics engine was active.
+    DCGM_FI_PROF_PIPE_TENSOR_ACTIVE, gauge, The share of cycles in which tensor cores were active.
+    DCGM_FI_PROF_DRAM_ACTIVE, gauge, The share of memory bandwidth in use.
+    DCGM_FI_DEV_POWER_USAGE, gauge, The board's power (W).
+    DCGM_FI_DEV_ENFORCED_POWER_LIMIT, gauge, The board's power limit (W).
+    DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION, counter, The board's energy since the driver loaded (mJ).
+    DCGM_FI_DEV_SM_CLOCK, gauge, The SM clock (MHz).
+    DCGM_FI_DEV_MEM_CLOCK, gauge, The memory clock (MHz).
+    DCGM_FI_DEV_GPU_TEMP, gauge, Temperature (C).
+    DCGM_FI_DEV_POWER_VIOLATION, counter, Time throttled by the power limit (ns).
+    DCGM_FI_DEV_THERMAL_VIOLATION, counter, Time throttled by heat (ns).
+    DCGM_FI_DEV_XID_ERRORS, gauge, The code of the last XID error.
+    DCGM_FI_DEV_ECC_SBE_VOL_TOTAL, counter, Corrected ECC errors.
+    DCGM_FI_DEV_ECC_DBE_VOL_TOTAL, counter, Uncorrected ECC errors.
+    DCGM_FI_PROF_PCIE_TX_BYTES, gauge, Bytes a second sent over PCIe.
+    DCGM_FI_PROF_PCIE_RX_BYTES, gauge, Bytes a second received over PCIe.
+    DCGM_FI_PROF_NVLINK_TX_BYTES, gauge, Bytes a second sent over NVLink.
+    DCGM_FI_PROF_NVLINK_RX_BYTES, gauge, Bytes a second received over NVLink.
+    DCGM_FI_DRIVER_VERSION, label, The driver's version.

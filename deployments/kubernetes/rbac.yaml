@@ -1,0 +1,20 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: gpulake-worker, namespace: gpulake}
+---
+# All that the launcher does. It cannot exec, read Secrets, or touch a pod.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: gpulake-launcher, namespace: bench}
+rules:
+  - {apiGroups: [batch], resources: [jobs], verbs: [create, get, list, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: gpulake-launcher, namespace: bench}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpulake-launcher}
+subjects:
+  - {kind: ServiceAccount, name: gpulake-worker, namespace: gpulake}

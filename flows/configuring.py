@@ -1,0 +1,32 @@
+"""Where a flow's configuration comes from: a file, or the copy that was deployed, with Secret blocks filled in."""
+
+import os
+
+from gpulake.schemas.config import Config
+from gpulake.schemas.config_file import ConfigSource
+from gpulake.schemas.errors import UsageError
+from gpulake.tasks.engine.api import prefect_is_configured
+from gpulake.tasks.engine.blocks import read_secret
+
+CONFIG_BLOCK = "GPULAKE_CONFIG_BLOCK"
+"""The variable in which a deployment names the Secret block that holds its configuration."""
+
+
+def load_with_secrets(source: ConfigSource, *, lake_only: bool = False) -> Config:
+    """A variable that is set already wins over its block, so the same file works without Prefect."""
+    for variable, block in source.section("prefect").prefect.secrets.items():
+        if variable in os.environ:
+            continue
+        if not prefect_is_configured():
+            raise UsageError(
+                f'{variable} is to come from the Secret block "{block}", and no Prefect API is configured. '
+                f"Set PREFECT_API_URL, or export {variable}."
+            )
+        os.environ[variable] = str(read_secret(block))
+    return source.load(lake_only=lake_only)
+
+
+def ambient_config() -> Config:
+    """For a flow that no command started."""
+    block = os.environ.get(CONFIG_BLOCK)
+    return load_with_secrets(ConfigSource.model_validate(read_secret(block)) if block else ConfigSource.read(None))

@@ -1,0 +1,59 @@
+"""What every flow has: its configuration, alerts, and a form that offers what is configured."""
+
+import functools
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Annotated, Any, ParamSpec
+
+from pydantic import Field
+
+from gpulake.flows.configuring import ambient_config
+from gpulake.schemas.config import Config
+from gpulake.schemas.config_file import ConfigSource, current_config, given_config, using
+from gpulake.schemas.errors import UsageError
+from gpulake.schemas.fields import Value
+from gpulake.schemas.templates import text_of
+from gpulake.tasks.engine.flow import Flow
+from gpulake.tasks.report.alerts import alerting
+
+P = ParamSpec("P")
+Schema = dict[str, Any]
+
+
+def flow(name: str) -> Callable[[Callable[P, None]], Flow[P]]:
+    def define(function: Callable[P, None]) -> Flow[P]:
+        @functools.wraps(function)
+        def run(*args: P.args, **kwargs: P.kwargs) -> None:
+            with using(given_config() or ambient_config()), alerting(current_config(), name):
+                function(*args, **kwargs)
+
+        return Flow(name, run)
+
+    return define
+
+
+def _offering(describe: Callable[[Config], Schema]) -> Any:
+    """Adds to a parameter's schema when a deployment's form is made. The flow checks values for itself."""
+
+    def extend(schema: Schema) -> None:
+        with suppress(UsageError):  # `prefect deploy` makes the form before any step has given a configuration.
+            config = given_config() or ConfigSource.read(None).section("benchmarks", "profiles")
+            schema.update({key: value for key, value in describe(config).items() if value})
+
+    return Field(json_schema_extra=extend)
+
+
+def _parameters(config: Config) -> Schema:
+    uses: dict[str, list[str]] = {}
+    for name, one in config.benchmarks.items():
+        for key, values in ({key: [value] for key, value in one.params.items()} | one.matrix).items():
+            uses.setdefault(key, []).append(f"{name} has {', '.join(text_of(key, {key: value}) for value in values)}.")
+    kinds = [{"type": "string", "title": "Text"}, {"type": "number", "title": "Number"}, {"type": "boolean"}]
+    return {
+        "properties": {key: {"title": key, "description": " ".join(said), "anyOf": kinds} for key, said in uses.items()}
+    }
+
+
+BenchmarkName = Annotated[str, _offering(lambda config: {"enum": list(config.benchmarks)})]
+ProfileName = Annotated[str, _offering(lambda config: {"enum": list(config.all_profiles)})]
+Overrides = Annotated[Mapping[str, Value], _offering(_parameters)]

@@ -1,0 +1,14 @@
+"""The entry points that deployments name, such as `gpulake.flows.deployed.nightly`."""
+
+from gpulake.flows import benchmark as _benchmark
+from gpulake.flows import collect as _collect
+from gpulake.flows import nightly as _nightly
+from gpulake.flows import record as _record
+from gpulake.flows.deploy import store_configuration
+
+__all__ = ["benchmark", "collect", "nightly", "record", "store_configuration"]
+
+benchmark = _benchmark.benchmark.as_prefect
+collect = _collect.collect.as_prefect
+nightly = _nightly.nightly.as_prefect
+record = _record.record.as_prefect

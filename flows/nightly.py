@@ -1,0 +1,56 @@
+"""The `nightly` flow: every stage in turn, whatever became of the one before."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gpulake.flows.benchmark import benchmark
+from gpulake.flows.collect import collect
+from gpulake.flows.defining import flow
+from gpulake.flows.pools import Dispatcher, runs_elsewhere
+from gpulake.schemas.config_file import current_config
+from gpulake.schemas.errors import CancelledError, GpulakeError, UsageError
+from gpulake.tasks.engine import log
+from gpulake.tasks.engine.artifacts import attach_markdown
+from gpulake.tasks.report.night_summary import NightSummary
+
+
+@flow("nightly")
+def nightly() -> None:
+    """Run the benchmarks, each on its pool, then collect the fleet's missing hours."""
+    config, night = current_config(), NightSummary()
+    names = [name for name, one in config.benchmarks.items() if one.nightly]
+    if not names and not config.collect.profiles:
+        raise UsageError("There is nothing to do at night. Configure `benchmarks` or collect.profiles.")
+    try:
+        with Dispatcher(config) as pools:
+            for name in sorted(names, key=lambda name: not runs_elsewhere(config, name)):
+                with _stage(night, f"benchmark {name}"):
+                    pools.start(name) if runs_elsewhere(config, name) else benchmark([name])
+            with _stage(night, "other pools", shown=False):
+                for name, error in pools.failures():
+                    night.note(f"benchmark {name}", error)
+        if config.collect.profiles:
+            with _stage(night, "collect"):
+                collect()
+    finally:
+        night.print()
+        attach_markdown("nightly", night.markdown)
+    if trouble := night.error():
+        raise trouble
+
+
+@contextmanager
+def _stage(night: NightSummary, name: str, shown: bool = True) -> Iterator[None]:
+    try:
+        yield
+    except CancelledError as error:
+        night.note(name, error)
+        raise
+    except GpulakeError as error:
+        night.note(name, error)
+    except Exception as error:
+        log.warning(f"The stage {name} broke down. This is a fault in gpulake; please report it.", exc_info=True)
+        night.note(name, GpulakeError(f"The stage {name} broke down: {error!r}"))
+    else:
+        if shown:
+            night.note(name, None)

@@ -1,0 +1,89 @@
+"""The commands that keep gpulake running."""
+
+from pathlib import Path
+
+import click
+
+from gpulake.cli import options
+from gpulake.schemas.errors import UsageError
+
+_pool = click.option(
+    "--pool", metavar="NAME", help="The work pool for all but benchmarks with a `pool`. Default: `prefect.name`."
+)
+
+
+@click.command(short_help="Do one night's work now.")
+@options.location
+@options.prometheus
+@options.prefect
+def nightly(file: Path | None, lake: str | None, prometheus: str | None, prefect: bool) -> None:
+    """Run the `nightly` flow once. Without Prefect there are no pools, and every benchmark runs from here."""
+    from gpulake.flows.nightly import nightly
+    from gpulake.flows.start import start_flow
+
+    start_flow(nightly, options.configure(file, lake, prometheus), prefect)
+
+
+@click.command(short_help="Serve Prefect's UI and the schedule on this machine.")
+@click.option("--port", type=click.IntRange(1, 65535), default=4200, metavar="N", help="Of the server. Default: 4200.")
+@_pool
+@options.location
+@options.prometheus
+def serve(port: int, pool: str | None, file: Path | None, lake: str | None, prometheus: str | None) -> None:
+    """Start a Prefect server on loopback unless one is configured, deploy the flows, and run them until stopped."""
+    from gpulake.flows.serve import serve
+
+    serve(options.source(file, lake, prometheus), port, pool)
+
+
+@click.command(short_help="Put the flows on Prefect work pools.")
+@_pool
+@click.option("--image", metavar="IMAGE", help="An image with gpulake in it, for pools that run containers.")
+@options.location
+@options.prometheus
+def deploy(pool: str | None, image: str | None, file: Path | None, lake: str | None, prometheus: str | None) -> None:
+    """Create or update the deployments on the configured Prefect API. The configuration goes into a Secret block."""
+    from gpulake.flows.deploy import deploy
+    from gpulake.tasks.engine.api import check_prefect, prefect_is_configured
+
+    source = options.source(file, lake, prometheus)
+    home = pool or source.section("prefect").prefect.name
+    if not prefect_is_configured():
+        raise UsageError("No Prefect API is configured. Set PREFECT_API_URL, or on one machine use `gpulake serve`.")
+    api = check_prefect()
+    click.echo(f"Deployed {', '.join(deploy(source, home, image))} to {api}.")
+
+
+@click.command(short_help="Serve /metrics for Prometheus.")
+@click.option(
+    "--part",
+    "parts",
+    multiple=True,
+    type=click.Choice(["nvml", "pipeline"]),
+    help="What to publish. Repeatable. Default: nvml if there is a driver, and pipeline if there is a lake.",
+)
+@click.option("--listen", default="127.0.0.1:9400", metavar="HOST:PORT", help="Default: 127.0.0.1:9400.")
+@click.option("--interval", default="1s", metavar="DURATION", help="Between readings of NVML. Default: 1s.")
+@click.option(
+    "--pod-resources",
+    "socket",
+    type=click.Path(path_type=Path),
+    metavar="SOCKET",
+    help="The kubelet's pod-resources socket, to name the pod on each GPU.",
+)
+@options.location
+def exporter(
+    parts: tuple[str, ...], listen: str, interval: str, socket: Path | None, file: Path | None, lake: str | None
+) -> None:
+    """Serve this node's GPUs under dcgm-exporter's names, and the pipeline's own health, until stopped."""
+    from gpulake.schemas.times import parse_duration
+    from gpulake.tasks.exporter.parts import Options, choose_parts
+    from gpulake.tasks.exporter.server import export
+
+    try:
+        milliseconds = parse_duration(interval)
+    except ValueError as error:
+        raise UsageError(f"--interval: {error}") from None
+    if milliseconds < 200:
+        raise UsageError("--interval must be at least 200ms, as NVML measures activity over more than 100 ms.")
+    export(choose_parts(parts, Options(options.configure(file, lake, lake_only=True), milliseconds, socket)), listen)

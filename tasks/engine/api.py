@@ -1,0 +1,94 @@
+"""Finding Prefect's API, and talking to it."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gpulake.schemas.errors import GpulakeError
+from gpulake.schemas.templates import public_url
+
+if TYPE_CHECKING:
+    from prefect.client.orchestration import SyncPrefectClient
+
+QUIET_PREFECT = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+}
+
+
+def prefect_is_configured() -> bool:
+    """Whether Prefect would find an API address. Asking Prefect itself takes seconds."""
+    if "PREFECT_API_URL" in os.environ:
+        return bool(os.environ["PREFECT_API_URL"])
+    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
+    profiles = _toml(Path(os.environ.get("PREFECT_PROFILES_PATH", home / "profiles.toml")))
+    active = os.environ.get("PREFECT_PROFILE", profiles.get("active"))
+    return bool(
+        re.search(r"^(export )?PREFECT_API_URL *= *\S", _text(Path(".env")), re.MULTILINE)
+        or _toml(Path("prefect.toml")).get("api", {}).get("url")
+        or _toml(Path("pyproject.toml")).get("tool", {}).get("prefect", {}).get("api", {}).get("url")
+        or profiles.get("profiles", {}).get(active, {}).get("PREFECT_API_URL")
+    )
+
+
+def quieten() -> None:
+    """Call it before Prefect is imported. A command reports for itself; Prefect's own lines still reach its UI."""
+    for name, value in (QUIET_PREFECT | {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}).items():
+        os.environ.setdefault(name, value)
+
+
+def check_prefect() -> str:
+    """The configured API's address, once it has answered."""
+    with connected() as client:
+        url = public_url(str(client.api_url)).rstrip("/")
+        if problem := client.api_healthcheck():
+            raise GpulakeError(
+                f"Prefect's API at {url} does not answer ({problem}). Start it, or run without it "
+                "by setting PREFECT_API_URL to nothing."
+            )
+    return url
+
+
+def ui_address() -> str | None:
+    from prefect.settings import get_current_settings
+
+    url = get_current_settings().ui_url
+    return url and public_url(url)
+
+
+@contextmanager
+def connected() -> Iterator["SyncPrefectClient"]:
+    """A client whose failures are `GpulakeError`s."""
+    quieten()
+    import httpx
+    from prefect.client.orchestration import get_client
+
+    with get_client(sync_client=True) as client:
+        try:
+            yield client
+        except httpx.HTTPError as error:
+            cause = error.response.text[:300] if isinstance(error, httpx.HTTPStatusError) else repr(error)
+            raise GpulakeError(
+                f"A request to Prefect's API at {public_url(str(client.api_url))} failed ({cause}). "
+                "Check that it is up, and that PREFECT_API_URL and its credentials are right."
+            ) from None
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8", errors="replace")
+    except OSError:
+        return ""
+
+
+def _toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(_text(path))
+    except tomllib.TOMLDecodeError:
+        return {}

@@ -1,0 +1,55 @@
+"""What a flow run shows in Prefect's UI, and the events that it emits. Failing to is no reason to fail the work."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+from gpulake.tasks.engine import flow_run_id, log
+
+
+def attach_markdown(key: str, markdown: Callable[[], str], description: str | None = None) -> None:
+    if flow_run_id():
+        from prefect.artifacts import create_markdown_artifact
+
+        with _forgiving("the summary"):
+            create_markdown_artifact(markdown(), _key(key), description)
+
+
+def attach_progress(description: str) -> Callable[[float], None]:
+    """Returns a function that takes the share that is done."""
+    if not flow_run_id():
+        return lambda _: None
+    from prefect.artifacts import create_progress_artifact, update_progress_artifact
+
+    artifact, shown = None, 0
+    with _forgiving("the progress bar"):
+        artifact = create_progress_artifact(0, description=description)
+
+    def update(share: float) -> None:
+        nonlocal artifact, shown
+        if artifact and (percent := int(100 * share)) > shown:
+            bar, artifact, shown = artifact, None, percent  # One failure ends the updates.
+            with _forgiving("the progress bar"):
+                artifact = update_progress_artifact(bar, percent, description)  # type: ignore[arg-type]
+
+    return update
+
+
+def emit_event(name: str, resource: str, payload: Mapping[str, object]) -> None:
+    if flow_run_id():
+        from prefect.events import emit_event
+
+        with _forgiving(f"the event {name}"):
+            emit_event(name, {"prefect.resource.id": resource}, payload=dict(payload))
+
+
+def _key(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())
+
+
+@contextmanager
+def _forgiving(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log.warning(f"Prefect did not take {what}: {error}")

@@ -1,0 +1,99 @@
+"""A flow: a Prefect flow run where there is an API to report to, and a plain call otherwise."""
+
+import functools
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any, Generic, ParamSpec
+from uuid import UUID
+
+from pydantic import ValidationError, validate_call
+
+from gpulake.schemas.errors import CancelledError, GpulakeError, UsageError
+from gpulake.tasks.engine import flow_run_id, log
+from gpulake.tasks.engine.api import check_prefect, connected
+
+P = ParamSpec("P")
+
+_DRAIN_SECONDS = 20
+
+_lineage: ContextVar[tuple[str, ...]] = ContextVar("lineage", default=())
+"""The flow runs of this process that the current code is inside."""
+
+
+class Flow(Generic[P]):
+    """A flow function. It reports trouble by raising a `GpulakeError`."""
+
+    def __init__(self, name: str, function: Callable[P, None]) -> None:
+        self.name = name
+        self._function = function
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> None:
+        """Run as a subflow inside a flow run, and as a plain call outside one."""
+        if flow_run_id() is None:
+            self._call(*args, **kwargs)
+        else:
+            self._run_in_prefect(*args, **kwargs)
+
+    def start_in_prefect(self, *args: P.args, **kwargs: P.kwargs) -> None:
+        """Run as a flow run on the configured Prefect API, and return once the API has heard of all of it."""
+        check_prefect()
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        try:
+            self._run_in_prefect(*args, **kwargs)
+        finally:
+            for worker in (EventsWorker, APILogWorker):
+                worker.drain_all(timeout=_DRAIN_SECONDS)
+
+    @functools.cached_property
+    def as_prefect(self) -> Any:
+        import prefect
+        from prefect.logging.handlers import APILogHandler
+        from prefect.states import Cancelled, Failed
+
+        @functools.wraps(self._function)
+        def with_final_state(*args: P.args, **kwargs: P.kwargs) -> Any:
+            if not any(isinstance(handler, APILogHandler) for handler in log.handlers):
+                handler = APILogHandler()
+                handler.addFilter(lambda _: flow_run_id() is not None)
+                log.addHandler(handler)
+                log.setLevel(logging.INFO)
+            outer = _lineage.set((*_lineage.get(), str(flow_run_id())))
+            try:
+                return self._call(*args, **kwargs)
+            except GpulakeError as error:
+                state = Cancelled if isinstance(error, CancelledError) else Failed
+                return state(message=str(error), data=error)
+            finally:
+                _lineage.reset(outer)
+
+        return prefect.flow(name=self.name, persist_result=False)(with_final_state)
+
+    def _call(self, *args: P.args, **kwargs: P.kwargs) -> None:
+        try:
+            validate_call(self._function)(*args, **kwargs)
+        except ValidationError as error:
+            if error.title != self._function.__qualname__:
+                raise
+            problems = (
+                f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}" for problem in error.errors()
+            )
+            raise UsageError("\n".join(problems)) from None
+
+    def _run_in_prefect(self, *args: P.args, **kwargs: P.kwargs) -> None:
+        outcome = self.as_prefect(*args, **kwargs, return_state=True).result(raise_on_failure=False)
+        if isinstance(outcome, BaseException):
+            raise outcome
+
+
+def is_cancelled_in_prefect() -> bool:
+    """Prefect signals only a process that a worker started, and never for a subflow."""
+    from prefect.exceptions import ObjectNotFound
+
+    states = []
+    with connected() as client, suppress(ObjectNotFound):
+        states = [client.read_flow_run(UUID(one)).state for one in _lineage.get()]
+    return any(state and (state.is_cancelling() or state.is_cancelled()) for state in states)

@@ -1,0 +1,1 @@
+"""`gpulake exporter`: /metrics, from snapshots that are refreshed on a ticker."""

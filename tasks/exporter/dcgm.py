@@ -1,0 +1,129 @@
+"""NVML's readings under dcgm-exporter's names, units and labels."""
+
+import os
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+
+from gpulake.schemas.catalogue import REFRESH_METRIC, Catalogue
+from gpulake.schemas.errors import GpulakeError
+from gpulake.schemas.run import Device
+from gpulake.schemas.times import SECOND
+from gpulake.tasks.engine import log
+from gpulake.tasks.exporter.driver import Driver, UnitReading
+from gpulake.tasks.exporter.page import Family, Point
+from gpulake.tasks.exporter.pod_resources import PodResources, Users
+
+# Each takes the NVML reading that has the same signal in the catalogue.
+FIELDS = (
+    Family("DCGM_FI_DEV_GPU_UTIL", "Time during which a kernel ran, in percent."),
+    Family("DCGM_FI_DEV_MEM_COPY_UTIL", "Time during which memory was read or written, in percent."),
+    Family("DCGM_FI_DEV_FB_USED", "Memory in use, in MiB."),
+    Family("DCGM_FI_DEV_FB_FREE", "Free memory, in MiB."),
+    Family("DCGM_FI_DEV_FB_RESERVED", "Memory that the driver reserves, in MiB."),
+    Family("DCGM_FI_DEV_POWER_USAGE", "The board's power, in W."),
+    Family("DCGM_FI_DEV_ENFORCED_POWER_LIMIT", "The board's power limit, in W."),
+    Family("DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", "The board's energy since the driver loaded, in mJ.", "counter"),
+    Family("DCGM_FI_DEV_GPU_TEMP", "Temperature, in degrees Celsius."),
+    Family("DCGM_FI_DEV_SM_CLOCK", "The SM clock, in MHz."),
+    Family("DCGM_FI_DEV_MEM_CLOCK", "The memory clock, in MHz."),
+    Family("DCGM_FI_DEV_CLOCKS_EVENT_REASONS", "Why the clocks are lowered, as a bit mask."),
+    Family("DCGM_FI_DEV_XID_ERRORS", "The code of the last XID error."),
+    Family("DCGM_FI_DEV_ECC_SBE_VOL_TOTAL", "Corrected ECC errors since the driver loaded.", "counter"),
+    Family("DCGM_FI_DEV_ECC_DBE_VOL_TOTAL", "Uncorrected ECC errors since the driver loaded.", "counter"),
+    Family("DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS", "Rows remapped after corrected errors.", "counter"),
+    Family("DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS", "Rows remapped after uncorrected errors.", "counter"),
+    Family("DCGM_FI_PROF_GR_ENGINE_ACTIVE", "The share of time in which the graphics engine was active."),
+    Family("DCGM_FI_PROF_SM_ACTIVE", "The share of SMs that had a warp."),
+    Family("DCGM_FI_PROF_SM_OCCUPANCY", "The share of warp slots in use."),
+    Family("DCGM_FI_PROF_PIPE_TENSOR_ACTIVE", "The share of cycles in which tensor cores were active."),
+    Family("DCGM_FI_PROF_DRAM_ACTIVE", "The share of memory bandwidth in use."),
+    Family("DCGM_FI_PROF_PCIE_TX_BYTES", "Bytes a second sent over PCIe."),
+    Family("DCGM_FI_PROF_PCIE_RX_BYTES", "Bytes a second received over PCIe."),
+    Family("DCGM_FI_PROF_NVLINK_TX_BYTES", "Bytes a second sent over all NVLinks."),
+    Family("DCGM_FI_PROF_NVLINK_RX_BYTES", "Bytes a second received over all NVLinks."),
+)
+LINK = Family("DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL", "MiB a second over one NVLink, sent and received.")
+READABLE = Family("gpulake_gpu_readable", "Whether a GPU answered. If not, its metrics are absent.")
+PODS_KNOWN = Family("gpulake_pod_resources_up", "Whether the kubelet said which pod has which GPU.")
+REFRESH = Family(REFRESH_METRIC, "The time between readings of NVML.")
+
+_OLD_DRIVER = {"gpu_memory_used_and_reserved_bytes": "gpu_memory_used_bytes"}  # as dcgm-exporter has it there
+
+
+class GpuMetrics:
+    def __init__(self, driver: Driver, pods: PodResources | None, interval: int) -> None:
+        self._driver, self._pods, self._interval = driver, pods, interval
+        self._known = Catalogue().known
+        self._host = os.environ.get("NODE_NAME") or platform.node()
+        self._before: dict[str, UnitReading] = {}
+        self._xids: dict[str, float] = {}
+        self._pods_problem: str | None = None
+
+    def collect(self) -> Iterator[Point]:
+        users = self._users()
+        gpus = self._driver.read_all()
+        yield REFRESH.at(self._interval / SECOND)
+        if self._pods:
+            yield PODS_KNOWN.at(self._pods_problem is None)
+        for index, units in enumerate(gpus):
+            yield READABLE.at(bool(units), {"gpu": str(index)})
+            if units:
+                yield from self._gpu(units, users)
+        self._before = {units[0].device.gpu_uuid: units[0] for units in gpus if units}
+
+    def _gpu(self, units: Sequence[UnitReading], users: Users) -> Iterator[Point]:
+        """A board with MIG instances has no row of its own; each instance repeats its figures."""
+        board, uuid = units[0], units[0].device.gpu_uuid
+        before = self._before.get(uuid)
+        shared = self._signals(board, before)
+        if "gpu_xid_code" in shared:
+            self._xids[uuid] = shared["gpu_xid_code"]
+        shared |= {"gpu_xid_code": self._xids[uuid]} if uuid in self._xids else {}
+        for unit in units[1:] or units:
+            signals = shared if unit is board else shared | self._signals(unit, None)
+            for user in users.of(unit.device) or [{}]:
+                labels = self._labels(unit.device) | user
+                for family in FIELDS:
+                    if (metric := self._known[family.name]).signal in signals:
+                        yield family.at(signals[metric.signal] / metric.scale, labels)
+        for link, total in board.links.items():
+            if before and total >= before.links.get(link, float("inf")):
+                labels = {"nvlink": link, "gpu": str(board.device.gpu_index), "gpu_uuid": uuid}
+                labels |= {"model_name": board.device.model or "", "hostname": self._host}
+                yield LINK.at((total - before.links[link]) / 1024 / (board.at - before.at), labels)
+
+    def _signals(self, unit: UnitReading, before: UnitReading | None) -> dict[str, float]:
+        """In base units, with each counter's rate unless it has wrapped."""
+        found = {}
+        for name, value in unit.values.items():
+            metric = self._known[name]
+            found[_OLD_DRIVER.get(metric.signal, metric.signal)] = value * metric.scale
+            if metric.kind == "counter" and before and value >= before.values.get(name, float("inf")):
+                found[f"{metric.signal}_per_second"] = (
+                    (value - before.values[name]) * metric.scale / (unit.at - before.at)
+                )
+        return found
+
+    def _labels(self, device: Device) -> dict[str, str]:
+        labels: Mapping[str, str | None] = {
+            "gpu": str(device.gpu_index),
+            "UUID": device.gpu_uuid,
+            "device": f"nvidia{device.gpu_index}",
+            "modelName": device.model,
+            "GPU_I_PROFILE": device.mig_profile,
+            "GPU_I_ID": device.gpu_instance,
+            "Hostname": self._host,
+            "DCGM_FI_DRIVER_VERSION": device.driver,
+        }
+        return {name: text for name, text in labels.items() if text}
+
+    def _users(self) -> Users:
+        users, problem = Users({}), None
+        try:
+            users = self._pods.users() if self._pods else users
+        except GpulakeError as error:
+            problem = str(error)
+        if problem and problem != self._pods_problem:
+            log.warning(problem)
+        self._pods_problem = problem
+        return users

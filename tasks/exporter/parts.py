@@ -1,0 +1,60 @@
+"""What the exporter can publish."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from gpulake.schemas.config import Config
+from gpulake.schemas.errors import GpulakeError, UsageError
+from gpulake.schemas.times import MINUTE, SECOND
+from gpulake.tasks.engine.api import prefect_is_configured
+from gpulake.tasks.exporter import pipeline
+from gpulake.tasks.exporter.dcgm import GpuMetrics
+from gpulake.tasks.exporter.driver import Driver
+from gpulake.tasks.exporter.pod_resources import PodResources
+from gpulake.tasks.exporter.server import Collector
+
+
+@dataclass(frozen=True)
+class Options:
+    config: Config
+    interval: int
+    pod_resources: Path | None
+
+
+def _nvml(options: Options) -> Iterator[Collector]:
+    pods = PodResources(options.pod_resources) if options.pod_resources else None
+    yield Collector("nvml", options.interval, GpuMetrics(Driver(), pods, options.interval).collect)
+
+
+def _pipeline(options: Options) -> Iterator[Collector]:
+    yield Collector("lake", 2 * MINUTE, partial(pipeline.lake_health, options.config))
+    yield Collector("spool", 15 * SECOND, partial(pipeline.spool_health, options.config))
+    if prefect_is_configured():
+        yield Collector("limits", 15 * SECOND, pipeline.limits)
+
+
+PARTS: dict[str, Callable[[Options], Iterator[Collector]]] = {"nvml": _nvml, "pipeline": _pipeline}
+
+
+def choose_parts(names: Sequence[str], options: Options) -> list[Collector]:
+    if not (chosen := dict.fromkeys(names or _present(options))):
+        raise UsageError(
+            f"There is nothing to export: no NVIDIA driver, and no lake at {options.config.lake}. "
+            "Check --lake, or name a --part to wait for it."
+        )
+    return [collector for name in chosen for collector in PARTS[name](options)]
+
+
+def _present(options: Options) -> Iterator[str]:
+    driver = Driver()
+    try:
+        driver.count()
+        yield "nvml"
+    except GpulakeError:
+        pass
+    finally:
+        driver.close()
+    if options.config.lake.startswith("s3://") or Path(options.config.lake).is_dir():
+        yield "pipeline"

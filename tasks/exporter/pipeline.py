@@ -1,0 +1,84 @@
+"""The pipeline's own health."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from gpulake.schemas.config import Config
+from gpulake.schemas.run import RunStatus
+from gpulake.schemas.times import HOUR, SECOND, now
+from gpulake.tasks.engine.limits import read_limits
+from gpulake.tasks.exporter.page import Family, Point
+from gpulake.tasks.lake.query import Snapshot
+from gpulake.tasks.lake.spool import Spool
+
+LAST_SUCCESS = Family(
+    "gpulake_last_success_timestamp_seconds", "When a benchmark last succeeded; 0 for a nightly one that never has."
+)
+RUNS = Family("gpulake_recent_runs", "A benchmark's runs that ended in the last 24 hours, by status.")
+DEGRADED = Family("gpulake_recent_degraded_runs", "How many of them are degraded.")
+BEHIND = Family(
+    "gpulake_collect_behind_seconds", "The time since the end of a profile's newest hour, at most the horizon."
+)
+MISSING = Family(
+    "gpulake_collect_missing_slots",
+    "Hours not landed between a profile's first and newest in the horizon.",
+)
+FLAGGED = Family("gpulake_recent_flagged_rows", "Flagged samples of the last 24 hours, by benchmark or by profile.")
+SPOOL_ENTRIES = Family("gpulake_spool_entries", "Runs and hours in the spool that no gpulake is working on.")
+SPOOL_BYTES = Family("gpulake_spool_bytes", "The size of the spool.")
+LIMIT_RUNNING = Family("gpulake_limit_running", "Slots in use of a Prefect concurrency limit.")
+LIMIT_MAXIMUM = Family("gpulake_limit_maximum", "Its slots.")
+LIMIT_PERCENT = Family("gpulake_limit_used_percent", "The one as a percentage of the other; absent for a limit of 0.")
+
+_IS_RECENT = "ended_at > now() - INTERVAL 24 HOUR"
+_BY_BENCHMARK = f"""
+    SELECT benchmark, epoch(max(ended_at) FILTER (status = 'succeeded')) AS last_success,
+        list(status) FILTER ({_IS_RECENT}) AS statuses,
+        count(*) FILTER ({_IS_RECENT} AND quality = 'degraded') AS degraded
+    FROM runs WHERE cluster = $1 GROUP BY ALL"""
+_FLAGGED_IN_RUNS = f"""
+    SELECT sources.benchmark, sum(flagged)::BIGINT AS flagged FROM sources JOIN runs USING (run_id)
+    WHERE cluster = $1 AND sources.dt >= current_date - 2 AND {_IS_RECENT} GROUP BY ALL"""
+_BY_PROFILE = """
+    SELECT profile, epoch_ms(min(slot_start)) AS first, epoch_ms(max(slot_end)) AS last, count(*) AS hours,
+        sum(flagged) FILTER (slot_end > now() - INTERVAL 24 HOUR)::BIGINT AS flagged
+    FROM harvests WHERE cluster = $1 AND epoch_ms(slot_end) > $2 GROUP BY ALL"""
+
+
+def lake_health(config: Config) -> Iterator[Point]:
+    snapshot = Snapshot(config)
+    found = {row["benchmark"]: row for row in snapshot.sql(_BY_BENCHMARK, [config.cluster]).to_pylist()}
+    for name in found.keys() | config.benchmarks.keys():
+        row, labels = found.get(name, {}), {"benchmark": name}
+        is_nightly = name in config.benchmarks and config.benchmarks[name].nightly
+        if is_nightly or row.get("last_success"):
+            yield LAST_SUCCESS.at(row.get("last_success") or 0, labels | {"nightly": str(is_nightly).lower()})
+        for status in get_args(RunStatus):
+            yield RUNS.at((row.get("statuses") or []).count(status), labels | {"status": status})
+        yield DEGRADED.at(row.get("degraded", 0), labels)
+    for row in snapshot.sql(_FLAGGED_IN_RUNS, [config.cluster]).to_pylist():
+        yield FLAGGED.at(row["flagged"], {"benchmark": row["benchmark"]})
+
+    horizon = now() - config.collect.horizon
+    found = {row["profile"]: row for row in snapshot.sql(_BY_PROFILE, [config.cluster, horizon]).to_pylist()}
+    for name in config.collect.profiles:
+        row, labels = found.get(name, {"first": horizon, "last": horizon, "hours": 0}), {"profile": name}
+        yield BEHIND.at((now() - row["last"]) / SECOND, labels)
+        yield MISSING.at((row["last"] - row["first"]) // HOUR - row["hours"], labels)
+        if row.get("flagged") is not None:
+            yield FLAGGED.at(row["flagged"], labels)
+
+
+def spool_health(config: Config) -> Iterator[Point]:
+    spool = Spool(config)
+    yield SPOOL_ENTRIES.at(spool.count_abandoned())
+    yield SPOOL_BYTES.at(spool.size())
+
+
+def limits() -> Iterator[Point]:
+    for limit in read_limits():
+        labels = {"name": limit.name}
+        yield LIMIT_RUNNING.at(limit.running, labels)
+        yield LIMIT_MAXIMUM.at(limit.maximum, labels)
+        if limit.maximum:
+            yield LIMIT_PERCENT.at(100 * limit.running / limit.maximum, labels)

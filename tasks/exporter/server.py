@@ -1,0 +1,98 @@
+"""Refreshing each part on its own ticker, and serving what is fresh."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from gpulake.schemas.errors import GpulakeError, UsageError
+from gpulake.schemas.times import SECOND, Clock
+from gpulake.tasks.engine import log
+from gpulake.tasks.exporter.page import Family, Point, render
+from gpulake.tasks.launch.cancel import catching_signals
+from gpulake.tasks.sample.ticker import next_tick
+
+UP = Family(
+    "gpulake_exporter_up", "Whether a collector's last refresh succeeded in time. If not, its metrics are absent."
+)
+
+_FRESH_INTERVALS = 3
+_FIRST_REFRESH_SECONDS = 10
+
+
+@dataclass
+class Collector:
+    name: str
+    interval: int
+    collect: Callable[[], Iterable[Point]]
+    _page: tuple[bytes, float] = (b"", 0)
+    """With the monotonic time until which it may be served."""
+
+    def page(self) -> bytes | None:
+        page, expires = self._page
+        return page if time.monotonic() < expires else None
+
+    def refresh_for_ever(self, tried: threading.Event) -> None:
+        clock, last_problem = Clock(), None
+        origin = clock.now()
+        while True:
+            try:
+                page, problem = render(self.collect()), None
+                self._page = page, time.monotonic() + _FRESH_INTERVALS * self.interval / SECOND
+            except Exception as error:  # One collector's fault must not end the others.
+                self._page, problem = (b"", 0), str(error) if isinstance(error, GpulakeError) else repr(error)
+            if problem != last_problem:
+                log.warning(f"{self.name}: {problem or 'It works again.'}")
+            last_problem = problem
+            tried.set()
+            time.sleep(max(next_tick(origin, self.interval, clock.now()) - clock.now(), 1) / SECOND)
+
+
+def export(collectors: Sequence[Collector], listen: str) -> None:
+    with _bind(listen, collectors) as server, catching_signals() as cancelled:
+        firsts = [threading.Event() for _ in collectors]
+        for collector, tried in zip(collectors, firsts, strict=True):
+            threading.Thread(target=collector.refresh_for_ever, args=(tried,), daemon=True).start()
+        deadline = time.monotonic() + _FIRST_REFRESH_SECONDS
+        for tried in firsts:
+            tried.wait(max(deadline - time.monotonic(), 0))
+        print(f"Serving {', '.join(one.name for one in collectors)} at http://{listen}/metrics", flush=True)
+        while not cancelled:
+            server.handle_request()
+
+
+def _bind(listen: str, collectors: Sequence[Collector]) -> ThreadingHTTPServer:
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 30
+
+        def do_GET(self) -> None:
+            if self.path.partition("?")[0] != "/metrics":
+                self.send_error(404, "The metrics are at /metrics")
+                return
+            pages = {one.name: one.page() for one in collectors}
+            health = render(UP.at(page is not None, {"collector": name}) for name, page in pages.items())
+            body = b"".join([*filter(None, pages.values()), health])
+            with suppress(OSError):
+                self.send_response(200)
+                self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if listen.startswith("[") else socket.AF_INET
+        timeout = 0.5
+
+    host, _, port = listen.rpartition(":")
+    try:
+        return Server((host.strip("[]"), int(port) if ":" in listen else -1), Handler)
+    except (ValueError, OverflowError):
+        raise UsageError(f'--listen: "{listen}" is not HOST:PORT. Write it like 0.0.0.0:9400.') from None
+    except OSError as error:
+        raise UsageError(f"Cannot listen on {listen}: {error.strerror}. Choose another with --listen.") from None

@@ -1,0 +1,179 @@
+"""The Job for a run: from an image and a command, or from the user's own manifest."""
+
+import hashlib
+import json
+import re
+from importlib.resources import files
+from typing import Any
+
+import yaml
+
+from gpulake.schemas.benchmark import Benchmark, Kubernetes
+from gpulake.schemas.config import Config
+from gpulake.schemas.config_checks import RUN_VALUES
+from gpulake.schemas.errors import UsageError, suggest
+from gpulake.schemas.run import Run
+from gpulake.schemas.templates import PLACEHOLDER, Parameters, fill
+from gpulake.schemas.times import DAY, MINUTE, SECOND
+from gpulake.schemas.workloads import OUTPUT_SIDECAR
+from gpulake.tasks.launch.kubernetes.cluster import Json
+from gpulake.tasks.launch.kubernetes.output import MOST_BYTES
+from gpulake.tasks.launch.kubernetes.pods import MAIN_ANNOTATION
+
+BENCHMARK_LABEL = "gpulake/benchmark"
+RUN_ANNOTATION = "gpulake/run"
+HEARTBEAT_ANNOTATION = "gpulake/heartbeat"
+IDENTITY = {"run_id", "batch_id", "params", "tags", "repeat_index", "purpose", "git_commit"}
+"""What a Job says of its run, so that another gpulake can land it."""
+
+_OUTPUT_DIR, _SCRATCH_DIR = "/gpulake/output", "/gpulake/scratch"
+_KEPT_FOR = 3 * DAY  # A finished Job whose gpulake died waits this long for the next one.
+_EXPANDED_KEYS = ("command", "args", "value")  # where the kubelet reads $(NAME), and $$ as $
+_COUNT_KEYS = ("parallelism", "completions")
+
+
+def benchmark_label(config: Config, name: str) -> str:
+    """Tells this benchmark's Jobs from those of the same name that land in another lake."""
+    return f"{_slug(name)}-{hashlib.sha256(f'{config.lake} {name}'.encode()).hexdigest()[:12]}"
+
+
+def job_template(config: Config, name: str) -> Json:
+    """The Job with its placeholders still in."""
+    benchmark = config.benchmark(name)
+    settings = benchmark.kubernetes
+    assert settings
+    if not settings.manifest:
+        container = {"name": "benchmark", "image": settings.image, "command": _literal(benchmark.command)}
+        pod = {"containers": [container], "automountServiceAccountToken": False}
+        return {"apiVersion": "batch/v1", "kind": "Job", "spec": {"template": {"spec": pod}}}
+    try:
+        documents = [one for one in yaml.safe_load_all(config.read_file(settings.manifest)) if one]
+        text = json.dumps(documents, default=str)
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise UsageError(
+            f"{settings.manifest} is not valid YAML: {' '.join(str(error).split())}. "
+            'A value that starts with a placeholder needs quotes: "{{ name }}".'
+        ) from None
+    match json.loads(text):
+        case [
+            {
+                "kind": "Job",
+                "spec": {"template": {"spec": {"containers": [{"name": str(), "image": str()}, *_]}}},
+            } as job
+        ]:
+            known = {*benchmark.params, *benchmark.matrix, *RUN_VALUES}
+            for unknown in set(PLACEHOLDER.findall(text)) - known:
+                raise UsageError(
+                    f"{settings.manifest}: {{{{ {unknown} }}}} is not in params or matrix. {suggest(unknown, known)}"
+                )
+            return dict(job)
+    raise UsageError(f"{settings.manifest} must hold one Job and nothing else, with a container that has an image.")
+
+
+def build_job(config: Config, run: Run, values: Parameters) -> Json:
+    benchmark, template = config.benchmark(run.benchmark), job_template(config, run.benchmark)
+    settings = benchmark.kubernetes
+    assert settings
+    main = template["spec"]["template"]["spec"]["containers"][0]
+    if benchmark.env:
+        others = [one for one in main.get("env") or () if one.get("name") not in benchmark.env]
+        main["env"] = others + [{"name": name, "value": _literal(text)} for name, text in benchmark.env.items()]
+    _set_resources(main, settings.resources)
+    has_output = "output_dir" in PLACEHOLDER.findall(json.dumps(template))
+    job: Json = _filled(template, {**values, "output_dir": _OUTPUT_DIR})
+    _never_retry(job["spec"], benchmark, settings)
+    if has_output:
+        _add_sidecar(job["spec"]["template"]["spec"], settings)
+
+    labels = {"app.kubernetes.io/managed-by": "gpulake", BENCHMARK_LABEL: benchmark_label(config, run.benchmark)}
+    labels |= {"gpulake/run-id": run.run_id} | ({"gpulake/flow-run-id": run.flow_run_id} if run.flow_run_id else {})
+    _merge(of_pods := _section(job["spec"]["template"], "metadata"), "labels", labels)
+    _merge(of_pods, "annotations", {MAIN_ANNOTATION: main["name"]})
+    metadata = _section(job, "metadata")
+    metadata.pop("generateName", None)
+    metadata.pop("namespace", None)
+    metadata["name"] = f"gpulake-{_slug(run.benchmark)}-{run.run_id[-8:]}"
+    _merge(metadata, "labels", labels | ({"kueue.x-k8s.io/queue-name": settings.queue} if settings.queue else {}))
+    _merge(metadata, "annotations", {RUN_ANNOTATION: run.model_dump_json(include=IDENTITY)})
+    return job
+
+
+def _set_resources(container: Json, wanted: dict[str, str]) -> None:
+    """One kind of NVIDIA device replaces any other."""
+    replaces_gpu = any(name.startswith("nvidia.com/") for name in wanted)
+    for side in ("requests", "limits") if wanted else ():
+        resources = _section(container, "resources")
+        kept = _section(resources, side).items()
+        resources[side] = {name: one for name, one in kept if not (replaces_gpu and name.startswith("nvidia.com/"))}
+        resources[side] |= wanted
+
+
+def _never_retry(spec: Json, benchmark: Benchmark, settings: Kubernetes) -> None:
+    for key in ("podFailurePolicy", "backoffLimitPerIndex", "maxFailedIndexes"):
+        spec.pop(key, None)
+    spec |= {"backoffLimit": 0, "ttlSecondsAfterFinished": _KEPT_FOR // SECOND}
+    spec["template"]["spec"]["restartPolicy"] = "Never"
+    if settings.queue:
+        spec["suspend"] = True  # Kueue lifts this; without Kueue the Job must not jump the queue.
+    if benchmark.timeout:  # gpulake keeps the timeout itself. This ends a Job that has lost its gpulake.
+        spec.setdefault("activeDeadlineSeconds", (settings.start_timeout + benchmark.timeout + MINUTE) // SECOND)
+
+
+def _add_sidecar(pod: Json, settings: Kubernetes) -> None:
+    main = pod["containers"][0]
+    volumes = {"gpulake-output": _OUTPUT_DIR, "gpulake-scratch": _SCRATCH_DIR}
+    mounts = [{"name": name, "mountPath": path} for name, path in volumes.items()]
+    script = files(__package__).joinpath("sidecar.sh").read_text("utf-8")
+    size = {"cpu": "250m", "memory": "64Mi"}
+    as_main = {key: value for key, value in (main.get("securityContext") or {}).items() if key.startswith("runAs")}
+    sidecar = {
+        "name": OUTPUT_SIDECAR,
+        "image": settings.sidecar_image or main["image"],
+        "restartPolicy": "Always",
+        "command": ["sh", "-c", _literal(script), "sidecar", _OUTPUT_DIR, str(MOST_BYTES), _SCRATCH_DIR],
+        "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],  # CUDA images ask for every GPU.
+        "volumeMounts": mounts,
+        "resources": {"requests": size, "limits": size},  # Equal, so that a Guaranteed pod stays one.
+        "securityContext": as_main
+        | {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    }
+    pod["initContainers"] = [*(pod.get("initContainers") or ()), sidecar]
+    pod["volumes"] = [*(pod.get("volumes") or ()), *({"name": name, "emptyDir": {}} for name in volumes)]
+    main["volumeMounts"] = [*(main.get("volumeMounts") or ()), mounts[0]]
+
+
+def _filled(node: Any, values: Parameters, key: str = "") -> Any:
+    """Each string on its own, so that no value can change the manifest's structure."""
+    if isinstance(node, dict):
+        return {name: _filled(inner, values, name) for name, inner in node.items()}
+    if isinstance(node, list):
+        return [_filled(inner, values, key) for inner in node]
+    if not isinstance(node, str):
+        return node
+    text = fill(node, {name: _literal(value) for name, value in values.items()} if key in _EXPANDED_KEYS else values)
+    return int(text) if key in _COUNT_KEYS and text.isdecimal() else text
+
+
+def _literal(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_literal(inner) for inner in value]
+    return value.replace("$", "$$") if isinstance(value, str) else value
+
+
+def _section(parent: Json, key: str) -> Json:
+    section: Json = parent.get(key) or {}
+    parent[key] = section
+    return section
+
+
+def _merge(parent: Json, key: str, more: Json) -> None:
+    _section(parent, key).update(more)
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", name.lower())[:27].strip("-")

@@ -1,0 +1,173 @@
+"""What a Job and its pods say about a run."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from gpulake.schemas.run import RunStatus
+from gpulake.schemas.times import from_datetime
+from gpulake.tasks.launch.kubernetes.cluster import Json
+
+MAIN_ANNOTATION = "kubectl.kubernetes.io/default-container"
+"""Names the benchmark's container, since a service mesh may put its own first."""
+
+_HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
+_ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: RunStatus
+    reason: str | None = None
+    exit_code: int | None = None
+
+
+@dataclass(frozen=True)
+class Pod:
+    """A pod as it was last seen."""
+
+    data: Json
+    is_gone: bool = False
+
+    @property
+    def name(self) -> str:
+        return str(self.data["metadata"]["name"])
+
+    @property
+    def container(self) -> str:
+        return str(self.data["metadata"]["annotations"][MAIN_ANNOTATION])
+
+    @property
+    def status(self) -> Json:
+        return dict(self.data.get("status", {}))
+
+    @property
+    def is_finished(self) -> bool:
+        return self.is_gone or self.status.get("phase") in ("Succeeded", "Failed")
+
+    @property
+    def terminated(self) -> Json | None:
+        return self._main.get("state", {}).get("terminated")  # type: ignore[no-any-return]
+
+    @property
+    def has_succeeded(self) -> bool:
+        return bool(
+            self.terminated and not self.terminated["exitCode"] and self.terminated.get("reason") != "OOMKilled"
+        )
+
+    @property
+    def started_at(self) -> int | None:
+        state = self._main.get("state", {})
+        return _time((state.get("running") or state.get("terminated") or {}).get("startedAt"))
+
+    @property
+    def ended_at(self) -> int | None:
+        return _time((self.terminated or {}).get("finishedAt"))
+
+    @property
+    def digest(self) -> str | None:
+        return self._main.get("imageID", "").partition("@")[2] or None
+
+    @property
+    def place(self) -> dict[str, str]:
+        """What `scrape` may use, as far as it is known yet."""
+        found = {"node": self.data["spec"].get("nodeName")}
+        for name, key in (("host_ip", "hostIP"), ("pod_ip", "podIP")):
+            found[name] = f"[{address}]" if ":" in (address := self.status.get(key, "")) else address
+        return {name: value for name, value in found.items() if value}
+
+    def failure(self) -> Ending | None:
+        if self.has_succeeded:
+            return None
+        code = self.terminated["exitCode"] if self.terminated else None
+        if self.status.get("reason") == "Evicted" or _condition(self.data, "DisruptionTarget"):
+            said = self.status.get("message") or (_condition(self.data, "DisruptionTarget") or {}).get("message")
+            return Ending("failed", f"Its pod was evicted: {_sentence(said)}", code)
+        if self.is_gone or "deletionTimestamp" in self.data["metadata"]:
+            # Kueue may take back a pod that has not started, and that is still only waiting.
+            gone = "Its pod was deleted while it ran, as when Kueue preempts a Job."
+            return Ending("failed", gone, code) if self.started_at else None
+        if self.terminated and self.terminated.get("reason") == "OOMKilled":
+            limit = self._spec.get("resources", {}).get("limits", {}).get("memory")
+            step = f"Raise its limit of {limit}." if limit else "Give it a memory request."
+            return Ending("failed", f"The container ran out of memory and was killed (OOMKilled). {step}", code)
+        if self.terminated:
+            said = self.terminated.get("message")
+            return Ending(
+                "failed", f"The command exited with code {code}. {_sentence(said) if said else ''}".strip(), code
+            )
+        return next(self._failures_to_start(), None)
+
+    def why_waiting(self) -> str | None:
+        if unscheduled := _condition(self.data, "PodScheduled", "False"):
+            return f"Its pod is unschedulable: {_sentence(unscheduled.get('message') or unscheduled.get('reason'))}"
+        for name, waiting in self._waiting():
+            if waiting.get("reason") not in _ON_ITS_WAY:
+                return f'The container "{name}" is in {waiting.get("reason")}: {_sentence(waiting.get("message"))}'
+        return None
+
+    def _failures_to_start(self) -> Iterator[Ending]:
+        for _, waiting in self._waiting():
+            if waiting.get("reason") in _HOPELESS:
+                yield Ending("failed", f"Its image cannot be pulled: {_sentence(waiting.get('message'))}")
+        if self.status.get("phase") == "Failed":
+            for one in self.status.get("initContainerStatuses", ()):
+                if code := one.get("state", {}).get("terminated", {}).get("exitCode"):
+                    yield Ending("failed", f'The init container "{one["name"]}" exited with code {code}.')
+            yield Ending(
+                "failed", f"Its pod failed: {_sentence(self.status.get('message') or self.status.get('reason'))}"
+            )
+
+    def _waiting(self) -> Iterator[tuple[str, Json]]:
+        for one in (*self.status.get("initContainerStatuses", ()), *self.status.get("containerStatuses", ())):
+            if waiting := one.get("state", {}).get("waiting"):
+                yield one["name"], waiting
+
+    @property
+    def _spec(self) -> Json:
+        return next((one for one in self.data["spec"]["containers"] if one["name"] == self.container), {})
+
+    @property
+    def _main(self) -> Json:
+        return next((one for one in self.status.get("containerStatuses", ()) if one["name"] == self.container), {})
+
+
+def ending_of(job: Json | None, pods: Sequence[Pod]) -> Ending | None:
+    """None while the run goes on."""
+    if job and sum(pod.has_succeeded for pod in pods) >= (
+        job["spec"].get("completions") or job["spec"]["parallelism"] or 1
+    ):
+        return Ending("succeeded", exit_code=0)
+    if job is None or "deletionTimestamp" in job["metadata"]:
+        return Ending("failed", "Something other than gpulake deleted its Job.")
+    failed = _condition(job, "Failed") or _condition(job, "FailureTarget")
+    if failed and failed.get("reason") == "DeadlineExceeded":
+        return Ending("timed_out", f"The Job ran past its deadline of {job['spec'].get('activeDeadlineSeconds')} s.")
+    if found := next(filter(None, (pod.failure() for pod in pods)), None):
+        return found
+    return Ending("failed", f"The Job failed: {_sentence(failed.get('message'))}") if failed else None
+
+
+def why_waiting(job: Json, pods: Sequence[Pod], events: Iterable[Json]) -> str:
+    """`events` is read only if there is no pod to ask."""
+    if job["spec"].get("suspend"):
+        queue = job["metadata"].get("labels", {}).get("kueue.x-k8s.io/queue-name")
+        return f'Kueue has not admitted it to the queue "{queue}".' if queue else "The Job is suspended."
+    if live := [pod for pod in pods if not pod.is_gone]:
+        return next(filter(None, (pod.why_waiting() for pod in live)), "Its pod is starting.")
+    refusals = [event["message"] for event in events if event.get("reason") == "FailedCreate"]
+    return f"Its pod was refused: {_sentence(refusals[-1])}" if refusals else "Its pod is starting."
+
+
+def _condition(holder: Json, kind: str, status: str = "True") -> Json | None:
+    conditions = holder.get("status", {}).get("conditions") or ()
+    return next((one for one in conditions if (one["type"], one["status"]) == (kind, status)), None)
+
+
+def _time(text: str | None) -> int | None:
+    """A container that could not start is given the epoch."""
+    return (text and from_datetime(datetime.fromisoformat(text))) or None
+
+
+def _sentence(text: str | None) -> str:
+    return " ".join((text or "no reason given").split()).rstrip(".") + "."

@@ -1,0 +1,40 @@
+"""How each stage of a night went."""
+
+from gpulake.schemas.errors import CancelledError, GpulakeError
+from gpulake.tasks.report.words import markdown_text, printable
+
+_PRECEDENCE = (2, 4, 1, 3)  # of exit codes
+
+
+class NightSummary:
+    def __init__(self) -> None:
+        self._stages: dict[str, GpulakeError | None] = {}
+
+    def note(self, stage: str, error: GpulakeError | None) -> None:
+        self._stages[stage] = error
+
+    def error(self) -> GpulakeError | None:
+        """One that says all that went wrong, with the exit code that comes first."""
+        failed = {stage: error for stage, error in self._stages.items() if error}
+        if not failed:
+            return None
+        whole = GpulakeError(
+            "\n".join([f"Not every stage went well: {', '.join(failed)}.", *map(str, failed.values())])
+        )
+        whole.exit_code = min((error.exit_code for error in failed.values()), key=_PRECEDENCE.index)
+        return whole
+
+    def print(self) -> None:
+        for stage, error in self._stages.items():
+            print(printable(f"{stage}: {_outcome(error)}"), flush=True)
+
+    def markdown(self) -> str:
+        rows = (
+            f"| {markdown_text(stage)} | {_outcome(error)} | {markdown_text(str(error or ''))} |\n"
+            for stage, error in self._stages.items()
+        )
+        return "| Stage | Outcome | Why |\n|---|---|---|\n" + "".join(rows)
+
+
+def _outcome(error: GpulakeError | None) -> str:
+    return "done" if error is None else "cancelled" if isinstance(error, CancelledError) else "failed"

@@ -1,0 +1,337 @@
+"""The Job launcher against a real API server, Job controller and scheduler, under the shipped RBAC."""
+
+import signal
+import socket
+import socketserver
+import threading
+from contextlib import contextmanager, suppress
+
+import pytest
+import yaml
+
+from gpulake.schemas.times import now
+from gpulake.tasks.launch.service import free_port
+from tests.support import remote_write
+from tests.support.kubelet import DIGEST
+from tests.support.kubernetes import JOBS, PODS, manifests
+from tests.support.user import until
+
+SPEED = {"reader": "json", "metrics": {"speed": "speed"}}
+
+
+def configure(user, script, image="runs", kubernetes=None, config=None, **benchmark):
+    command = ["sh", "-c", script, "{{ output_dir }}"] if "$0" in script else ["sh", "-c", script]
+    job = {"command": command, "kubernetes": {"image": image} | (kubernetes or {})}
+    user.configure(benchmarks={"Big_Model.v2": job | benchmark}, **config or {})
+
+
+def manifest(user, spec=None, **container):
+    pod = {"restartPolicy": "OnFailure", "containers": [{"name": "mine", "image": "runs"} | container]}
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "mine"}}
+    job["spec"] = {"backoffLimit": 6, "template": {"spec": pod}} | (spec or {})
+    (user.folder / "job.yaml").write_text(yaml.safe_dump(job))
+    return {"kubernetes": {"manifest": "job.yaml"}}
+
+
+def until_file(user, name):
+    return f"touch {user.folder}/started; until [ -e {user.folder}/{name} ]; do sleep 0.05; done"
+
+
+def ending(user, cluster):
+    assert cluster.leftovers() == []
+    return tuple(user.one("SELECT status, exit_code, reason FROM runs").values())
+
+
+def test_a_job_lands_its_log_results_times_and_image_and_nothing_of_this_machine(user, cluster, gpus):
+    gpus("h100")
+    script = 'echo "$NOTE"; printf \'{"speed": {{ n }}}\' > "$0/out.json"; sleep 2; printf last'
+    resources = {"cpu": "1", "nvidia.com/mig-1g.10gb": "1"}
+    configure(
+        user, script, "runs", {"resources": resources}, params={"n": 7}, env={"NOTE": "$$ $(PATH)"}, results=SPEED
+    )
+    user("run")
+    assert ending(user, cluster) == ("succeeded", 0, None)
+    assert user("show", "latest", "--log").out == "$$ $(PATH)\nlast"
+    assert user.pairs("SELECT metric, flag FROM results") == {"speed": None, "duration_seconds": "coarse_times"}
+    assert user.one("SELECT value FROM results WHERE metric = 'speed'") == 7
+    assert user.figures()["duration_seconds"] in (2, 3)
+    assert user.one("SELECT image, hardware FROM runs") == {"image": f"runs@{DIGEST}", "hardware": None}
+    assert user.one("SELECT (SELECT count(*) FROM samples) + (SELECT count(*) FROM devices)") == 0
+    (pod,) = cluster.kubelet.started
+    assert pod["spec"]["containers"][0]["resources"] == {"requests": resources, "limits": resources}
+
+
+@pytest.mark.parametrize(
+    ("image", "script", "expected"),
+    [
+        ("runs", "echo bye; exit 3", ("failed", 3, "The command exited with code 3.")),
+        (
+            "oom",
+            "echo bye",
+            ("failed", 137, "The container ran out of memory and was killed (OOMKilled). Raise its limit of 1Gi."),
+        ),
+        (
+            "evicted",
+            "echo bye; sleep 60",
+            ("failed", 137, "Its pod was evicted: The node was low on resource: memory."),
+        ),
+        ("runs", "echo bye; sleep 60", ("timed_out", None, "The command ran past its timeout of 4s.")),
+    ],
+)
+def test_a_job_that_ends_badly_says_why_keeps_its_log_and_is_not_retried(user, cluster, image, script, expected):
+    configure(user, script, image, {"resources": {"memory": "1Gi"}}, timeout="4s")
+    assert expected[2] in user("run", code=1).err
+    assert ending(user, cluster) == expected
+    assert user("show", "latest", "--log").out == "bye\n"
+    assert len(cluster.kubelet.started) == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "why"),
+    [
+        (
+            {"resources": {"nvidia.com/gpu": "8"}},
+            "unschedulable: 0/1 nodes are available: 1 Insufficient nvidia.com/gpu",
+        ),
+        ({"image": "unpullable"}, "ImagePullBackOff: Back-off pulling image."),
+        ({"queue": "research"}, 'Kueue has not admitted it to the queue "research".'),
+    ],
+)
+def test_a_job_that_never_starts_says_why_while_it_waits_and_when_it_gives_up(user, cluster, settings, why):
+    configure(user, "true", kubernetes=settings | {"start_timeout": "4s"})
+    assert user("run", code=1).err.count(why) == 2
+    status, _, reason = ending(user, cluster)
+    assert (status, user.figures()) == ("failed", {})
+    assert reason.startswith("The Job did not start within 4s.")
+
+
+def test_a_pod_that_admission_refuses_is_explained_from_the_jobs_events(user, cluster):
+    benchmark = manifest(user, command=["true"])
+    job = yaml.safe_load((user.folder / "job.yaml").read_text())
+    job["spec"]["template"]["spec"]["serviceAccountName"] = "nobody"
+    (user.folder / "job.yaml").write_text(yaml.safe_dump(job))
+    user.configure(benchmarks={"b": {"kubernetes": benchmark["kubernetes"] | {"start_timeout": "4s"}}})
+    assert 'serviceaccount "nobody" not found' in user("run", code=1).err
+
+
+def test_a_manifests_own_deadline_times_the_run_out_and_the_log_outlives_the_pod(user, cluster):
+    user.configure(
+        benchmarks={"b": manifest(user, {"activeDeadlineSeconds": 5}, command=["sh", "-c", "echo hi; sleep 60"])}
+    )
+    user("run", code=1)
+    assert ending(user, cluster)[::2] == ("timed_out", "The Job ran past its deadline of 5 s.")
+    assert user("show", "latest", "--log").out == "hi\n"
+
+
+def test_a_manifest_takes_parameters_as_text_and_may_have_several_pods(user, cluster):
+    spec = {"parallelism": "{{ pods }}", "completions": "{{ pods }}", "completionMode": "Indexed"}
+    benchmark = manifest(user, spec, command=["echo"], args=["{{ words }}"])
+    user.configure(benchmarks={"b": benchmark | {"params": {"pods": 2, "words": 'a: "b"\n- $(PATH)'}}})
+    user("run")
+    assert ending(user, cluster) == ("succeeded", 0, None)
+    logs = sorted(user.folder.glob("lake/logs/*/*/*/command*.log"))
+    assert [log.read_text() for log in logs] == ['a: "b"\n- $(PATH)\n'] * 2
+
+
+def test_cancelling_deletes_the_job_and_lands_the_run(user, cluster):
+    configure(user, f"echo working; {until_file(user, 'never')}", repeats=3)
+    process = user.start("run")
+    until(lambda: any(path.stat().st_size for path in user.folder.parent.glob("state/**/command.log")))
+    process.send_signal(signal.SIGINT)
+    user.finish(process, code=1)
+    assert ending(user, cluster) == ("cancelled", None, "Cancelled by SIGINT.")
+    assert user("show", "latest", "--log").out == "working\n"
+
+
+@pytest.mark.parametrize("spool", ["the same", "another"])
+def test_after_a_kill_the_next_run_reattaches_instead_of_launching_twice(user, cluster, monkeypatch, tmp_path, spool):
+    configure(user, f"""echo one; {until_file(user, "go")}; echo '{{"speed": 5}}' > "$0/r.json\"""", results=SPEED)
+    process = user.start("run")
+    until((user.folder / "started").exists)
+    process.kill()
+    process.communicate()
+    assert "`gpulake run Big_Model.v2` reattaches" in user("flush").err
+    (job,) = cluster("GET", JOBS)["items"]
+    (user.folder / "go").touch()
+    if spool == "another":
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "elsewhere"))
+    assert "Reattaching to the Job" in user("run").err
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    user("flush")
+    assert ending(user, cluster) == ("succeeded", 0, None)
+    assert user.one("SELECT run_id FROM runs") == job["metadata"]["labels"]["gpulake/run-id"]
+    assert (user.one("SELECT value FROM results WHERE metric = 'speed'"), len(cluster.kubelet.started)) == (5, 1)
+    assert "Nothing waits" in user("flush").out
+
+
+def test_a_job_that_another_gpulake_follows_is_waited_for_and_not_taken(user, cluster):
+    configure(user, until_file(user, "go"))
+    first = user.start("run")
+    until((user.folder / "started").exists)
+    second = user.start("run")
+    assert "Waiting for the earlier Job" in second.stderr.readline()
+    (user.folder / "go").touch()
+    assert "Reattaching" not in user.finish(first).err + user.finish(second).err
+    assert user.one("SELECT count(*) FROM runs WHERE status = 'succeeded'") == len(cluster.kubelet.started) == 2
+
+
+def test_a_killed_run_whose_job_is_gone_lands_as_crashed(user, cluster):
+    configure(user, until_file(user, "never"))
+    process = user.start("run")
+    until((user.folder / "started").exists)
+    process.kill()
+    process.communicate()
+    cluster.clear()
+    user("flush")
+    assert ending(user, cluster)[0] == "crashed"
+
+
+@pytest.mark.parametrize(("path", "why"), [(PODS, "Its pod was deleted while it ran"), (JOBS, "deleted its Job")])
+def test_deleting_a_running_pod_or_job_fails_the_run(user, cluster, path, why):
+    configure(user, f"echo hi; {until_file(user, 'never')}")
+    process = user.start("run")
+    until(lambda: any(user.folder.parent.glob("state/**/command.log")))
+    cluster("DELETE", path, {"propagationPolicy": "Background"})
+    assert why in user.finish(process, code=1).err
+    assert until(lambda: not cluster.leftovers())
+
+
+@contextmanager
+def fragile_link(port):
+    """Relays TCP. Yields its port, and an event that cuts every connection for as long as it is set."""
+    is_down = threading.Event()
+
+    def relay(source, target):
+        with suppress(OSError):
+            source.settimeout(0.05)
+            while not is_down.is_set():
+                with suppress(TimeoutError):
+                    target.sendall(source.recv(65536) or target.shutdown(socket.SHUT_RDWR) or b"-")
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", port)) as upstream:
+                threading.Thread(target=relay, args=(upstream, self.request), daemon=True).start()
+                relay(self.request, upstream)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_address[1], is_down
+        is_down.set()
+        server.shutdown()
+
+
+def test_a_dropped_watch_and_an_outage_cost_no_line_of_the_log(user, cluster, monkeypatch):
+    configure(user, f"seq 1 3; {until_file(user, 'more')}; seq 4 6; {until_file(user, 'go')}; seq 7 9")
+    with fragile_link(cluster.port) as (port, is_down):
+        config = cluster.kubeconfig("far", cluster.token_of("gpulake-worker"), f"https://127.0.0.1:{port}")
+        monkeypatch.setenv("KUBECONFIG", str(config))
+        process = user.start("run")
+        until(lambda: any(path.stat().st_size for path in user.folder.parent.glob("state/**/command.log")))
+        is_down.set()
+        (user.folder / "more").touch()
+        until(lambda: "Cannot reach Kubernetes" in process.stderr.readline())
+        is_down.clear()
+        (user.folder / "go").touch()
+        user.finish(process)
+    assert ending(user, cluster)[0] == "succeeded"
+    assert user("show", "latest", "--log").out.split() == list("123456789")
+
+
+def test_output_too_large_for_a_log_loses_its_largest_files_and_says_so(user, cluster):
+    script = 'head -c 7000000 /dev/urandom > "$0/trace file"; mkdir "$0/a"; echo \'{"speed": 1}\' > "$0/a/r.json"'
+    configure(user, script, results=SPEED | {"path": "{{ output_dir }}/a/r.json"})
+    assert "these stayed behind: trace file." in user("run").out
+    assert user.one("SELECT value FROM results WHERE metric = 'speed'") == 1
+
+
+def test_the_exporter_on_the_jobs_node_gives_direct_snapshots_of_the_jobs_gpu_alone(
+    user, cluster, exporter, pod_resources
+):
+    def holders():
+        jobs = [(pod["metadata"]["name"], "benchmark", ["GPU-standin-1"]) for pod in cluster.kubelet.started]
+        return [("neighbour", "main", ["GPU-standin-0"]), *jobs]
+
+    port = exporter("h100,h100", "--pod-resources", pod_resources(holders), "--interval", "200ms").rpartition(":")[2]
+    configure(user, "sleep 6", scrape={"gpus": f"http://{{{{ host_ip }}}}:{port}"}, interval="300ms")
+    user("run")
+    assert user.one("SELECT hardware FROM runs") == "1x Stand-in H100"
+    assert user.one("SELECT gpu_uuid FROM devices WHERE assigned") == "GPU-standin-1"
+    assert user.figures()["gpu_memory_peak_bytes"] == 2 << 30
+    assert user.figures()["gpu_power_mean_watts"] == pytest.approx(200, rel=0.1)
+    assert user.one("SELECT count(*) FROM results WHERE flag = 'few_refreshes'") == 0
+
+
+def test_profiles_are_narrowed_to_the_jobs_pod_and_node(user, cluster, prometheus):
+    configure(
+        user,
+        f"sleep 2; {until_file(user, 'go')}",
+        profiles=["cadvisor", "node"],
+        config={"prometheus": {"url": prometheus}},
+    )
+    process = user.start("run")
+    pod = until(lambda: cluster.kubelet.started)[0]["metadata"]["name"]
+    ts = range(now() - 20_000, now() + 60_000, 500)
+    memory = {"__name__": "container_memory_working_set_bytes", "namespace": "bench"}
+    series = [
+        (memory | {"pod": name, "container": container}, ts, [size] * len(ts))
+        for name, container, size in (
+            (pod, "benchmark", 100),
+            (pod, "gpulake-output", 5),
+            (f"{pod}x", "benchmark", 900),
+        )
+    ]
+    series += [
+        ({"__name__": "node_memory_MemTotal_bytes", "instance": f"{host}:9100"}, ts, [1] * len(ts))
+        for host in ("node-1", "node-2")
+    ]
+    remote_write.write(prometheus, series)
+    (user.folder / "go").touch()
+    user.finish(process)
+    assert user.figures()["memory_peak_bytes"] == 100
+    assert user.one("SELECT list(DISTINCT node) FROM samples WHERE query = 'node_memory'") == ["node-1"]
+
+
+def test_what_the_api_refuses_is_said_in_its_words(user, cluster):
+    configure(user, "true", kubernetes={"resources": {"cpu": "lots"}})
+    assert "quantities must match" in user("doctor", code=1).out
+    assert "quantities must match" in user("run", code=1).err
+    assert ending(user, cluster)[0] == "failed"
+    configure(user, "true", kubernetes={"namespace": "gpulake"})
+    assert "rbac.yaml has the rights it needs" in user("run", code=1).err
+
+
+def test_an_unreachable_cluster_does_not_keep_other_benchmarks_from_running(user, cluster, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig("off", "t", f"https://127.0.0.1:{free_port()}")))
+    user.configure(
+        benchmarks={"far": {"command": ["true"], "kubernetes": {"image": "i"}}, "near": {"command": ["true"]}}
+    )
+    assert "Cannot reach Kubernetes" in user("run", code=1).err
+    assert user.one("SELECT benchmark FROM runs") == "near"
+
+
+def test_every_shipped_manifest_passes_a_server_side_dry_run(cluster):
+    kinds = []
+    for one in manifests():
+        one["metadata"]["name"] += "-again"
+        kinds.append(cluster.create(one, dryRun="All")["kind"])
+    assert {"Role", "Deployment", "DaemonSet", "ConfigMap"} <= set(kinds)
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "text", "words"),
+    [
+        ({"kubernetes": {"manifest": "job.yaml"}}, "kind: Pod", "must hold one Job"),
+        ({"kubernetes": {"manifest": "job.yaml"}}, "image: {{ x }}", "needs quotes"),
+        ({"kubernetes": {"manifest": "none.yaml"}}, "", "Cannot read"),
+        ({"kubernetes": {"manifest": "job.yaml"}, "command": ["x"]}, "", "A manifest has its own command"),
+        ({"kubernetes": {"image": "i"}}, "", "needs a `command`"),
+        ({"kubernetes": {"image": "i"}, "command": ["x"], "require": ["nvml"]}, "", 'has no source "nvml"'),
+        ({"kubernetes": {"image": "i"}, "command": ["x"], "results": {"path": "r.json"}}, "", "comes home"),
+        ({"kubernetes": {"image": "i"}, "command": ["x"]}, "", "Check KUBECONFIG"),
+    ],
+)
+def test_a_wrong_job_is_refused_before_anything_starts(user, benchmark, text, words):
+    (user.folder / "job.yaml").write_text(text)
+    user.configure(benchmarks={"b": benchmark})
+    assert words in user("run", code=2).err

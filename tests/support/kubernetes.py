@@ -1,0 +1,133 @@
+"""A real Kubernetes control plane on loopback: etcd, API server, controllers and scheduler, with one stand-in node."""
+
+import json
+import secrets
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+import requests
+import trustme
+import yaml
+
+from gpulake.tasks.launch.local import ProcessTree
+from gpulake.tasks.launch.service import free_port, serving
+from tests.support.kubelet import Kubelet
+from tests.support.servers import ROOT, conda_program
+from tests.support.user import until
+
+JOBS, PODS = "/apis/batch/v1/namespaces/bench/jobs", "/api/v1/namespaces/bench/pods"
+NODE = {"cpu": "8", "memory": "32Gi", "pods": "110", "nvidia.com/gpu": "2", "nvidia.com/mig-1g.10gb": "7"}
+
+
+def manifests(pattern="*.yaml"):
+    return [
+        one
+        for path in sorted(ROOT.glob(f"deployments/kubernetes/{pattern}"))
+        for one in yaml.safe_load_all(path.read_text())
+    ]
+
+
+class ControlPlane:
+    def __init__(self, folder):
+        self.folder, self.port, self._token = folder, free_port(), secrets.token_hex(8)
+        self.url, self.ca = f"https://127.0.0.1:{self.port}", trustme.CA()
+        self.ca.cert_pem.write_to_path(folder / "ca.pem")
+        self.ca.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
+        trustme.CA(key_type=trustme.KeyType.RSA).private_key_pem.write_to_path(folder / "accounts.pem")
+        (folder / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
+        self.admin_config, self.kubelet = self.kubeconfig("admin", self._token), Kubelet(self)
+
+    def __call__(self, method, path, body=None, **query):
+        """A request as the administrator."""
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": kind}
+        answer = requests.request(
+            method, self.url + path, json=body, params=query, headers=headers, verify=self.folder / "ca.pem", timeout=30
+        )
+        if not answer.ok:
+            raise requests.HTTPError(answer.text)
+        return answer.json()
+
+    def create(self, manifest, **query):
+        group = "/api/v1" if manifest["apiVersion"] == "v1" else f"/apis/{manifest['apiVersion']}"
+        kind = next(one for one in self("GET", group)["resources"] if one["kind"] == manifest["kind"])
+        within = f"/namespaces/{manifest['metadata'].get('namespace', 'default')}" if kind["namespaced"] else ""
+        return self("POST", f"{group}{within}/{kind['name']}", manifest, fieldValidation="Strict", **query)
+
+    def kubeconfig(self, name, token, url=None):
+        cluster = {"server": url or self.url, "certificate-authority": str(self.folder / "ca.pem")}
+        config = {
+            "current-context": name,
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": "bench"}}],
+            "clusters": [{"name": name, "cluster": cluster}],
+            "users": [{"name": name, "user": {"token": token}}],
+        }
+        (file := self.folder / f"{name}.kubeconfig").write_text(json.dumps(config))
+        return file
+
+    def token_of(self, account):
+        return self("POST", f"/api/v1/namespaces/gpulake/serviceaccounts/{account}/token", {})["status"]["token"]
+
+    def leftovers(self):
+        return [one["metadata"]["name"] for path in (JOBS, PODS) for one in self("GET", path)["items"]]
+
+    def clear(self):
+        self("DELETE", JOBS, {"propagationPolicy": "Background"})
+        until(lambda: not self.leftovers())
+
+
+@contextmanager
+def control_plane(folder):
+    programs, plane = Path(conda_program("kube-apiserver", "kubernetes-server")).parent, ControlPlane(folder)
+    client, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    etcd = {"listen-client-urls": client, "advertise-client-urls": client, "listen-peer-urls": peer}
+    etcd |= {"initial-advertise-peer-urls": peer, "initial-cluster": f"default={peer}", "unsafe-no-fsync": "true"}
+    apiserver = {
+        "etcd-servers": client,
+        "bind-address": "127.0.0.1",
+        "advertise-address": "127.0.0.1",
+        "secure-port": plane.port,
+        "endpoint-reconciler-type": "none",
+        "tls-cert-file": "server.pem",
+        "tls-private-key-file": "server.pem",
+        "token-auth-file": "tokens.csv",
+        "authorization-mode": "RBAC",
+        "service-cluster-ip-range": "10.0.0.0/24",
+        "service-account-issuer": plane.url,
+        "service-account-key-file": "accounts.pem",
+        "service-account-signing-key-file": "accounts.pem",
+        "kubelet-preferred-address-types": "InternalIP",
+        "disable-admission-plugins": "TaintNodesByCondition",
+    }
+    member = {"kubeconfig": plane.admin_config, "secure-port": 0, "leader-elect": "false"}
+
+    def start(program, flags):
+        tree = stack.enter_context(closing(ProcessTree()))
+        tree.start([str(programs / program), *_flags(flags)], {}, folder, folder / f"{program}.log", grace=0)
+
+    def has(path):
+        with suppress(requests.RequestException):
+            return plane("GET", path)
+
+    with ExitStack() as stack:
+        stack.enter_context(serving([conda_program("etcd", "etcd"), *_flags(etcd)], f"{client}/health", folder))
+        start("kube-apiserver", apiserver)
+        until(lambda: has("/api/v1/namespaces/default"))
+        start("kube-controller-manager", member | {"controllers": "job,serviceaccount,garbagecollector,resourcequota"})
+        start("kube-scheduler", member)
+        for manifest in (*manifests("namespaces.yaml"), *manifests("rbac.yaml")):
+            plane.create(manifest)
+        status = {
+            "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": stack.enter_context(plane.kubelet.running())}},
+            "capacity": NODE,
+            "allocatable": NODE,
+        }
+        plane.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-1"}, "status": status})
+        until(lambda: has("/api/v1/namespaces/bench/serviceaccounts/default"))
+        plane.worker_config = plane.kubeconfig("worker", plane.token_of("gpulake-worker"))
+        yield plane
+
+
+def _flags(settings):
+    return [f"--{name}={value}" for name, value in settings.items()]
