@@ -3,9 +3,10 @@
 import functools
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Annotated, Any, ParamSpec
 
-from pydantic import Field
+from pydantic import GetJsonSchemaHandler
 
 from gpulake.flows.configuring import ambient_config
 from gpulake.schemas.config import Config
@@ -32,15 +33,18 @@ def flow(name: str) -> Callable[[Callable[P, None]], Flow[P]]:
     return define
 
 
-def _offering(describe: Callable[[Config], Schema]) -> Any:
+@dataclass(frozen=True)
+class _Offering:
     """Adds to a parameter's schema when a deployment's form is made. The flow checks values for itself."""
 
-    def extend(schema: Schema) -> None:
+    describe: Callable[[Config], Schema]
+
+    def __get_pydantic_json_schema__(self, core: Any, handler: GetJsonSchemaHandler) -> Schema:
+        schema = handler(core)
         with suppress(UsageError):  # `prefect deploy` makes the form before any step has given a configuration.
             config = given_config() or ConfigSource.read(None).section("benchmarks", "profiles")
-            schema.update({key: value for key, value in describe(config).items() if value})
-
-    return Field(json_schema_extra=extend)
+            schema |= {key: value for key, value in self.describe(config).items() if value}
+        return schema
 
 
 def _parameters(config: Config) -> Schema:
@@ -48,12 +52,12 @@ def _parameters(config: Config) -> Schema:
     for name, one in config.benchmarks.items():
         for key, values in ({key: [value] for key, value in one.params.items()} | one.matrix).items():
             uses.setdefault(key, []).append(f"{name} has {', '.join(text_of(key, {key: value}) for value in values)}.")
-    kinds = [{"type": "string", "title": "Text"}, {"type": "number", "title": "Number"}, {"type": "boolean"}]
+    kinds = [{"type": kind} for kind in ("string", "number", "boolean")]
     return {
         "properties": {key: {"title": key, "description": " ".join(said), "anyOf": kinds} for key, said in uses.items()}
     }
 
 
-BenchmarkName = Annotated[str, _offering(lambda config: {"enum": list(config.benchmarks)})]
-ProfileName = Annotated[str, _offering(lambda config: {"enum": list(config.all_profiles)})]
-Overrides = Annotated[Mapping[str, Value], _offering(_parameters)]
+BenchmarkName = Annotated[str, _Offering(lambda config: {"enum": list(config.benchmarks)})]
+ProfileName = Annotated[str, _Offering(lambda config: {"enum": list(config.all_profiles)})]
+Overrides = Annotated[Mapping[str, Value], _Offering(_parameters)]

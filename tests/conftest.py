@@ -1,6 +1,8 @@
+import json
 import os
 import uuid
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +12,7 @@ from gpulake.tasks.engine.api import QUIET_PREFECT
 from gpulake.tasks.launch.service import free_port
 from tests.support import browser as chromium
 from tests.support import http, kubelet, kubernetes, servers
+from tests.support.prefect_api import Api
 from tests.support.user import User
 
 settings.register_profile(
@@ -182,3 +185,20 @@ def exporter(user, gpus, stack):
 @pytest.fixture
 def pod_resources(stack):
     return lambda holders: stack.enter_context(kubelet.pod_resources(holders))
+
+
+@pytest.fixture
+def api(prefect, monkeypatch):
+    """Points commands at the Prefect server."""
+    monkeypatch.setenv("PREFECT_API_URL", prefect)
+    return Api(prefect)
+
+
+@pytest.fixture
+def webhook(stack):
+    """`webhook.messages` has the JSON that was posted to `webhook.url`."""
+    hook = SimpleNamespace(messages=[])
+    hook.url = stack.enter_context(
+        http.serve(lambda asked: hook.messages.append(json.loads(asked.body)) or http.Answer(""))
+    )
+    return hook

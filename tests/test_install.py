@@ -1,61 +1,23 @@
 """gpulake works when installed outside its checkout, and its demo works as shipped."""
 
 import os
-import shutil
-import subprocess
-import sys
-import sysconfig
 
 import pytest
 
 from gpulake.demo.programs import find_program
-from tests.support.servers import ROOT
+from tests.support import installed
 
 pytestmark = pytest.mark.slow
 
 
-def run(*command, **options):
-    finished = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert finished.returncode == 0, finished.stdout + finished.stderr
-    return finished.stdout
-
-
-@pytest.fixture(scope="module")
-def repository(tmp_path_factory):
-    """The working tree as a git repository of its own."""
-    folder = tmp_path_factory.mktemp("repository")
-    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
-        if os.path.lexists(ROOT / name):
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name, follow_symlinks=False)
-    for words in (
-        ["init"],
-        ["add", "."],
-        ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "all"],
-    ):
-        run("git", *words, cwd=folder)
-    return folder
-
-
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_an_installed_gpulake_lands_a_run(user, repository, tmp_path, way):
-    source = f"git+file://{repository}"
-    if way == "wheel":
-        run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", repository)
-        (source,) = tmp_path.glob("dist/*.whl")
-    # A new environment that borrows this one's dependencies, but not its link to the checkout.
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
-    python = tmp_path / "env/bin/python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", source)
-    (packages,) = tmp_path.glob("env/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+def test_an_installed_gpulake_lands_a_run(user, tmp_path, way):
+    python = installed.environment(tmp_path, way)
     for name in ("tasks", "schemas", "psutil"):  # A user's own modules must not get in the way.
         (user.folder / f"{name}.py").write_text("raise SystemExit('the wrong module')")
 
-    run(python.with_name("gpulake"), "run", "--name", "x", "--", "sleep", "1")
+    installed.run(python.with_name("gpulake"), "run", "--name", "x", "--", "sleep", "1")
     assert user.one("SELECT status, quality FROM runs") == {"status": "succeeded", "quality": "complete"}
-    assert run(python, "-c", "import gpulake.tasks as t; print(t.__file__)").startswith(str(packages))
-    assert not (packages / "tasks").exists()
 
 
 def test_the_demo_lands_real_runs_through_a_temporary_prefect_server(user):

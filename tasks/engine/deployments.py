@@ -59,6 +59,7 @@ def apply(deployment: Deployment) -> UUID:
 
         flow, cron = deployment.flow.as_prefect, deployment.cron
         schedules = [CronSchedule(cron=cron, timezone=deployment.timezone)] if cron else []
+        cancel_new = ConcurrencyOptions(collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
         return client.create_deployment(
             client.create_flow(flow),
             deployment.name,
@@ -74,7 +75,7 @@ def apply(deployment: Deployment) -> UUID:
             schedules=[DeploymentScheduleCreate(schedule=schedule, active=True) for schedule in schedules],
             # Nights that were missed, or that overlap, must not pile up.
             concurrency_limit=1 if cron else None,
-            concurrency_options=ConcurrencyOptions(collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
+            concurrency_options=cancel_new if cron else None,
         )
 
 

@@ -18,19 +18,6 @@ from tests.support.series import hours_ago, iso
 from tests.support.user import until
 
 
-@pytest.fixture
-def api(prefect, monkeypatch):
-    """Points commands at the Prefect server, and asks it for the records of one kind."""
-    monkeypatch.setenv("PREFECT_API_URL", prefect)
-
-    def records(kind, flow_run_id):
-        wanted = {"flow_runs": {"id": {"any_": [flow_run_id]}}}
-        wanted = {"logs": {"flow_run_id": {"any_": [flow_run_id]}}} if kind == "logs" else wanted
-        return requests.post(f"{prefect}/{kind}/filter", json=wanted, timeout=30).json()
-
-    return records
-
-
 def test_a_flow_run_lands_in_s3_what_plain_readers_read_back(user, api, s3, gpus, start_prometheus, stack, tmp_path):
     trigger = gpus("h100,mig,old,h100:lost")
     exporter = stack.enter_context(servers.node_exporter(tmp_path))
@@ -87,23 +74,23 @@ def test_a_flow_run_lands_in_s3_what_plain_readers_read_back(user, api, s3, gpus
     assert pairs("phase, max(value)", "samples", "WHERE query = 'twice' GROUP BY 1")["measure"] == 2
     assert pairs("phase, count(*)", "samples", "WHERE query = 'node_cpu' GROUP BY 1")["after"] > 0
 
-    (flow_run,) = api("flow_runs", run["flow_run_id"])
+    (flow_run,) = api.records("flow_runs", run["flow_run_id"])
     assert flow_run["state_type"] == "COMPLETED"
     assert "planted" not in json.dumps(flow_run)
     names = until(
         lambda: (
-            len(found := {one["name"].rpartition("-")[0] for one in api("task_runs", run["flow_run_id"])}) >= 5
+            len(found := {one["name"].rpartition("-")[0] for one in api.records("task_runs", run["flow_run_id"])}) >= 5
             and found
         )
     )
     assert {"await command", "query prometheus", "land"} <= names
-    assert run["run_id"] in api("artifacts", run["flow_run_id"])[0]["data"]
-    assert any("Running main" in line["message"] for line in api("logs", run["flow_run_id"]))
+    assert run["run_id"] in api.records("artifacts", run["flow_run_id"])[0]["data"]
+    assert any("Running main" in line["message"] for line in api.records("logs", run["flow_run_id"]))
 
 
 def test_the_flow_runs_final_state_tells_of_a_failed_benchmark(user, api):
     assert "exited with code 1" in user.finish(user.start("run", "--name", "x", "--", "false"), code=1).err
-    (flow_run,) = api("flow_runs", user.one("SELECT flow_run_id FROM runs"))
+    (flow_run,) = api.records("flow_runs", user.one("SELECT flow_run_id FROM runs"))
     assert (flow_run["state_type"], flow_run["parameters"]["benchmarks"]) == ("FAILED", ["x"])
 
 
@@ -113,7 +100,7 @@ def test_sigterm_under_prefect_lands_a_cancelled_run(user, api):
     process.send_signal(signal.SIGTERM)
     user.finish(process, code=1)
     run = user.one("SELECT status, flow_run_id FROM runs")
-    assert (run["status"], api("flow_runs", run["flow_run_id"])[0]["state_type"]) == ("cancelled", "CANCELLED")
+    assert (run["status"], api.records("flow_runs", run["flow_run_id"])[0]["state_type"]) == ("cancelled", "CANCELLED")
 
 
 def test_a_prefect_api_that_is_down_is_named_before_anything_runs(user, monkeypatch):

@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from tests.support.user import python, until
+from tests.support.user import is_gone, python, until
 
 pytestmark = pytest.mark.slow
 
@@ -22,13 +22,6 @@ if os.fork() == 0:
     open("daemon.tmp", "w").write(str(os.getpid())); os.rename("daemon.tmp", "daemon")
 time.sleep(120)
 """
-
-
-def is_gone(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def start_stubborn(user, *flags):

@@ -1,0 +1,75 @@
+"""The nightly flow and its notifications, without Prefect."""
+
+import pytest
+
+from tests.support import http, remote_write
+from tests.support.series import hours_ago
+
+pytestmark = pytest.mark.slow
+
+GOOD, BAD = {"command": ["true"]}, {"command": ["sh", "-c", "exit 7"]}
+
+
+def test_a_failing_stage_stops_no_other_and_one_message_tells_of_all_the_trouble(user, prometheus, webhook):
+    remote_write.write(prometheus, [({"__name__": "up"}, [hours_ago(2) + 1000], [1])])
+    user.configure(
+        prometheus={"url": prometheus},
+        profiles={"mine": {"queries": {"up": "up"}}},
+        collect={"profiles": ["mine"], "horizon": "3h"},
+        notify={"webhook": webhook.url},
+        benchmarks={
+            "bad": BAD,
+            "lost": GOOD | {"folder": "nowhere"},
+            "degraded": GOOD | {"scrape": {"server": "http://127.0.0.1:1/<!channel>"}},
+            "by-hand": GOOD | {"nightly": False},
+            "pooled": GOOD | {"pool": "elsewhere"},
+        },
+    )
+    finished = user("nightly", code=2)
+    assert "Not every stage went well: benchmark bad, benchmark lost." in finished.err
+    assert finished.out.splitlines()[-2:] == ["benchmark pooled: done", "collect: done"]
+    assert user.pairs("SELECT benchmark, status FROM runs") == {
+        "bad": "failed",
+        "degraded": "succeeded",
+        "pooled": "succeeded",
+    }
+    assert user.one("SELECT count(*) FROM fleet_samples") == 1
+    (message,) = webhook.messages
+    assert message["text"].count("exited with code 7") == 1
+    assert "is degraded" in message["text"] and "<!channel>" not in message["text"]
+    assert {one["event"] for one in message["alerts"]} == {
+        "gpulake.run.failed",
+        "gpulake.run.degraded",
+        "gpulake.flow.failed",
+    }
+
+
+def test_a_good_night_notifies_nobody(user, webhook):
+    user.configure(benchmarks={"good": GOOD}, notify={"webhook": webhook.url})
+    assert user("nightly").out.endswith("benchmark good: done\n")
+    assert webhook.messages == []
+
+
+def test_a_webhook_that_refuses_is_reported_without_its_address(user, stack):
+    url = stack.enter_context(http.serve(lambda _: http.Answer("no", 404)))
+    user.configure(benchmarks={"bad": BAD}, notify={"webhook": f"{url}/planted-secret"})
+    said = user("run", code=1).err
+    assert "did not take the notification: HTTP 404" in said and "planted-secret" not in said
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ({"nightly": {"cron": "0 25 * * *"}}, "Bad hour. Write minute, hour"),
+        ({"nightly": {"cron": "nightly"}}, "Expected five fields"),
+        ({"nightly": {"timezone": "europe/berln"}}, "Write it like Europe/Berlin."),
+        ({"notify": {"block": "oncall"}}, "TYPE/NAME"),
+        ({"notify": {"webhook": "hooks.example/planted"}}, "starts with http"),
+        ({"prefect": {"secrets": {"UNSET_TOKEN": "token"}}}, "Set PREFECT_API_URL, or export UNSET_TOKEN."),
+        ({}, "There is nothing to do at night."),
+    ],
+)
+def test_wrong_settings_are_explained(user, config, words):
+    user.configure(**config)
+    said = user("nightly", code=2).err
+    assert words in said and "planted" not in said
