@@ -2,8 +2,11 @@
 
 import os
 import sys
+import time
+from collections.abc import Collection
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from uuid import UUID
 
 from gpulake.flows.deploy import deploy
 from gpulake.flows.start import own_server
@@ -15,7 +18,7 @@ from gpulake.tasks.lake.spool import state_folder
 from gpulake.tasks.launch.cancel import catching_signals
 from gpulake.tasks.launch.local import ProcessTree
 
-_GRACE_SECONDS = 15  # for a run that is under way to land as cancelled
+_GRACE_SECONDS = 25  # for a run that is under way to land as cancelled
 
 
 def serve(source: ConfigSource, port: int, pool: str | None) -> None:
@@ -35,7 +38,7 @@ def serve(source: ConfigSource, port: int, pool: str | None) -> None:
         made = deploy(source, pool, None, skips_missing_pools=True)
         cancelled = stack.enter_context(catching_signals())
         worker = stack.enter_context(closing(ProcessTree()))
-        worker.start(_worker_command(pool), environment, folder, log := folder / "worker.log", _GRACE_SECONDS)
+        worker.start(_worker_command(pool), environment, folder, log := folder / "worker.log")
         print(
             f"Serving {', '.join(made)}.\n"
             f'The nightly flow starts at "{config.nightly.cron}", {config.nightly.timezone}.\n'
@@ -50,8 +53,20 @@ def serve(source: ConfigSource, port: int, pool: str | None) -> None:
                 if ended := worker.wait(0.5):
                     raise GpulakeError(f"Prefect's worker {ended}. {_last_line(log)} Its log is {log}.")
         finally:
-            with suppress(GpulakeError):  # Otherwise every night missed would start at the next `serve`.
+            with suppress(GpulakeError):
+                # Otherwise the nights that are missed would start at the next `serve`.
                 deployments.pause(made[f"nightly/{config.prefect.name}"])
+                _cancel_running(pool, made.values())
+
+
+def _cancel_running(pool: str, made: Collection[UUID]) -> None:
+    """A worker that is stopped kills its flow runs outright, which would leave their runs in the spool."""
+    for flow_run in deployments.running_on(pool, made):
+        print(f"Cancelling the flow run {flow_run}", flush=True)
+        deployments.cancel_remote(flow_run)
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while deployments.running_on(pool, made) and time.monotonic() < deadline:
+        time.sleep(0.5)
 
 
 def _worker_command(pool: str) -> list[str]:

@@ -94,6 +94,18 @@ def pause(deployment: UUID) -> None:
         client.pause_deployment(deployment)
 
 
+def running_on(pool: str, deployments: Collection[UUID]) -> list[UUID]:
+    with connected() as client:
+        from prefect.client.schemas.filters import FlowRunFilter, WorkPoolFilter
+
+        wanted = {"deployment_id": {"any_": list(deployments)}, "state": {"type": {"any_": ["RUNNING", "CANCELLING"]}}}
+        found = client.read_flow_runs(
+            flow_run_filter=FlowRunFilter.model_validate(wanted),
+            work_pool_filter=WorkPoolFilter.model_validate({"name": {"any_": [pool]}}),
+        )
+    return [one.id for one in found]
+
+
 def start_remote(deployment: str, run_name: str, parameters: Mapping[str, Any]) -> UUID:
     """Schedule a run of FLOW/NAME now, as a subflow of this flow run."""
     with connected():
@@ -130,4 +142,4 @@ def cancel_remote(flow_run: UUID) -> None:
     with connected() as client:
         from prefect.states import Cancelling
 
-        client.set_flow_run_state(flow_run, Cancelling(message="The nightly flow gave it up."))
+        client.set_flow_run_state(flow_run, Cancelling(message="gpulake cancelled it."))

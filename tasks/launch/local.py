@@ -65,9 +65,9 @@ class ProcessTree:
         self._exit: Exit | None = None
         self._next_event(None)
 
-    def start(self, command: Sequence[str], env: Mapping[str, str], folder: Path, log: Path, grace: float = 5) -> float:
-        """When it started, on the monotonic clock. `grace` is the seconds from SIGTERM to SIGKILL."""
-        order = {"command": command, "env": dict(env), "folder": str(folder), "log": str(log), "grace": grace}
+    def start(self, command: Sequence[str], env: Mapping[str, str], folder: Path, log: Path) -> float:
+        """When it started, on the monotonic clock."""
+        order = {"command": command, "env": dict(env), "folder": str(folder), "log": str(log)}
         self._send(json.dumps(order))
         event = self._next_event(None) or {"error": "the process that was to start it has gone"}
         if "error" in event:

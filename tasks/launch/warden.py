@@ -21,6 +21,7 @@ from contextlib import suppress
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_GRACE_SECONDS = 5
 _ORPHANED_GRACE_SECONDS = 1
 
 
@@ -111,10 +112,10 @@ def main() -> None:
         return
     _tell(pid=command.pid, at=started)
 
-    tree, grace = Tree(command.pid), order["grace"]
+    tree, grace = Tree(command.pid), _GRACE_SECONDS
     while tree.reap() and tree.exit_code is None:
         if 0 in select.select([0, signals], [], [])[0]:
-            grace = grace if os.read(0, 64) else _ORPHANED_GRACE_SECONDS
+            grace = _GRACE_SECONDS if os.read(0, 64) else _ORPHANED_GRACE_SECONDS
             break
         if set(os.read(signals, 4096)) - {signal.SIGCHLD}:
             break

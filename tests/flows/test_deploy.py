@@ -28,7 +28,7 @@ def worker(api, stack, tmp_path):
     def start(pool, python=sys.executable, **more):
         command = [str(python), "-m", "prefect", "worker", "start", "--pool", pool, "--type", "process"]
         environment = os.environ | {"PREFECT_WORKER_QUERY_SECONDS": "1"} | more
-        stack.enter_context(closing(ProcessTree())).start(command, environment, tmp_path, tmp_path / f"{pool}.log", 0)
+        stack.enter_context(closing(ProcessTree())).start(command, environment, tmp_path, tmp_path / f"{pool}.log")
         until(
             lambda: requests.get(f"{api.url}/work_pools/{pool}", timeout=30).json().get("status") == "READY", pause=0.3
         )

@@ -73,11 +73,15 @@ def test_a_schedule_fires_the_form_starts_a_run_and_cancel_leaves_no_process(use
     assert user.one("SELECT status FROM runs WHERE flow_run_id = ?", cancelled) == "cancelled"
     assert all(map(is_gone, family))
 
+    (user.folder / "daemon").unlink()
+    interrupted = api.start("benchmark/gpulake", benchmarks=["endless"])
+    until((user.folder / "daemon").exists)
     family = psutil.Process(serving.pid).children(recursive=True)
     serving.send_signal(signal.SIGTERM)
     user.finish(serving)
     until(lambda: all(map(is_gone, family)), 20)
     assert not is_taken(port)
+    assert user.one("SELECT status FROM runs WHERE flow_run_id = ?", interrupted) == "cancelled"
 
 
 def test_a_port_that_is_taken_is_explained(user, proxy_to):

@@ -103,7 +103,7 @@ def control_plane(folder):
 
     def start(program, flags):
         tree = stack.enter_context(closing(ProcessTree()))
-        tree.start([str(programs / program), *_flags(flags)], {}, folder, folder / f"{program}.log", grace=0)
+        tree.start([str(programs / program), *_flags(flags)], {}, folder, folder / f"{program}.log")
 
     def has(path):
         with suppress(requests.RequestException):
