@@ -2,8 +2,8 @@
 
 import functools
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, Generic, ParamSpec
 from uuid import UUID
@@ -61,14 +61,12 @@ class Flow(Generic[P]):
                 handler.addFilter(lambda _: flow_run_id() is not None)
                 log.addHandler(handler)
                 log.setLevel(logging.INFO)
-            outer = _lineage.set((*_lineage.get(), str(flow_run_id())))
             try:
-                return self._call(*args, **kwargs)
+                with _noting_flow_run():
+                    return self._call(*args, **kwargs)
             except GpulakeError as error:
                 state = Cancelled if isinstance(error, CancelledError) else Failed
                 return state(message=str(error), data=error)
-            finally:
-                _lineage.reset(outer)
 
         return prefect.flow(name=self.name, persist_result=False)(with_final_state)
 
@@ -87,6 +85,16 @@ class Flow(Generic[P]):
         outcome = self.as_prefect(*args, **kwargs, return_state=True).result(raise_on_failure=False)
         if isinstance(outcome, BaseException):
             raise outcome
+
+
+@contextmanager
+def _noting_flow_run() -> Iterator[None]:
+    """Kept out of the flow's own function, which Dask pickles along with the variables that it names."""
+    outer = _lineage.set((*_lineage.get(), str(flow_run_id())))
+    try:
+        yield
+    finally:
+        _lineage.reset(outer)
 
 
 def is_cancelled_in_prefect() -> bool:

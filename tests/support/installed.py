@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
+from pathlib import Path
+
+import pytest
 
 from tests.support.servers import ROOT
 
@@ -26,7 +28,7 @@ def environment(folder, way):
     python = folder / "env/bin/python"
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", source)
     (packages,) = folder.glob("env/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "borrowed.pth").write_text(str(Path(pytest.__file__).parents[1]))
     assert run(python, "-P", "-c", "import gpulake.tasks as t; print(t.__file__)").startswith(str(packages))
     assert not (packages / "tasks").exists()
     return python
