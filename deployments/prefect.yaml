@@ -24,3 +24,4 @@ deployments:
   - {<<: *common, entrypoint: gpulake.flows.deployed.benchmark, parameters: {benchmarks: "{{ gpulake.benchmarks }}"}}
   - {<<: *common, entrypoint: gpulake.flows.deployed.collect}
   - {<<: *common, entrypoint: gpulake.flows.deployed.record}
+  - {<<: *common, entrypoint: gpulake.flows.deployed.advise}

@@ -12,7 +12,7 @@ from gpulake.flows.sealing import RECORD, seal_run
 from gpulake.schemas.config import Config
 from gpulake.schemas.config_checks import RUN_VALUES
 from gpulake.schemas.errors import CancelledError, UsageError, suggest
-from gpulake.schemas.run import Health, Run, run_id
+from gpulake.schemas.run import Health, Purpose, Run, run_id
 from gpulake.schemas.templates import Parameters, expand_variables
 from gpulake.schemas.times import HOUR, now
 from gpulake.tasks.engine import flow_run_id, log
@@ -54,9 +54,12 @@ def plan_batches(
 
 
 class Batch:
-    def __init__(self, config: Config, name: str, tags: Mapping[str, str], landing: Landing) -> None:
+    def __init__(
+        self, config: Config, name: str, tags: Mapping[str, str], landing: Landing, purpose: Purpose = "regular"
+    ) -> None:
         self._config, self._name, self._benchmark = config, name, config.benchmark(name)
         self._tags, self._landing = {**self._benchmark.tags, **tags}, landing
+        self._purpose: Purpose = purpose
         self._id = run_id(now(), secrets.token_hex(4))
 
     def run_all(self, planned_runs: Sequence[PlannedRun], cancelled: Cancellation, advance: Callable[[], None]) -> None:
@@ -69,6 +72,7 @@ class Batch:
                 if cancelled:
                     break
                 run = self._new_run({"params": dict(planned.params), "repeat_index": planned.repeat_index})
+                run.resources = planned.size and planned.size.model_copy(deep=True)
                 if not any(_stands_in(earlier, run) for earlier in adopted):
                     self._make(launcher, run)
                 advance()
@@ -113,6 +117,7 @@ class Batch:
             cluster=self._config.cluster,
             started_at=now(),
             tags=self._tags,
+            purpose=self._purpose,
             git_commit=git_commit(benchmark.folder),
             flow_run_id=flow_run_id(),
             gpus=benchmark.gpus,
@@ -121,7 +126,7 @@ class Batch:
             sources=[unasked] if benchmark.profiles else [],
             metrics=self._config.metrics,
         )
-        return usual.model_copy(update=fields)
+        return Run.model_validate(dict(usual) | dict(fields))
 
 
 def _stands_in(adopted: Run, planned: Run) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
+from gpulake.flows.advise import advise
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.collect import collect
 from gpulake.flows.configuring import CONFIG_BLOCK, load_with_secrets
@@ -20,7 +21,7 @@ from gpulake.tasks.engine.deployments import Deployment
 from gpulake.tasks.engine.flow import Flow
 from gpulake.tasks.launch.kubernetes.manifest import job_template
 
-ON_DEMAND: tuple[Flow[...], ...] = (collect, record)
+ON_DEMAND: tuple[Flow[...], ...] = (collect, record, advise)
 """`import` is not among them, since its parameters are paths on the worker."""
 
 

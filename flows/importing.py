@@ -18,8 +18,8 @@ from gpulake.schemas.fields import Name, Value, check_zone
 from gpulake.schemas.run import Health, Run
 from gpulake.schemas.series import compact_json
 from gpulake.schemas.times import SECOND, Window, format_time
+from gpulake.schemas.words import counted
 from gpulake.tasks.report.progress import progress
-from gpulake.tasks.report.words import counted
 from gpulake.tasks.results.document import Document, UnreadableError
 from gpulake.tasks.results.history import is_history, read_history
 from gpulake.tasks.results.read import READERS, candidates, choose, judge_errors, parse

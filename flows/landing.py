@@ -9,6 +9,7 @@ from gpulake.schemas.config import Config
 from gpulake.schemas.errors import CancelledError, GpulakeError, SpooledError, StoreError, UsageError
 from gpulake.schemas.run import Run
 from gpulake.schemas.tables import RUNS
+from gpulake.schemas.words import counted
 from gpulake.tasks.engine import log, task
 from gpulake.tasks.engine.artifacts import attach_markdown
 from gpulake.tasks.lake.commits import committed_runs
@@ -19,15 +20,16 @@ from gpulake.tasks.lake.spool import Destination, Entry, Spool
 from gpulake.tasks.lake.store import Store, open_store
 from gpulake.tasks.report.alerts import alert
 from gpulake.tasks.report.run_summary import RunSummary
-from gpulake.tasks.report.words import counted, log_tail
+from gpulake.tasks.report.words import log_tail
 from gpulake.tasks.summarize.run import summarize_run
 
 
 class Landing:
     """Lands entries, and remembers what did not land or did not succeed."""
 
-    def __init__(self, config: Config, shows_summaries: bool = True) -> None:
-        self._config, self._shows_summaries = config, shows_summaries
+    def __init__(self, config: Config, shows_summaries: bool = True, expects_failures: bool = False) -> None:
+        """With `expects_failures`, a run that fails is a finding rather than trouble."""
+        self._config, self._shows_summaries, self._expects_failures = config, shows_summaries, expects_failures
         self.spool = Spool(config)
         self.store = open_store(config.lake)
         self.landed = self.awaiting_jobs = 0
@@ -58,7 +60,7 @@ class Landing:
             summary = RunSummary(run.benchmark, derived.commit_row, derived.tables)
             summary.print(tails)
             attach_markdown(f"run-{run.benchmark}", summary.markdown, f"Run {run.run_id} of {run.benchmark}")
-        if failure := _raise_alert(run):
+        if not self._expects_failures and (failure := _raise_alert(run)):
             self._failures.append(failure)
 
     def land_leftovers(self, *, everywhere: bool = False, moved_from: str | None = None) -> None:

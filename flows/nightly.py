@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gpulake.flows.advise import advise
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.collect import collect
 from gpulake.flows.defining import flow
@@ -16,7 +17,7 @@ from gpulake.tasks.report.night_summary import NightSummary
 
 @flow("nightly")
 def nightly() -> None:
-    """Run the benchmarks, each on its pool, then collect the fleet's missing hours."""
+    """Run the benchmarks, each on its pool, collect the fleet's missing hours, and advise."""
     config, night = current_config(), NightSummary()
     names = [name for name, one in config.benchmarks.items() if one.nightly]
     if not names and not config.collect.profiles:
@@ -32,6 +33,8 @@ def nightly() -> None:
         if config.collect.profiles:
             with _stage(night, "collect"):
                 collect()
+        with _stage(night, "advise"):
+            advise()
     finally:
         night.print()
         attach_markdown("nightly", night.markdown)

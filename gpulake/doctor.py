@@ -23,6 +23,7 @@ from gpulake.schemas.errors import GpulakeError
 from gpulake.schemas.run import Run, run_id
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, expand_variables
 from gpulake.schemas.times import MINUTE, SECOND, Clock, Window, now
+from gpulake.schemas.words import counted
 from gpulake.tasks.engine.api import check_prefect, prefect_is_configured
 from gpulake.tasks.lake.spool import Spool
 from gpulake.tasks.lake.store import open_store
@@ -34,7 +35,7 @@ from gpulake.tasks.prometheus.errors import BadQueryError, QueryError
 from gpulake.tasks.prometheus.plan import plan_queries
 from gpulake.tasks.prometheus.survey import count_series, count_target_pods
 from gpulake.tasks.report.rows import print_rows
-from gpulake.tasks.report.words import counted, printable
+from gpulake.tasks.report.words import printable
 from gpulake.tasks.sample.replay import Replay
 from gpulake.tasks.sample.supervise import Samplers
 

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, field_validator, model_validator
 
+from gpulake.schemas.advice import PolicyName
 from gpulake.schemas.benchmark import Benchmark, Parameter
 from gpulake.schemas.catalogue import Metric
 from gpulake.schemas.errors import UsageError, suggest
@@ -21,6 +22,7 @@ from gpulake.schemas.fields import (
     check_zone,
     duration_field,
 )
+from gpulake.schemas.mig import model_key
 from gpulake.schemas.profiles import Profile, built_in_profiles
 from gpulake.schemas.text import decode_text
 from gpulake.schemas.times import to_datetime
@@ -113,6 +115,32 @@ class Collect(Model):
     dask: Text | None = Field(None, description="`local`, or a Dask scheduler's address, to spread hours over.")
 
 
+class Prices(Model):
+    """What an hour costs, in any one currency."""
+
+    cpu: float | None = Field(None, gt=0, description="Of a core.")
+    memory: float | None = Field(None, gt=0, description="Of a GiB.")
+    gpu: float | None = Field(None, gt=0, description="Of a whole GPU.")
+    gpu_models: dict[Text, Annotated[float, Field(gt=0)]] = Field(
+        {}, description="In place of `gpu`, by a model's name or a word of it, such as `H100`."
+    )
+
+    def of_gpu(self, model: str | None) -> float | None:
+        named = [name for name in self.gpu_models if f" {model_key(name)} " in f" {model_key(model)} "]
+        return self.gpu_models[max(named, key=len)] if named else self.gpu
+
+
+class Advise(Model):
+    """Sizing advice."""
+
+    policy: PolicyName = Field("balanced", description="The policy whose advice lands.")
+    prices: Prices = Field(Prices(), description="For savings in money.")
+    kv_bytes_per_token: dict[Text, Annotated[int, Field(gt=0)]] = Field(
+        {}, description="A token's size in vLLM's KV cache, by `model_name`, where gpulake does not know it."
+    )
+    proof_tolerance: float = Field(0.05, gt=0, lt=1, description="How much worse a proof's results may be than usual.")
+
+
 class Prefect(Model):
     """How gpulake appears in Prefect."""
 
@@ -164,6 +192,7 @@ class Config(Model):
     )
     collect: Collect = Field(Collect(), description="The fleet export.")
     benchmarks: dict[Name, Benchmark] = Field({}, description="The benchmarks, by name.")
+    advise: Advise = Field(Advise(), description="Sizing advice.")
     nightly: Nightly = Field(Nightly(), description="The schedule.")
     notify: Notify = Field(Notify(), description="Notifications.")
     prefect: Prefect = Field(Prefect(), description="Deployment names and Secret blocks.")

@@ -1,6 +1,5 @@
 """The kinds of value that configuration and flow parameters are made of."""
 
-import difflib
 import json
 import math
 import re
@@ -11,6 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
+from gpulake.schemas.errors import suggest
 from gpulake.schemas.times import format_duration, parse_duration, parse_time, to_datetime
 
 
@@ -74,8 +74,9 @@ def check_zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        nearest = difflib.get_close_matches(name.title(), available_timezones(), n=1) or ["Europe/Berlin"]
-        raise ValueError(f'"{name}" is not a time zone. Write it like {nearest[0]}.') from None
+        nearest = suggest(name, available_timezones())
+        step = nearest if nearest.endswith("?") else "Write it like Europe/Berlin."
+        raise ValueError(f'There is no time zone "{name}". {step}') from None
     return name
 
 

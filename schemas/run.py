@@ -11,6 +11,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from gpulake.schemas.catalogue import Metric, Scope
+from gpulake.schemas.fields import canonical
+from gpulake.schemas.series import compact_json
+from gpulake.schemas.templates import Parameters
 from gpulake.schemas.times import Window, to_datetime
 from gpulake.schemas.workloads import Selection
 
@@ -28,6 +31,11 @@ ENOUGH_COVERAGE = 0.8
 def run_id(at: int, unique: str) -> str:
     """Ids sort by time."""
     return f"{to_datetime(at):%Y%m%dT%H%M%S}-{unique}"
+
+
+def stored_params(params: Parameters) -> str:
+    """One configuration is spelt one way, whoever wrote it."""
+    return compact_json({name: canonical(value) for name, value in params.items()})
 
 
 class Record(BaseModel):
@@ -89,6 +97,17 @@ class Accounting(Record):
     largest_process_bytes: int | None
 
 
+class Resources(Record):
+    """The size that a run was given, in cores and bytes."""
+
+    container: str | None = None
+    requests: dict[str, float] = {}
+    limits: dict[str, float] = {}
+    mig_profile: str | None = None
+    enforced: str | None = None
+    """How a proof was held to it."""
+
+
 class JobName(Record):
     context: str | None
     namespace: str
@@ -118,6 +137,7 @@ class Run(Record):
     git_commit: str | None = None
     cpu_model: str | None = None
     flow_run_id: str | None = None
+    resources: Resources | None = None
     job: JobName | None = None
     resolution: int = 1
     """Of its start and end. Kubernetes cuts them to whole seconds."""

@@ -1,9 +1,10 @@
-"""Every table of the lake. A column added after a release must be nullable."""
+"""The tables of runs and of fleet hours. A column added after a release must be nullable."""
 
 from typing import get_args
 
 import pyarrow as pa
 
+from gpulake.schemas.advice_tables import ADVICE_TABLES
 from gpulake.schemas.catalogue import Kind, Scope
 from gpulake.schemas.columns import BOOLEAN, INTEGER, NUMBER, TEXT, TIME, Column, Table
 from gpulake.schemas.harvest import HarvestStatus
@@ -87,6 +88,9 @@ RUNS = Table(
         Column("git_commit", TEXT, "The commit checked out in the benchmark's folder.", nullable=True),
         Column("hardware", TEXT, "GPU count, model and MIG profile, or else the CPU.", nullable=True),
         Column("flow_run_id", TEXT, "The Prefect flow run, if any.", nullable=True),
+        Column(
+            "resources", TEXT, "JSON: a Job's or a proof's `requests` and `limits`, in cores and bytes.", nullable=True
+        ),
         Column("notes", TEXT, "JSON list of what the run's summary calls out, such as throttling."),
         _OBJECTS,
     ),
@@ -224,4 +228,6 @@ USAGE = Table(
 
 # Each commit table, with the tables that it commits in landing order: samples first.
 UNITS = {RUNS: (SAMPLES, SUMMARIES, RESULTS, SOURCES, DEVICES), HARVESTS: (FLEET_SAMPLES, USAGE)}
-TABLES = {table.name: table for commit, parts in UNITS.items() for table in (commit, *parts)}
+TABLES = {table.name: table for commit, parts in UNITS.items() for table in (commit, *parts)} | {
+    table.name: table for table in ADVICE_TABLES
+}

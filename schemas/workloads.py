@@ -1,7 +1,8 @@
 """Telling a workload's series from the rest of a cluster's."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from pydantic import BaseModel
 
@@ -30,6 +31,19 @@ def any_of(texts: Iterable[str]) -> str:
 def kubernetes_label(name: str) -> str:
     """As kube-state-metrics spells it."""
     return "label_" + re.sub(r"\W", "_", re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", name), flags=re.ASCII).lower()
+
+
+def resource_name(name: str) -> str | None:
+    """`cpu`, `memory`, `gpu` or `mig-1g.10gb`, from Kubernetes's spelling or kube-state-metrics's."""
+    if match := re.fullmatch(r"nvidia[._]com[/_]mig[-_](\d+g)[._](\d+gb.*)", name):
+        return f"mig-{match[1]}.{match[2]}"
+    return "gpu" if re.fullmatch(r"nvidia[._]com[/_]gpu", name) else name if name in ("cpu", "memory") else None
+
+
+def as_quantities(amounts: Mapping[str, float]) -> dict[str, str]:
+    """Cores and bytes as Kubernetes writes them, rounded up."""
+    units = {"cpu": (0.001, "m"), "memory": (1 << 20, "Mi")}
+    return {name: f"{math.ceil(round(value / units[name][0], 6))}{units[name][1]}" for name, value in amounts.items()}
 
 
 class Selection(BaseModel):

@@ -18,3 +18,21 @@ metadata: {name: gpulake-launcher, namespace: bench}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpulake-launcher}
 subjects:
   - {kind: ServiceAccount, name: gpulake-worker, namespace: gpulake}
+---
+# For `gpulake exporter --part cluster` alone.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: gpulake-exporter, namespace: gpulake}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: gpulake-nodes}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: gpulake-nodes}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpulake-nodes}
+subjects:
+  - {kind: ServiceAccount, name: gpulake-exporter, namespace: gpulake}

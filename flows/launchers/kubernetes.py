@@ -47,7 +47,8 @@ class JobLauncher(Launcher):
     def launched(self, run: Run, entry: Entry, values: Parameters) -> Iterator[None]:
         if self.cancelled:
             raise CancelledError(f"Cancelled by {self.cancelled.by} before the Job was created.")
-        manifest, orphan = build_job(self.config, run, values), self._orphans.get(run.run_id)
+        orphan = self._orphans.get(run.run_id)
+        manifest = {} if orphan else build_job(self.config, run, values)
         job = Job(self._cluster, orphan.name if orphan else manifest["metadata"]["name"], self.cancelled)
         run.image = orphan.image if orphan else manifest["spec"]["template"]["spec"]["containers"][0]["image"]
         run.job = JobName(context=self._cluster.context, namespace=self._cluster.namespace, name=job.name)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from gpulake.flows.launchers.base import Launcher
+from gpulake.flows.launchers.confinement import Confinement
 from gpulake.flows.sealing import RECORD, SAMPLERS_FOLDER
 from gpulake.schemas.config import Config
 from gpulake.schemas.errors import CancelledError, UsageError
@@ -63,6 +64,8 @@ class LocalLauncher(Launcher):
         with ExitStack() as stack:
             job = ProcessTree(self._lock)
             stack.callback(job.close)
+            if run.resources:
+                self._stop_server()  # Each proof has a size of its own.
             if benchmark.server and not self._server:
                 folder = entry.attachments if benchmark.server.per == "run" else self._scratch
                 self._server = ServerProcess(benchmark.server, self._lock, folder / "server.log")
@@ -75,7 +78,8 @@ class LocalLauncher(Launcher):
             samplers.start("host", {"host": {"trees": trees}})
             samplers.mark()
             run.devices = Replay(entry.folder / SAMPLERS_FOLDER).devices
-            env |= assign_gpus(run.devices, benchmark.gpus, env)
+            held = run.resources and Confinement(run.resources, trees.get("server", job.pid), run.devices)
+            env |= assign_gpus(run.devices, (held and held.gpus) or benchmark.gpus, env)
             if server and not server.is_ready:
                 server.start_server(values, env, benchmark.folder, self.cancelled)
             urls = {name: {"url": fill(expand_variables(url), values)} for name, url in benchmark.scrape.items()}
@@ -88,7 +92,8 @@ class LocalLauncher(Launcher):
             command = [fill(word, values) for word in benchmark.command or ()]
             run.started_at = clock.at(job.start(command, env, benchmark.folder, entry.attachments / "command.log"))
             entry.save(RECORD, run)
-            await_command(run, job, server.tree if server else None, clock, benchmark.timeout, self.cancelled)
+            guard = held.breach if held else lambda: None
+            await_command(run, job, server.tree if server else None, clock, benchmark.timeout, self.cancelled, guard)
             samplers.mark()
 
     def _stop_server(self) -> None:

@@ -6,13 +6,14 @@ import sys
 
 import click
 
-from gpulake.cli import land, operate, prepare, read
+from gpulake.cli import advise, land, operate, prepare, read
 from gpulake.schemas.errors import GpulakeError
 
 COMMANDS = [
     *(prepare.demo, prepare.init, prepare.doctor),
     *(land.run, land.record, land.import_, land.collect, land.flush),
     *(read.runs, read.show, read.sql),
+    *(advise.recommend, advise.capacity),
     *(operate.nightly, operate.serve, operate.deploy, operate.exporter),
 ]
 

@@ -151,7 +151,7 @@ def flush(old: str | None, file: Path | None, lake: str | None) -> None:
     """
     from gpulake.flows.landing import Landing
     from gpulake.schemas.config_file import lake_address
-    from gpulake.tasks.report.words import counted
+    from gpulake.schemas.words import counted
 
     landing = Landing(options.configure(file, lake, lake_only=True))
     landing.land_leftovers(everywhere=True, moved_from=old and lake_address(old, Path.cwd()))

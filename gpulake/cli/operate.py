@@ -59,7 +59,7 @@ def deploy(pool: str | None, image: str | None, file: Path | None, lake: str | N
     "--part",
     "parts",
     multiple=True,
-    type=click.Choice(["nvml", "pipeline"]),
+    type=click.Choice(["nvml", "pipeline", "cluster", "advice"]),
     help="What to publish. Repeatable. Default: nvml if there is a driver, and pipeline if there is a lake.",
 )
 @click.option("--listen", default="127.0.0.1:9400", metavar="HOST:PORT", help="Default: 127.0.0.1:9400.")
@@ -75,7 +75,8 @@ def deploy(pool: str | None, image: str | None, file: Path | None, lake: str | N
 def exporter(
     parts: tuple[str, ...], listen: str, interval: str, socket: Path | None, file: Path | None, lake: str | None
 ) -> None:
-    """Serve this node's GPUs under dcgm-exporter's names, and the pipeline's own health, until stopped."""
+    """Serve this node's GPUs under dcgm-exporter's names, the pipeline's own health, a cluster's allocatable
+    resources and the current recommendations, until stopped."""
     from gpulake.schemas.times import parse_duration
     from gpulake.tasks.exporter.parts import Options, choose_parts
     from gpulake.tasks.exporter.server import export

@@ -9,12 +9,13 @@ from gpulake.schemas.errors import GpulakeError
 
 
 @click.command(short_help="Make a real first run.")
+@click.option("--fleet", is_flag=True, help="Instead, collect a week of a synthetic cluster, and advise on it.")
 @options.location
-def demo(file: Path | None, lake: str | None) -> None:
+def demo(fleet: bool, file: Path | None, lake: str | None) -> None:
     """Run a small real workload through the Prefect flow, beside a Prometheus and a node exporter on loopback."""
-    from gpulake.demo import run_demo
+    from gpulake.demo.show import run_demo, run_fleet_demo
 
-    run_demo(options.configure(file, lake, lake_only=True))
+    (run_fleet_demo if fleet else run_demo)(options.configure(file, lake, lake_only=True))
 
 
 @click.command(short_help="Write a starter configuration.")

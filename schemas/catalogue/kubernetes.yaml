@@ -20,7 +20,9 @@
     kube_pod_container_resource_requests: {signal: resource_request, per: [resource]}
     kube_pod_container_resource_limits: {signal: resource_limit, per: [resource]}
     kube_pod_container_status_restarts_total: {signal: container_restart_count, kind: counter}
-    kube_pod_container_status_last_terminated_reason: {signal: container_terminated_info, kind: info, per: [reason]}
+    # A container that is never restarted, as in a Job, has only the second name.
+    kube_pod_container_status_last_terminated_reason:
+      {signal: container_terminated_info, kind: info, per: [reason], aliases: [kube_pod_container_status_terminated_reason]}
     kube_pod_container_info: {signal: container_info, kind: info, per: [image]}
     kube_pod_status_phase: {signal: pod_phase, per: [phase]}
     kube_pod_info: {signal: pod_info, kind: info, per: [node]}

@@ -13,7 +13,7 @@ queries:
     optional: true
     why: tells running pods from finished ones, which still report requests
   pod_restarts:
-    expr: '{__name__=~"kube_pod_container_status_(restarts_total|last_terminated_reason)"}'
+    expr: '{__name__=~"kube_pod_container_status_(restarts_total|(last_)?terminated_reason)"}'
     optional: true
     why: shows OOM kills
   owners:

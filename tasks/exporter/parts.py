@@ -9,11 +9,12 @@ from gpulake.schemas.config import Config
 from gpulake.schemas.errors import GpulakeError, UsageError
 from gpulake.schemas.times import MINUTE, SECOND
 from gpulake.tasks.engine.api import prefect_is_configured
-from gpulake.tasks.exporter import pipeline
+from gpulake.tasks.exporter import pipeline, sizing
 from gpulake.tasks.exporter.dcgm import GpuMetrics
 from gpulake.tasks.exporter.driver import Driver
 from gpulake.tasks.exporter.pod_resources import PodResources
 from gpulake.tasks.exporter.server import Collector
+from gpulake.tasks.launch.kubernetes.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,20 @@ def _pipeline(options: Options) -> Iterator[Collector]:
         yield Collector("limits", 15 * SECOND, pipeline.limits)
 
 
-PARTS: dict[str, Callable[[Options], Iterator[Collector]]] = {"nvml": _nvml, "pipeline": _pipeline}
+def _cluster(_: Options) -> Iterator[Collector]:
+    yield Collector("cluster", MINUTE, partial(sizing.allocatable, Cluster()))  # Listing nodes is costly.
+
+
+def _advice(options: Options) -> Iterator[Collector]:
+    yield Collector("advice", 5 * MINUTE, partial(sizing.recommendations, options.config))
+
+
+PARTS: dict[str, Callable[[Options], Iterator[Collector]]] = {
+    "nvml": _nvml,
+    "pipeline": _pipeline,
+    "cluster": _cluster,
+    "advice": _advice,
+}
 
 
 def choose_parts(names: Sequence[str], options: Options) -> list[Collector]:

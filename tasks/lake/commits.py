@@ -45,10 +45,14 @@ def read_commit(store: Store, table: Table, unit: str) -> Commit | None:
         return Commit({})
 
 
-def committed_runs(store: Store, partition: str = "") -> list[str]:
+def units_of(store: Store, table: Table, partition: str = "") -> list[str]:
     return sorted(
-        unit_of(key) for key in store.sizes(f"{RUNS.name}/{partition}".rstrip("/")) if key.endswith(".parquet")
+        unit_of(key) for key in store.sizes(f"{table.name}/{partition}".rstrip("/")) if key.endswith(".parquet")
     )
+
+
+def committed_runs(store: Store, partition: str = "") -> list[str]:
+    return units_of(store, RUNS, partition)
 
 
 def is_sound(store: Store, hour: str, commit: Commit) -> bool:

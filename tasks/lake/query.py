@@ -8,11 +8,13 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from gpulake.schemas.advice_tables import ADVICE_TABLES
 from gpulake.schemas.columns import Table
 from gpulake.schemas.config import Config
 from gpulake.schemas.errors import StoreError, UsageError
 from gpulake.schemas.tables import HARVESTS, RUNS, TABLES, UNITS
-from gpulake.tasks.lake.commits import committed_runs, key_of, sound_hours
+from gpulake.schemas.times import DAY, Window, to_datetime
+from gpulake.tasks.lake.commits import committed_runs, key_of, sound_hours, units_of
 from gpulake.tasks.lake.sql_text import SQL_TYPES, literal
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.lake.views import VIEWS
@@ -21,8 +23,9 @@ from gpulake.tasks.lake.views import VIEWS
 class Snapshot:
     """The lake as it is now. A table is listed when a query first names it."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, fleet_window: Window | None = None) -> None:
+        """With `fleet_window`, only the fleet's hours of those days are offered, which saves reading the others."""
+        self._config, self._fleet_window = config, fleet_window
         self.store = open_store(config.lake)
         if not self.store.exists():
             raise UsageError(
@@ -33,6 +36,7 @@ class Snapshot:
             config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
         )
         self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self._connection.execute("SET enable_external_file_cache = false")  # It would grow with all that is scanned.
         if self.store.filesystem:
             self._connection.register_filesystem(self.store.filesystem)
         self._offered: set[str] = set()
@@ -52,6 +56,9 @@ class Snapshot:
                 message = f"{message.splitlines()[0]} The lake offers: {', '.join([*TABLES, *VIEWS])}."
             raise UsageError(message) from None
 
+    def register(self, name: str, rows: pa.Table) -> None:
+        self._connection.register(name, rows)
+
     def run_tables(self, unit: str) -> dict[Table, pa.Table]:
         """One run's small tables, read without listing the rest."""
         wanted = (RUNS, *UNITS[RUNS][1:])
@@ -63,7 +70,10 @@ class Snapshot:
 
     @cached_property
     def hours(self) -> list[str]:
-        return sorted(sound_hours(self.store))
+        if not (window := self._fleet_window):
+            return sorted(sound_hours(self.store))
+        days = range(window.start // DAY * DAY, window.end + 1, DAY)
+        return sorted(sound_hours(self.store, [f"dt={to_datetime(day):%Y-%m-%d}" for day in days]))
 
     def _offer(self, query: str) -> None:
         words = set(re.findall(r"\w+", query.lower()))
@@ -73,12 +83,19 @@ class Snapshot:
                 continue
             self._offered.add(name)
             if table := TABLES.get(name):
-                by_hour = table in (HARVESTS, *UNITS[HARVESTS])
-                definition = self._select(table, self.hours if by_hour else self.runs)
+                definition = self._select(table, self._units(table))
+            elif table := VIEWS[name].of_newest:
+                newest = self._select(table, self._units(table)[-1:])
+                definition = f"WITH {table.name} AS ({newest}) {VIEWS[name].sql(self._config)}"
             else:
                 definition = VIEWS[name].sql(self._config)
                 self._offer(definition)
             self._connection.execute(f"CREATE VIEW {name} AS {definition}")
+
+    def _units(self, table: Table) -> list[str]:
+        if table in ADVICE_TABLES:
+            return units_of(self.store, table)
+        return self.hours if table in (HARVESTS, *UNITS[HARVESTS]) else self.runs
 
     def _select(self, table: Table, units: Sequence[str]) -> str:
         every = (*table.partitions, *table.columns)

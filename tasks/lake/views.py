@@ -1,18 +1,24 @@
 """The views that `gpulake sql` offers beside the tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from gpulake.schemas.advice_tables import CAPACITY, RECOMMENDATIONS
 from gpulake.schemas.catalogue import Catalogue
+from gpulake.schemas.columns import Table
 from gpulake.schemas.config import Config
 from gpulake.schemas.workloads import NAME_PATTERNS, kubernetes_label
 from gpulake.tasks.lake.sql_text import identifier, literal
+
+OWNER_SIGNALS = ("pod_owner_info", "replicaset_owner_info", "job_owner_info")
 
 
 @dataclass(frozen=True)
 class View:
     doc: str
     sql: Callable[[Config], str]
+    of_newest: Table | None = None
+    """A table of which the query sees the newest piece of advice alone."""
 
 
 def _gpu_snapshots(config: Config) -> str:
@@ -56,24 +62,11 @@ def _rejects(_: Config) -> str:
         FROM results WHERE flag IS NOT NULL"""
 
 
-def _workload_usage(config: Config) -> str:
-    def label(name: str) -> str:
-        return f"nullif(labels ->> {literal(name)}, '')"
-
-    def latest(signal: str, key: str, columns: dict[str, str]) -> str:
-        """What kube-state-metrics said last about each object."""
-        picked = "".join(f", arg_max({label(source)}, ts) AS {name}" for name, source in columns.items())
-        return f"""(SELECT cluster, namespace, {key} AS name{picked} FROM usage WHERE signal IN ({signal})
-            AND coalesce({label("owner_is_controller")}, 'true') = 'true' GROUP BY ALL)"""
-
+def pod_workloads(pods: str, usage: str) -> str:
+    """A query that adds `workload` and `workload_kind` to rows that have a cluster, namespace and pod."""
     owner = {"kind": "owner_kind", "owner": "owner_name"}
-    wanted = {f"label_{index}": kubernetes_label(name) for index, name in enumerate(config.owner_labels)}
-    owner_columns = "".join(
-        f", coalesce(pods.{column}, spaces.{column}) AS {identifier(name)}"
-        for column, name in zip(wanted, config.owner_labels, strict=True)
-    )
     by_name = ", ".join(f"nullif(regexp_extract(u.pod, {literal(f'^(.+){end}$')}, 1), '')" for end in NAME_PATTERNS)
-    parent_name = f"coalesce({label('replicaset')}, {label('job_name')})"
+    parent_name = f"coalesce({_label('replicaset')}, {_label('job_name')})"
     return f"""
         SELECT u.*,
             CASE
@@ -87,18 +80,44 @@ def _workload_usage(config: Config) -> str:
                 WHEN child.kind IN ('<none>', 'Node') THEN 'Pod'
                 ELSE child.kind
             END AS workload_kind
-            {owner_columns}
-        FROM usage AS u
-        LEFT JOIN {latest("'pod_owner_info'", "pod", owner)} AS child
+        FROM {pods} AS u
+        LEFT JOIN {_said_last(usage, OWNER_SIGNALS[:1], "pod", owner)} AS child
             ON (child.cluster, child.namespace, child.name) = (u.cluster, u.namespace, u.pod)
-        LEFT JOIN {latest("'replicaset_owner_info', 'job_owner_info'", parent_name, owner)} AS parent
+        LEFT JOIN {_said_last(usage, OWNER_SIGNALS[1:], parent_name, owner)} AS parent
             ON (parent.cluster, parent.namespace, parent.name) = (u.cluster, u.namespace, child.owner)
-            AND child.kind IN ('ReplicaSet', 'Job')
-        LEFT JOIN {latest("'pod_labels_info'", "pod", wanted)} AS pods
+            AND child.kind IN ('ReplicaSet', 'Job')"""
+
+
+def _workload_usage(config: Config) -> str:
+    wanted = {f"label_{index}": kubernetes_label(name) for index, name in enumerate(config.owner_labels)}
+    owner_columns = "".join(
+        f", coalesce(pods.{column}, spaces.{column}) AS {identifier(name)}"
+        for column, name in zip(wanted, config.owner_labels, strict=True)
+    )
+    return f"""
+        SELECT u.* {owner_columns} FROM ({pod_workloads("usage", "usage")}) AS u
+        LEFT JOIN {_said_last("usage", ["pod_labels_info"], "pod", wanted)} AS pods
             ON (pods.cluster, pods.namespace, pods.name) = (u.cluster, u.namespace, u.pod)
-        LEFT JOIN {latest("'namespace_labels_info'", "namespace", wanted)} AS spaces
+        LEFT JOIN {_said_last("usage", ["namespace_labels_info"], "namespace", wanted)} AS spaces
             ON (spaces.cluster, spaces.namespace) = (u.cluster, u.namespace)
         WHERE u.pod IS NOT NULL AND u.kind <> 'info'"""
+
+
+def _said_last(usage: str, signals: Sequence[str], key: str, columns: dict[str, str]) -> str:
+    """What kube-state-metrics said last about each object. Labels are parsed once a series, not once a row."""
+    picked = "".join(f", arg_max({_label(source)}, ts) AS {name}" for name, source in columns.items())
+    return f"""(
+        SELECT cluster, namespace, {key} AS name{picked} FROM (
+            SELECT cluster, namespace, pod, labels, max(ts) AS ts FROM {usage}
+            WHERE signal IN ({", ".join(map(literal, signals))}) GROUP BY ALL
+        )
+        GROUP BY ALL)"""
+
+
+def _label(name: str) -> str:
+    """Of a series that names a controller, where it says."""
+    is_controller = "coalesce(nullif(labels ->> 'owner_is_controller', ''), 'true') <> 'false'"
+    return f"CASE WHEN {is_controller} THEN nullif(labels ->> {literal(name)}, '') END"
 
 
 VIEWS = {
@@ -113,5 +132,13 @@ VIEWS = {
         "of `owner_labels`. Owners come from the `kube-state` profile; without it the workload is read from "
         "the pod's name, and its kind is null.",
         _workload_usage,
+    ),
+    "latest_recommendations": View(
+        "The newest advice, with one term for each subject and resource, and so safe to sum.",
+        lambda _: "SELECT * FROM recommendations WHERE is_preferred",
+        RECOMMENDATIONS,
+    ),
+    "latest_capacity": View(
+        "The newest capacity. It is safe to sum within one scheduler.", lambda _: "SELECT * FROM capacity", CAPACITY
     ),
 }

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -128,14 +128,17 @@ def await_command(
     clock: Clock,
     timeout: int | None,
     cancelled: Cancellation,
+    guard: Callable[[], str | None],
 ) -> None:
-    """Wait for a started command to end, or end it, and note in `run` how it went."""
+    """Wait for a started command to end, or end it, and note in `run` how it went. `guard` may give a reason to."""
     run.status = "succeeded"
     while (ended := job.wait(_POLL_SECONDS)) is None:
         if cancelled:
             run.fail(f"Cancelled by {cancelled.by}.", "cancelled")
         elif timeout and clock.now() - run.started_at > timeout:
             run.fail(f"The command ran past its timeout of {format_duration(timeout)}.", "timed_out")
+        elif breach := guard():
+            run.fail(breach)
         elif server is None or server.wait(0) is None:
             continue
         ended = job.stop()

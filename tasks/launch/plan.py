@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from gpulake.schemas.benchmark import MOST_RUNS, Benchmark
 from gpulake.schemas.errors import UsageError
+from gpulake.schemas.run import Resources
 from gpulake.schemas.templates import Parameters
 
 
@@ -14,6 +15,8 @@ from gpulake.schemas.templates import Parameters
 class PlannedRun:
     params: Parameters
     repeat_index: int
+    size: Resources | None = None
+    """What a proof is held to."""
 
 
 def plan_runs(name: str, benchmark: Benchmark, overrides: Parameters, repeats: int | None) -> list[PlannedRun]:

@@ -14,12 +14,13 @@ from requests.adapters import HTTPAdapter, Retry
 from gpulake.schemas.config import Config
 from gpulake.schemas.errors import CancelledError, GpulakeError
 from gpulake.schemas.network import describe_failure, is_loopback
+from gpulake.schemas.words import counted
 from gpulake.tasks.engine import flow_run_id, log
 from gpulake.tasks.engine.api import prefect_is_configured, ui_address
 from gpulake.tasks.engine.artifacts import emit_event
 from gpulake.tasks.engine.blocks import notify_through_block
 from gpulake.tasks.lake.redact import known_secrets, redact_text
-from gpulake.tasks.report.words import counted, printable
+from gpulake.tasks.report.words import printable
 
 Event = Literal["gpulake.run.failed", "gpulake.run.degraded", "gpulake.flow.failed"]
 

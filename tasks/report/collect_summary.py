@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from gpulake.schemas.harvest import HourOutcome
 from gpulake.schemas.times import HOUR, format_time
-from gpulake.tasks.report.words import counted, markdown_text, printable
+from gpulake.schemas.words import counted
+from gpulake.tasks.report.words import markdown_text, printable
 
 _WORDS = {
     "ok": "landed",

@@ -1,7 +1,7 @@
 """How each stage of a night went."""
 
 from gpulake.schemas.errors import CancelledError, GpulakeError
-from gpulake.tasks.report.words import markdown_text, printable
+from gpulake.tasks.report.words import markdown_table, printable
 
 _PRECEDENCE = (2, 4, 1, 3)  # of exit codes
 
@@ -29,11 +29,10 @@ class NightSummary:
             print(printable(f"{stage}: {_outcome(error)}"), flush=True)
 
     def markdown(self) -> str:
-        rows = (
-            f"| {markdown_text(stage)} | {_outcome(error)} | {markdown_text(str(error or ''))} |\n"
-            for stage, error in self._stages.items()
+        stages = self._stages.items()
+        return markdown_table(
+            [{"Stage": name, "Outcome": _outcome(error), "Why": str(error or "")} for name, error in stages]
         )
-        return "| Stage | Outcome | Why |\n|---|---|---|\n" + "".join(rows)
 
 
 def _outcome(error: GpulakeError | None) -> str:

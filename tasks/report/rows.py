@@ -4,7 +4,7 @@ import csv
 import json
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
@@ -13,13 +13,20 @@ import pyarrow as pa
 from rich.cells import cell_len
 
 from gpulake.schemas.errors import UsageError
-from gpulake.tasks.report.words import counted, printable
+from gpulake.schemas.words import counted
+from gpulake.tasks.report.words import printable
 
 _MOST_TABLE_ROWS = 1000
 
 
 def print_rows(data: pa.Table, form: str) -> None:
     {"table": _print_table, "json": _print_json, "csv": _print_csv}[form](data)
+
+
+def print_cells(rows: Sequence[Mapping[str, str]]) -> None:
+    """A table of text, without the columns that are empty throughout."""
+    names = [name for name in (rows[0] if rows else ()) if any(row[name] for row in rows)]
+    _print_table(pa.table({name: [row[name] for row in rows] for name in names}))
 
 
 def json_text(value: Any) -> str:

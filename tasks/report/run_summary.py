@@ -14,8 +14,9 @@ from rich.text import Text
 
 from gpulake.schemas.columns import Table
 from gpulake.schemas.tables import RESULTS, SOURCES
+from gpulake.schemas.words import counted, quantity
 from gpulake.tasks.report.progress import bars_hidden
-from gpulake.tasks.report.words import counted, describe_parameters, markdown_text, printable, quantity
+from gpulake.tasks.report.words import describe_parameters, markdown_text, printable
 
 _HEADLINE_STATS = ("value", "mean", "p50", "p99")
 _MOST_TOOL_LINES = 10

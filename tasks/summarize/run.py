@@ -1,13 +1,14 @@
 """Every other table of a run, derived from its samples file alone."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from gpulake.schemas.fields import canonical
-from gpulake.schemas.run import Result, Run
+from gpulake.schemas.run import Result, Run, stored_params
 from gpulake.schemas.series import compact_json
 from gpulake.schemas.tables import DEVICES, RESULTS, RUNS, SOURCES, SUMMARIES
+from gpulake.schemas.times import Window
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.publish import Derived
 from gpulake.tasks.lake.samples_file import read_record
@@ -44,9 +45,10 @@ def summarize_run(samples: Path) -> Derived:
         "ended_at": run.lifetime.end,
         "window_start": run.window.start,
         "window_end": run.window.end,
-        "params": compact_json({name: canonical(value) for name, value in run.params.items()}),
+        "params": stored_params(run.params),
         "tags": compact_json(run.tags),
         "hardware": run.hardware,
+        "resources": run.resources and compact_json(run.resources.model_dump(exclude_defaults=True)),
         "notes": compact_json(run.notes + call_out(run, readings, summaries, figures)),
     }
     tables = {
@@ -65,9 +67,26 @@ def _figures(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]
     is_coarse = run.window_from != "tool" and run.resolution > 1 and run.window.seconds < _SHORTEST_COARSE_SECONDS
     method = f"window from {run.window_from}"
     yield figure("duration_seconds", run.window.seconds, "seconds", None, method, "coarse_times" if is_coarse else None)
+    yield from (used := list(_use(run, readings, summaries)))
+    yield from _startup_peaks(run, readings, used)
+    yield from gpu_energy_figures(run, readings, summaries)
+
+
+def _use(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]) -> Iterator[Result]:
     if run.subject == "target":
         yield from container_figures(run, readings, summaries)
     elif run.subject != "unknown":
         yield from process_figures(run, readings)
     yield from gpu_memory_figures(run, readings)
-    yield from gpu_energy_figures(run, readings, summaries)
+
+
+def _startup_peaks(run: Run, readings: Sequence[Reading], measured: Sequence[Result]) -> Iterator[Result]:
+    """Loading and warming up can take more memory than the measured phase, and a size must hold that too."""
+    sampled = [int(one.ts[0]) for one in readings if one.source == "host" and len(one.ts) and run.subject == "server"]
+    if (life := Window(min([run.started_at, *sampled]), run.lifetime.end)) == run.window:
+        return
+    peaks = {one.metric: one.value for one in measured if one.metric.endswith("_peak_bytes")}
+    for one in _use(run.model_copy(update={"measured": life}), readings, []):
+        if one.value and one.value > (peaks.get(one.metric) or math.inf):
+            method = f"{one.method}, outside the measured phase"
+            yield figure(one.metric.replace("_peak", "_startup_peak"), one.value, "bytes", one.scope, method)

@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 import requests
 
+from gpulake.demo import remote_write
 from gpulake.schemas.times import HOUR, MINUTE
-from tests.support import remote_write, servers
+from tests.support import servers
 from tests.support.http import Answer, refusal
+from tests.support.native_histograms import write_native_histograms
 from tests.support.series import hours_ago, iso
 from tests.support.user import until
 
@@ -102,9 +104,7 @@ def test_an_expression_lands_on_the_epochs_grid_under_its_querys_name(user, flee
 
 def test_native_histograms_land_as_count_sum_and_buckets(user, start_prometheus):
     url = start_prometheus("--enable-feature=native-histograms")
-    remote_write.write_native_histograms(
-        url, {"__name__": "m"}, [(START + 1000, 7.5, [1, 2]), (START + 2000, 30, [1, 3, 4])]
-    )
+    write_native_histograms(url, {"__name__": "m"}, [(START + 1000, 7.5, [1, 2]), (START + 2000, 30, [1, 3, 4])])
     configure(user, url)
     user(*window(0, 1))
     assert user.pairs(

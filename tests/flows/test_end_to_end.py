@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 import requests
 
+from gpulake.demo import remote_write
 from gpulake.schemas.tables import TABLES
 from gpulake.schemas.times import HOUR
-from tests.support import remote_write, servers
+from tests.support import servers
 from tests.support.series import hours_ago, iso
 from tests.support.user import until
 

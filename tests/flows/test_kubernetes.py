@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 import pytest
 import yaml
 
+from gpulake.demo import remote_write
 from gpulake.schemas.times import now
 from gpulake.tasks.launch.service import free_port
-from tests.support import remote_write
 from tests.support.kubelet import DIGEST
 from tests.support.kubernetes import JOBS, PODS, manifests
 from tests.support.user import until

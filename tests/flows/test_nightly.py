@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support import http, remote_write
+from gpulake.demo import remote_write
+from tests.support import http
 from tests.support.series import hours_ago
 
 pytestmark = pytest.mark.slow
@@ -27,7 +28,7 @@ def test_a_failing_stage_stops_no_other_and_one_message_tells_of_all_the_trouble
     )
     finished = user("nightly", code=2)
     assert "Not every stage went well: benchmark bad, benchmark lost." in finished.err
-    assert finished.out.splitlines()[-2:] == ["benchmark pooled: done", "collect: done"]
+    assert "benchmark pooled: done\ncollect: done\nadvise: done\n" in finished.out
     assert user.pairs("SELECT benchmark, status FROM runs") == {
         "bad": "failed",
         "degraded": "succeeded",
@@ -45,8 +46,9 @@ def test_a_failing_stage_stops_no_other_and_one_message_tells_of_all_the_trouble
 
 
 def test_a_good_night_notifies_nobody(user, webhook):
-    user.configure(benchmarks={"good": GOOD}, notify={"webhook": webhook.url})
-    assert user("nightly").out.endswith("benchmark good: done\n")
+    user.configure(benchmarks={"good": {"command": ["sleep", "2"]}}, notify={"webhook": webhook.url})
+    assert "benchmark good: done\n" in user("nightly").out
+    assert user.pairs("SELECT resource, status FROM latest_recommendations")["memory"] == "ok"
     assert webhook.messages == []
 
 
@@ -62,7 +64,7 @@ def test_a_webhook_that_refuses_is_reported_without_its_address(user, stack):
     [
         ({"nightly": {"cron": "0 25 * * *"}}, "Bad hour. Write minute, hour"),
         ({"nightly": {"cron": "nightly"}}, "Expected five fields"),
-        ({"nightly": {"timezone": "europe/berln"}}, "Write it like Europe/Berlin."),
+        ({"nightly": {"timezone": "europe/berln"}}, 'Did you mean "Europe/Berlin"?'),
         ({"notify": {"block": "oncall"}}, "TYPE/NAME"),
         ({"notify": {"webhook": "hooks.example/planted"}}, "starts with http"),
         ({"prefect": {"secrets": {"UNSET_TOKEN": "token"}}}, "Set PREFECT_API_URL, or export UNSET_TOKEN."),

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
+from gpulake.demo import remote_write
 from gpulake.schemas.times import MINUTE
-from tests.support import remote_write
 from tests.support.series import T0
 from tests.support.user import python
 

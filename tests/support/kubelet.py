@@ -22,7 +22,7 @@ import grpc
 import requests
 import trustme
 
-from tests.support.remote_write import field
+from gpulake.demo.remote_write import field
 
 DIGEST = "sha256:" + "ab" * 32
 

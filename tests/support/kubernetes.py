@@ -39,7 +39,8 @@ class ControlPlane:
 
     def __call__(self, method, path, body=None, **query):
         """A request as the administrator."""
-        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        patch = "strategic-merge-patch" if "/deployments/" in path else "merge-patch"
+        kind = f"application/{patch}+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": kind}
         answer = requests.request(
             method, self.url + path, json=body, params=query, headers=headers, verify=self.folder / "ca.pem", timeout=30

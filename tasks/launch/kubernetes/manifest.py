@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -12,10 +13,10 @@ from gpulake.schemas.benchmark import Benchmark, Kubernetes
 from gpulake.schemas.config import Config
 from gpulake.schemas.config_checks import RUN_VALUES
 from gpulake.schemas.errors import UsageError, suggest
-from gpulake.schemas.run import Run
+from gpulake.schemas.run import Resources, Run
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, fill
 from gpulake.schemas.times import DAY, MINUTE, SECOND
-from gpulake.schemas.workloads import OUTPUT_SIDECAR
+from gpulake.schemas.workloads import OUTPUT_SIDECAR, as_quantities
 from gpulake.tasks.launch.kubernetes.cluster import Json
 from gpulake.tasks.launch.kubernetes.output import MOST_BYTES
 from gpulake.tasks.launch.kubernetes.pods import MAIN_ANNOTATION
@@ -23,7 +24,7 @@ from gpulake.tasks.launch.kubernetes.pods import MAIN_ANNOTATION
 BENCHMARK_LABEL = "gpulake/benchmark"
 RUN_ANNOTATION = "gpulake/run"
 HEARTBEAT_ANNOTATION = "gpulake/heartbeat"
-IDENTITY = {"run_id", "batch_id", "params", "tags", "repeat_index", "purpose", "git_commit"}
+IDENTITY = {"run_id", "batch_id", "params", "tags", "repeat_index", "purpose", "git_commit", "resources"}
 """What a Job says of its run, so that another gpulake can land it."""
 
 _OUTPUT_DIR, _SCRATCH_DIR = "/gpulake/output", "/gpulake/scratch"
@@ -71,6 +72,7 @@ def job_template(config: Config, name: str) -> Json:
 
 
 def build_job(config: Config, run: Run, values: Parameters) -> Json:
+    """The run is told the size that it gets."""
     benchmark, template = config.benchmark(run.benchmark), job_template(config, run.benchmark)
     settings = benchmark.kubernetes
     assert settings
@@ -78,9 +80,13 @@ def build_job(config: Config, run: Run, values: Parameters) -> Json:
     if benchmark.env:
         others = [one for one in main.get("env") or () if one.get("name") not in benchmark.env]
         main["env"] = others + [{"name": name, "value": _literal(text)} for name, text in benchmark.env.items()]
-    _set_resources(main, settings.resources)
+    _set_resources(main, settings.resources, settings.resources)
+    if run.purpose == "proof" and (size := run.resources):
+        slices = {f"nvidia.com/mig-{size.mig_profile}": "1"} if size.mig_profile else {}
+        _set_resources(main, as_quantities(size.requests) | slices, as_quantities(size.limits) | slices)
     has_output = "output_dir" in PLACEHOLDER.findall(json.dumps(template))
     job: Json = _filled(template, {**values, "output_dir": _OUTPUT_DIR})
+    run.resources = _size_of(job, run.resources if run.purpose == "proof" else None)
     _never_retry(job["spec"], benchmark, settings)
     if has_output:
         _add_sidecar(job["spec"]["template"]["spec"], settings)
@@ -98,10 +104,25 @@ def build_job(config: Config, run: Run, values: Parameters) -> Json:
     return job
 
 
-def _set_resources(container: Json, wanted: dict[str, str]) -> None:
+def _size_of(job: Json, proof: Resources | None) -> Resources:
+    """That of the benchmark's container."""
+    from kubernetes.utils import parse_quantity
+
+    main = job["spec"]["template"]["spec"]["containers"][0]
+    size = Resources(container=main["name"], mig_profile=proof and proof.mig_profile)
+    size.enforced = "Enforced by the Job's requests and limits." if proof else None
+    for side, found in (("requests", size.requests), ("limits", size.limits)):
+        for name, text in ((main.get("resources") or {}).get(side) or {}).items():
+            with suppress(ValueError):  # The API says what is wrong with it.
+                found[name] = float(parse_quantity(text))
+    size.requests = size.limits | size.requests
+    return size
+
+
+def _set_resources(container: Json, requests: dict[str, str], limits: dict[str, str]) -> None:
     """One kind of NVIDIA device replaces any other."""
-    replaces_gpu = any(name.startswith("nvidia.com/") for name in wanted)
-    for side in ("requests", "limits") if wanted else ():
+    replaces_gpu = any(name.startswith("nvidia.com/") for name in limits)
+    for side, wanted in (("requests", requests), ("limits", limits)) if limits else ():
         resources = _section(container, "resources")
         kept = _section(resources, side).items()
         resources[side] = {name: one for name, one in kept if not (replaces_gpu and name.startswith("nvidia.com/"))}

@@ -8,13 +8,13 @@ import subprocess
 import pytest
 import requests
 
+from gpulake.demo import remote_write
 from gpulake.demo.programs import find_program
 from gpulake.schemas.catalogue import Catalogue
 from gpulake.schemas.times import HOUR, now
 from gpulake.tasks.exporter import pipeline
 from gpulake.tasks.exporter.page import Family
 from gpulake.tasks.sample.exposition import parse_line, parse_series
-from tests.support import remote_write
 from tests.support.series import hours_ago, iso
 from tests.support.servers import ROOT
 from tests.support.user import until

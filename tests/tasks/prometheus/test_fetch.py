@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpulake.demo import remote_write
 from gpulake.schemas.catalogue import Catalogue
 from gpulake.schemas.config import Prometheus
 from gpulake.schemas.times import HOUR, MINUTE, Window
@@ -18,7 +19,6 @@ from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import PassingError, PrometheusError
 from gpulake.tasks.prometheus.fetch import Fetcher
 from gpulake.tasks.prometheus.promql import Matcher, Request, Selector
-from tests.support import remote_write
 from tests.support.http import Answer, refusal
 from tests.support.series import T0
 

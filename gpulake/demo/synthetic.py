@@ -1,0 +1,129 @@
+"""A synthetic cluster, as cAdvisor, kube-state-metrics, dcgm-exporter and vLLM would show it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gpulake.demo.remote_write import PastSeries
+from gpulake.schemas.advice import GIB
+from gpulake.schemas.mig import MIB, card_of
+from gpulake.schemas.series import Floats, Integers
+from gpulake.schemas.times import SECOND
+
+Level = float | Callable[[Integers], Floats]
+"""A constant, or a function of the samples' times."""
+
+H100 = "NVIDIA H100 80GB HBM3"
+_SUFFIXES = "bcdfghjklmnpqrstvwxz"
+
+
+@dataclass(frozen=True)
+class Gpu:
+    memory_gib: Level
+    activity: Level
+    model: str = H100
+    profile: str | None = None
+    count: int = 1
+    cache_used: Level | None = None
+    """Makes it a vLLM server of Llama 3.1 8B, with a cache of 52 GiB."""
+
+
+@dataclass(frozen=True)
+class Deployment:
+    name: str
+    cores: Level = 0.5
+    memory_gib: Level = 1
+    requests: Mapping[str, float] = field(default_factory=lambda: {"cpu": 2, "memory": 4 * GIB})
+    limits: Mapping[str, float] = field(default_factory=lambda: {"memory": 4 * GIB})
+    throttled: Level = 0
+    gpu: Gpu | None = None
+    replicas: int = 1
+    node: str = "synthetic-1"
+    """Empty while it is pending."""
+    oom_kills: Sequence[int] = ()
+    namespace: str = "synthetic"
+
+
+def node_series(name: str, allocatable: Mapping[str, float], ts: Integers) -> Iterator[PastSeries]:
+    yield _series("kube_node_spec_unschedulable", {"node": name}, ts, 0)
+    for resource, size in allocatable.items():
+        yield _series("kube_node_status_allocatable", {"node": name, "resource": resource}, ts, size)
+
+
+def deployment_series(one: Deployment, ts: Integers) -> Iterator[PastSeries]:
+    owner = {"namespace": one.namespace, "replicaset": f"{one.name}-7c9d8f6b5"}
+    yield _series("kube_replicaset_owner", owner | {"owner_kind": "Deployment", "owner_name": one.name}, ts, 1)
+    for suffix in _SUFFIXES[: one.replicas]:
+        pod = {"namespace": one.namespace, "pod": f"{owner['replicaset']}-x2k4{suffix}"}
+        yield from _state(one, pod | {"uid": pod["pod"]}, owner["replicaset"], ts)
+        if one.node:
+            yield from _use(one, pod | {"container": "main"}, ts)
+        if one.node and one.gpu:
+            yield from _gpu(one.gpu, pod | {"container": "main"}, one.node, ts)
+
+
+def _state(one: Deployment, pod: dict[str, str], replicaset: str, ts: Integers) -> Iterator[PastSeries]:
+    container, placed = pod | {"container": "main"}, {"node": one.node} if one.node else {}
+    device = f"nvidia_com_mig_{one.gpu.profile.replace('.', '_')}" if one.gpu and one.gpu.profile else "nvidia_com_gpu"
+    devices = {device: one.gpu.count} if one.gpu else {}
+    yield _series("kube_pod_owner", pod | {"owner_kind": "ReplicaSet", "owner_name": replicaset}, ts, 1)
+    yield _series("kube_pod_info", pod | placed, ts, 1)
+    yield _series("kube_pod_status_phase", pod | {"phase": "Running" if one.node else "Pending"}, ts, 1)
+    for side, sizes in (("requests", one.requests), ("limits", one.limits)):
+        for resource, size in {**sizes, **devices}.items():
+            yield _series(f"kube_pod_container_resource_{side}", container | placed | {"resource": resource}, ts, size)
+    if one.oom_kills:
+        yield (
+            {"__name__": "kube_pod_container_status_restarts_total"} | container,
+            ts,
+            np.searchsorted(one.oom_kills, ts),
+        )
+        reason = container | {"reason": "OOMKilled"}
+        yield _series("kube_pod_container_status_last_terminated_reason", reason, ts[ts > one.oom_kills[0]], 1)
+
+
+def _use(one: Deployment, container: dict[str, str], ts: Integers) -> Iterator[PastSeries]:
+    seconds = np.diff(ts, prepend=ts[0]) / SECOND
+    for name, rate in (("usage", one.cores), ("cfs_throttled", one.throttled)):
+        yield (
+            {"__name__": f"container_cpu_{name}_seconds_total"} | container,
+            ts,
+            (_values(rate, ts) * seconds).cumsum(),
+        )
+    yield {"__name__": "container_memory_working_set_bytes"} | container, ts, np.rint(_values(one.memory_gib, ts) * GIB)
+
+
+def _gpu(gpu: Gpu, container: dict[str, str], node: str, ts: Integers) -> Iterator[PastSeries]:
+    card = card_of(gpu.model)
+    profile = card and card.profile(gpu.profile)
+    used, activity = np.rint(_values(gpu.memory_gib, ts) * 1024), _values(gpu.activity, ts)
+    values = {
+        "DEV_FB_USED": used,
+        "DEV_FB_FREE": ((profile and profile.usable_bytes) or 24 * GIB) / MIB - used,
+        "PROF_SM_ACTIVE": activity,
+        "PROF_GR_ENGINE_ACTIVE": np.minimum(1.5 * activity, 1),
+        "PROF_DRAM_ACTIVE": 0.6 * activity,
+    }
+    sliced = {"GPU_I_PROFILE": gpu.profile, "GPU_I_ID": "1"} if gpu.profile else {}
+    for index in range(gpu.count):
+        device = {
+            "UUID": f"GPU-synthetic-{container['pod']}-{index}",
+            "modelName": gpu.model,
+            "Hostname": node,
+        } | sliced
+        yield from (({"__name__": f"DCGM_FI_{name}"} | device | container, ts, one) for name, one in values.items())
+    if gpu.cache_used is not None:
+        yield _series(
+            "vllm:kv_cache_usage_perc", container | {"model_name": "Llama-3.1-8B-Instruct"}, ts, gpu.cache_used
+        )
+        settings = {"block_size": "16", "num_gpu_blocks": "26624", "gpu_memory_utilization": "0.9"}
+        yield _series("vllm:cache_config_info", container | settings, ts, 1)
+
+
+def _series(metric: str, labels: dict[str, str], ts: Integers, level: Level) -> PastSeries:
+    return {"__name__": metric} | labels, ts, _values(level, ts)
+
+
+def _values(level: Level, ts: Integers) -> Floats:
+    return level(ts) if callable(level) else np.full(len(ts), float(level))

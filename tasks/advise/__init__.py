@@ -1,0 +1,1 @@
+"""Answers from the lake alone: what to request, what there is room for, and what got slower."""

@@ -1,0 +1,122 @@
+"""A fleet's workloads, from `usage`. The rows are read a day at a time, and kept as plain floats."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpulake.schemas.advice import TERMS, Subject
+from gpulake.schemas.harvest import USAGE_INTERVAL
+from gpulake.schemas.series import Floats
+from gpulake.schemas.times import SECOND
+from gpulake.schemas.workloads import OUTPUT_SIDECAR
+from gpulake.tasks.advise.fleet_gpus import FleetGpus
+from gpulake.tasks.advise.history import COMPUTE_COLUMNS, Observation, Rows, Workload
+from gpulake.tasks.advise.lookback import ROW_END, Lookback
+from gpulake.tasks.advise.pods import ContainerKey, Pods
+
+_CPU, _THROTTLE, _MEMORY, _RSS = "cpu_used_cores", "cpu_throttled_cores", "memory_used_bytes", "memory_rss_bytes"
+
+
+class Fleet:
+    def __init__(self, lookback: Lookback, bytes_per_token: Mapping[str, int]) -> None:
+        self._lookback = lookback
+        self.gpus = FleetGpus(lookback, bytes_per_token)
+        self._lives = self._read_lives()
+        self._pods = Pods(lookback, {key[:2] for key in self._lives})
+        self._members: dict[Subject, list[ContainerKey]] = defaultdict(list)
+        for key in sorted(self._lives, key=lambda key: (self._lives[key]["last"], self._lives[key]["first"], key)):
+            self._members[self._pods.subject(key)].append(key)
+
+    def workloads(self) -> Iterator[Workload]:
+        numbers = {key: number for number, keys in enumerate(self._members.values()) for key in keys}
+        days = self._read_compute(numbers)
+        gpus = self.gpus.by_subject(numbers, self._pods)
+        kills: dict[int | None, list[Observation]] = defaultdict(list)
+        for key, kill in self._pods.oom_kills():
+            kills[numbers.get(key)].append(kill)
+        collected = self._seconds_collected()
+        for number, (subject, keys) in enumerate(self._members.items()):
+            parts = [values[offsets[number] : offsets[number + 1]] for offsets, values in days]
+            newest = next((key for key in reversed(keys) if self._pods.is_described(key)), keys[-1])
+            replicas = {term: sum(self._lives[key][term] for key in keys) / collected[term] for term in collected}
+            yield Workload(
+                subject,
+                self._lookback.window.end,
+                Rows(COMPUTE_COLUMNS, np.concatenate(parts)),
+                gpus.get(number),
+                kills[number],
+                self._pods.sizes("resource_request", newest),
+                self._pods.sizes("resource_limit", newest),
+                replicas | {"now": round(sum(self._lives[key]["now"] for key in keys) * SECOND / USAGE_INTERVAL)},
+                "init" if self._pods.is_init(newest) else "main",
+            )
+
+    def _read_lives(self) -> dict[ContainerKey, dict[str, Any]]:
+        """When each container ran, and for how many seconds of each term."""
+        end, usage = self._lookback.window.end, self._lookback.usage([_MEMORY, _CPU, "gpu_memory_used_bytes"])
+        spans: dict[str, int] = {"now": USAGE_INTERVAL}
+        spans.update(TERMS.items())
+        sums = (
+            f'coalesce(sum(seconds) FILTER (epoch_ms(ts) >= {end - span}), 0) AS "{name}"'
+            for name, span in spans.items()
+        )
+        # Each signal, GPU and profile tells of the same time.
+        rows = self._lookback.rows(f"""
+            SELECT namespace, pod, coalesce(container, '') AS container, epoch_ms(min(first)) AS first,
+                epoch_ms(max(last)) AS last,
+                {", ".join(f'''max("{name}") FILTER (gpu_uuid IS NULL) AS "{name}"''' for name in spans)},
+                {", ".join(f'''max("{name}") AS "gpu {name}"''' for name in spans)}
+            FROM (
+                SELECT namespace, pod, container, signal, profile, gpu_uuid, gpu_instance, min(ts) AS first,
+                    max(ts) AS last, {", ".join(sums)}
+                FROM {usage} WHERE namespace IS NOT NULL AND pod IS NOT NULL GROUP BY ALL
+            )
+            WHERE gpu_uuid IS NOT NULL OR container NOT IN ('POD', '{OUTPUT_SIDECAR}') GROUP BY ALL""")
+        lives = {key: dict.fromkeys(("first", "last", *spans), 0) for key in self.gpus.sharers}
+        for row in rows:
+            seconds = {name: row[f"gpu {name}"] if row[name] is None else row[name] for name in spans}
+            lives[row["namespace"], row["pod"], row["container"]] = {
+                "first": row["first"],
+                "last": row["last"],
+            } | seconds
+        return lives
+
+    def _seconds_collected(self) -> dict[str, float]:
+        """An hour that was not collected says nothing about how many replicas ran."""
+        end, usage = self._lookback.window.end, self._lookback.usage([_MEMORY, "gpu_memory_used_bytes"])
+        heard = self._lookback.rows(f"SELECT epoch_ms(ts) AS ts, max(seconds) AS seconds FROM {usage} GROUP BY ALL")
+        sums = {term: sum(row["seconds"] for row in heard if row["ts"] >= end - span) for term, span in TERMS.items()}
+        return {term: seconds for term, seconds in sums.items() if seconds}
+
+    def _read_compute(self, numbers: Mapping[ContainerKey, int]) -> list[tuple[Sequence[int], Floats]]:
+        """For each day, its rows in the order of subject and time, and where each subject's begin."""
+
+        def of(signal: str, what: str) -> str:
+            return f"{what} FILTER (signal = '{signal}')"
+
+        def spread(signal: str) -> str:
+            return f"{of(signal, 'max(max_value)')} - {of(signal, 'min(min_value)')}"
+
+        columns = {"end": ROW_END, "memory_spread": f"greatest({spread(_MEMORY)}, {spread(_RSS)})"}
+        for name, signal in (("cpu", _CPU), ("throttle", _THROTTLE), ("memory", _MEMORY)):
+            columns[f"{name}_busiest"], columns[f"{name}_max"] = (
+                of(signal, "max(mean_value)"),
+                of(signal, "max(max_value)"),
+            )
+            columns[f"{name}_mean"] = of(signal, "avg(mean_value)")
+        rows = [
+            dict(zip(("namespace", "pod", "container", "number"), (*key, number), strict=True))
+            for key, number in numbers.items()
+        ]
+        self._lookback.lend("containers", rows, namespace="string", pod="string", container="string", number="int32")
+        days = []
+        for day in self._lookback.days():
+            found = self._lookback.snapshot.sql(f"""
+                SELECT number, {", ".join(f'({columns[name]})::DOUBLE AS "{name}"' for name in COMPUTE_COLUMNS)}
+                FROM {self._lookback.usage([_CPU, _THROTTLE, _MEMORY, _RSS], day)}
+                JOIN containers USING (namespace, pod, container) GROUP BY 1, 2 ORDER BY 1, 2""")
+            offsets = found["number"].to_numpy().searchsorted(np.arange(len(self._members) + 1))
+            days.append((offsets, np.column_stack([found[name].to_numpy() for name in COMPUTE_COLUMNS])))
+        return days

@@ -1,0 +1,53 @@
+"""One cluster's `usage` over the longest term."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from gpulake.schemas.advice import TERMS
+from gpulake.schemas.times import DAY, Window, to_datetime
+from gpulake.tasks.advise.history import INTERVAL
+from gpulake.tasks.lake.query import Snapshot
+from gpulake.tasks.lake.sql_text import literal
+
+LONGEST = max(TERMS.values()) + INTERVAL  # Kruize's window includes both ends.
+ROW_END = f"(epoch_ms(ts) // {INTERVAL} + 1) * {INTERVAL}"
+"""SQL for the end of the 15 minutes that a row of `usage` falls in."""
+
+
+@dataclass(frozen=True)
+class Lookback:
+    snapshot: Snapshot
+    cluster: str
+    window: Window
+
+    def usage(self, signals: Sequence[str], window: Window | None = None) -> str:
+        """SQL for a subquery."""
+        window = window or self.window
+        start, last = to_datetime(window.start), to_datetime(window.end - 1)
+        return f"""(SELECT * FROM usage WHERE cluster = {literal(self.cluster)}
+            AND dt BETWEEN '{start.date()}' AND '{last.date()}' AND ts BETWEEN '{start}' AND '{last}'
+            AND signal IN ({", ".join(map(literal, signals))}))"""
+
+    def rows(self, query: str) -> list[dict[str, Any]]:
+        return list(self.snapshot.sql(query).to_pylist())
+
+    def days(self) -> Iterator[Window]:
+        for start in range(self.window.start // DAY * DAY, self.window.end, DAY):
+            yield Window(max(start, self.window.start), min(start + DAY, self.window.end))
+
+    def lend(self, name: str, rows: Sequence[dict[str, Any]], **columns: pa.DataType) -> None:
+        """Make rows a table that queries can join."""
+        self.snapshot.register(name, pa.Table.from_pylist(rows, pa.schema(columns)))
+
+
+def lookbacks(snapshot: Snapshot, as_of: int) -> Iterator[Lookback]:
+    """Terms end with each cluster's newest hour, since a fleet that is collected nightly is up to a day behind."""
+    newest = f"""SELECT cluster, epoch_ms(max(slot_end)) AS last FROM harvests
+        WHERE row_count > 0 AND epoch_ms(slot_start) < $1 AND epoch_ms(slot_end) > $1 - {LONGEST}
+        GROUP BY ALL ORDER BY ALL"""
+    for row in snapshot.sql(newest, [as_of]).to_pylist():
+        end = min(row["last"], as_of // INTERVAL * INTERVAL)
+        yield Lookback(snapshot, row["cluster"], Window(end - LONGEST, end))

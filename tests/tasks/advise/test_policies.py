@@ -1,0 +1,179 @@
+"""The sizing rules, on histories made by hand."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gpulake.schemas.advice import GIB, Subject
+from gpulake.schemas.config import Prices
+from gpulake.schemas.mig import MIB
+from gpulake.schemas.times import DAY
+from gpulake.tasks.advise.history import COMPUTE_COLUMNS, GPU_COLUMNS, INTERVAL, GpuUse, Observation, Rows, Workload
+from gpulake.tasks.advise.policies import POLICIES
+from gpulake.tasks.advise.question import Question
+from gpulake.tasks.advise.recommend import recommend
+from gpulake.tasks.advise.vllm import describe_cache
+from tests.support.series import T0
+from tests.support.traces import TRACES, read_trace
+from tests.support.user import needs_shared_data
+
+H100, A100 = "NVIDIA H100 80GB HBM3", "NVIDIA A100-SXM4-80GB"
+OURS = ["balanced", "cost", "performance"]
+
+
+def ends(count):
+    return T0 - INTERVAL * np.arange(count)[::-1]
+
+
+def workload(count=96, cpu=1.0, memory=GIB, kind="Deployment", **more):
+    columns = {name: more.pop(name) for name in COMPUTE_COLUMNS if name in more}
+    usual = {"cpu_busiest": cpu, "cpu_max": cpu, "cpu_mean": cpu, "memory_max": memory}
+    rows = Rows.of(COMPUTE_COLUMNS, **{"end": ends(count)} | usual | columns)
+    return Workload(Subject("c", "n", "w", kind, "main"), T0, rows, **more)
+
+
+def on_gpu(gib, model=H100, profile=None, count=96, use=None, **activity):
+    rows = Rows.of(GPU_COLUMNS, end=ends(count), memory_max=np.multiply(gib, GIB), **activity)
+    return workload(count, gpu=GpuUse(rows, model, profile, **use or {}))
+
+
+def advised(one, resource, policy="balanced", term="1d", live=None, **prices):
+    rows = recommend(one, policy, live or {}, Prices(**prices))
+    return next(row for row in rows if (row["resource"], row["term"]) == (resource, term))
+
+
+@needs_shared_data
+@pytest.mark.parametrize(
+    "path", [path for path in TRACES if not path.name.startswith("tfb")], ids=lambda path: path.name
+)
+def test_the_kruize_policies_give_every_figure_that_kruize_gave(path):
+    lines, whole = read_trace(path)
+    compared = 0
+    for line, end in zip(lines, whole.compute["end"], strict=True):
+        for model, policy in (("cost", POLICIES["kruize"]), ("performance", POLICIES["kruize-performance"])):
+            for length, term in (("short", "1d"), ("medium", "7d"), ("long", "15d")):
+                question, cell = Question(replace(whole, end=end), term, {}, end), f"{model}_{length}_term"
+                if expected := line[f"{cell}_cpu_requests"]:
+                    assert policy.cpu(question).request_value == pytest.approx(float(expected), rel=1e-9)
+                if expected := line[f"{cell}_memory_requests"]:
+                    assert policy.memory(question).request_value == pytest.approx(float(expected) * MIB, rel=1e-9)
+                    compared += 1
+                if expected := line.get(f"{cell}_accelerator_limits"):
+                    assert f"nvidia.com/mig-{policy.gpu(question).mig_profile}" == expected
+    assert compared > 5000
+
+
+def test_kruize_takes_a_percentile_from_one_core_up_and_the_smaller_of_two_memory_rules():
+    busy = workload(5, cpu=[1, 2, 3, 4, 5], memory=1000 * MIB, throttle_max=0.5, memory_spread=99.5 * MIB)
+    assert [advised(busy, "cpu", name)["request_value"] for name in ("kruize", "kruize-performance")] == [3.5, 5.5]
+    assert advised(busy, "memory", "kruize")["limit_value"] == 1105 * MIB
+    assert advised(workload(cpu=np.linspace(0, 0.9, 96)), "cpu", "kruize")["request_value"] == 0.9
+    quiet = advised(on_gpu(35, busy=0.05, memory_busy=0.03), "gpu", "kruize")
+    assert quiet["mig_profile"] == "1g.10gb" and "does not hold the peak of 35 GiB" in quiet["reason"]
+
+
+def test_cpu_is_a_percentile_of_use_and_throttling_and_names_where_it_was_seen():
+    row = advised(workload(21, cpu=np.arange(21) / 10, throttle_busiest=0.1, limits={"cpu": 2}), "cpu")
+    assert (row["request_value"], row["limit_value"]) == (2.2, 2.31)
+    assert "2 cores, in the 15 minutes to 2026-02-28 23:45 UTC" in row["reason"]
+    assert advised(workload(throttle_busiest=30, limits={"cpu": 8}), "cpu")["request_value"] == 2.2
+    assert advised(workload(limits={"cpu": 8}), "cpu")["limit_value"] is None
+
+
+@pytest.mark.parametrize("policy", OURS)
+def test_memory_never_goes_below_a_start_up_peak_from_before_the_term(policy):
+    row = advised(workload(960, memory=[5 * GIB + 1] + [GIB] * 959), "memory", policy)
+    assert row["request_value"] == row["limit_value"] == 5 * GIB + MIB
+    assert "never below an earlier peak: 5 GiB" in row["reason"]
+
+
+@pytest.mark.parametrize("policy", OURS)
+def test_an_oom_kill_raises_the_limit_past_the_one_that_it_had(policy):
+    row = advised(workload(oom_kills=[Observation(4 * GIB, T0 - DAY * 3)]), "memory", policy)
+    assert row["request_value"] == 4 * GIB and row["limit_value"] >= 4.8 * GIB
+    assert json.loads(row["evidence"])["oom_kills"] == 1
+
+
+def test_the_rule_is_tried_on_the_last_quarter_of_the_term():
+    steady, growing = (advised(workload(memory=[GIB] * 95 + [last * GIB]), "memory") for last in (1.1, 1.3))
+    assert (steady["held_out_breached"], growing["held_out_breached"]) == (False, True)
+    assert growing["held_out"] == "Its limit of 1.2 GiB was breached in the last 6h, which peaked at 1.3 GiB."
+    assert (
+        advised(on_gpu([5] * 95 + [12], sm_active=0.05), "gpu")["held_out"]
+        == "1g.10gb had too little memory for the last 6h."
+    )
+
+
+def test_thin_data_is_declined_with_its_peak_but_a_nightly_job_is_not_thin():
+    row = advised(workload(96), "memory", term="7d")
+    assert (row["status"], row["reason"], row["peak_value"]) == ("declined", "It has 1d of data; 2d are needed.", GIB)
+    assert row["coverage"] == pytest.approx(1 / 7)
+    assert advised(workload(kind="CronJob", end=T0 - DAY * np.arange(5)[::-1]), "memory", term="7d")["status"] == "ok"
+    thin = advised(on_gpu(3, count=2, sm_active=0), "gpu")
+    assert (thin["mig_profile"], thin["is_idle"], thin["peak_value"]) == (None, True, 3 * GIB)
+
+
+@pytest.mark.parametrize(
+    ("one", "profile", "words"),
+    [
+        (on_gpu(5, sm_active=0.05), "1g.10gb", "bandwidth not measured"),
+        (on_gpu(5, sm_active=0.15), "1g.20gb", "1g.10gb has too little compute"),  # 26 SMs against 16
+        (on_gpu(5, sm_active=0.05, dram_active=0.3), "3g.40gb", "2g.20gb has too little memory bandwidth"),
+        (on_gpu(5, sm_active=0.05, busy=1), "1g.10gb", "SM activity 5%"),
+        (on_gpu(5, busy=1), "whole", "time busy 100%"),
+        (on_gpu(15, "NVIDIA-H200", sm_active=0.05), "1g.35gb", "1g.18gb has too little memory"),
+        (on_gpu(15, "NVIDIA GH200 144G HBM3e", sm_active=0.05), "1g.18gb", ""),
+        (on_gpu(50, "NVIDIA GH200 144G HBM3e", sm_active=0.05), "whole", "4g.72gb is of unknown size"),
+        (on_gpu(8, "NVIDIA A30", sm_active=0.1), "2g.12gb", ""),
+        (on_gpu(30, "NVIDIA RTX PRO 6000 Blackwell Server Edition", sm_active=0.1), "2g.48gb", ""),
+        (on_gpu(9.5, profile="1g.10gb", sm_active=0.3), "1g.20gb", "too little memory"),
+        (on_gpu(5, profile="2g.20gb", sm_active=0.95), "3g.40gb", "too little compute"),
+        (on_gpu(5, A100, "3g.40gb", sm_active=0.33), "3g.40gb", ""),  # DCGM's plateau
+        (on_gpu(5, A100, "3g.40gb", sm_active=0.2), "1g.10gb", ""),
+        (on_gpu(5, use={"earlier_peak": Observation(30 * GIB, 1)}, sm_active=0.05), "3g.40gb", "peak 30 GiB"),
+        (on_gpu(12, "Tesla T4", sm_active=0), "idle", "no activity"),
+        (on_gpu(12, "Tesla T4", sm_active=0.05), None, "No MIG profiles are known for Tesla T4"),
+        (on_gpu(12), None, "Its activity was not measured"),
+        (on_gpu(12, sm_active=[0] * 95 + [0.3]), "1g.20gb", ""),
+    ],
+)
+def test_the_slice_is_the_smallest_that_covers_memory_compute_and_bandwidth(one, profile, words):
+    row = advised(one, "gpu")
+    assert row["mig_profile"] == profile and words in row["reason"]
+
+
+def test_a_size_that_was_seen_live_overrules_the_table():
+    one = on_gpu(15, "NVIDIA H200", sm_active=0.05)
+    assert advised(one, "gpu", live={("H200-141GB", "1g.18gb"): 17 * GIB})["mig_profile"] == "1g.18gb"
+
+
+@pytest.mark.parametrize(
+    ("settings", "model", "expected"),
+    [
+        (
+            {},
+            "meta-llama/Meta-Llama-3.1-8B-Instruct",
+            "--gpu-memory-utilization=0.9, with --max-model-len at most 127385",
+        ),
+        ({"kv_cache_memory_bytes": str(52 * GIB)}, "mine", "--kv-cache-memory-bytes=16696475648, with"),
+        ({}, "configured", "--gpu-memory-utilization=0.9"),
+        ({"cache_dtype": "fp8"}, "Llama-3.1-8B", "4g.40gb has too little memory"),
+        ({}, "mine", 'Set advise.kv_bytes_per_token for "mine"'),
+        ({}, "Llama-3.1-70B", "is larger than the memory in use"),
+        ({"num_gpu_blocks": "None"}, "Llama-3.1-8B", "its cache metrics are missing"),
+    ],
+)
+def test_vllm_is_sized_from_its_cache_or_declined_rather_than_guessed_at(settings, model, expected):
+    cache = describe_cache({"num_gpu_blocks": "26624", "block_size": "16"} | settings, model, {"configured": 131072})
+    row = advised(on_gpu(72, use={"cache": cache}, sm_active=0.05, cache_used=0.1), "gpu")
+    assert expected in (row["setting"] or row["reason"])
+
+
+def test_savings_count_the_replicas_that_ran_and_the_price_of_the_model():
+    one = on_gpu(35, "NVIDIA GH200 480GB", sm_active=0.05)
+    one.replicas, one.requests = {"1d": 3}, {"memory": 5 * GIB}
+    assert advised(one, "gpu", gpu=1, gpu_models={"H200": 9, "GH200": 2})["saving_per_month"] == 0.5 * 3 * 2 * 730
+    assert advised(one, "memory", "cost", memory=0.01)["saving_per_month"] == pytest.approx(4 * 3 * 0.01 * 730)
+    assert "saving" not in advised(one, "cpu", cpu=1)
