@@ -35,8 +35,15 @@ SERIES = {
         ("memory_oom_count_per_second", {}, 0, False),
     ],
     "kube-state": [
-        *((f"resource_{side}", {"resource": name}, size, False) for side in ("limit", "request") for name, size in (("cpu", 2), ("memory", 4 * GIB))),
-        *(("pod_phase", {"phase": phase}, phase == "Running", False) for phase in ("Failed", "Pending", "Running", "Succeeded", "Unknown")),
+        *(
+            (f"resource_{side}", {"resource": name}, size, False)
+            for side in ("limit", "request")
+            for name, size in (("cpu", 2), ("memory", 4 * GIB))
+        ),
+        *(
+            ("pod_phase", {"phase": phase}, phase == "Running", False)
+            for phase in ("Failed", "Pending", "Running", "Succeeded", "Unknown")
+        ),
         ("pod_owner_info", {"owner_kind": "StatefulSet"}, 1, False),
         *((signal, {}, 1, False) for signal in ("container_info", "pod_info")),
         ("container_restart_count_per_second", {}, 0, False),
@@ -45,7 +52,7 @@ SERIES = {
         *((f"gpu_memory_{part}_bytes", _GPU, 20 * GIB, True) for part in ("free", "used")),
         *((f"gpu_{part}_ratio", _GPU, 0.1, True) for part in ("busy", "dram_active", "engine_active", "sm_active")),
     ],
-}  # fmt: skip
+}
 
 
 def text_columns(profile: str, count: int) -> dict[str, pa.Array]:

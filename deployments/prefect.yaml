@@ -25,3 +25,5 @@ deployments:
   - {<<: *common, entrypoint: gpulake.flows.deployed.collect}
   - {<<: *common, entrypoint: gpulake.flows.deployed.record}
   - {<<: *common, entrypoint: gpulake.flows.deployed.advise}
+  - {<<: *common, entrypoint: gpulake.flows.deployed.compare}
+  - {<<: *common, entrypoint: gpulake.flows.deployed.report}

@@ -64,14 +64,13 @@ class Advice:
     def capacity(self) -> pa.Table:
         return as_advice(CAPACITY, measure_capacity(self._snapshot, self.rows, self.as_of), self._id, self.as_of)
 
-    def land(self) -> None:
+    def land(self, quietly: bool = False) -> None:
         for table, data in ((RECOMMENDATIONS, self.recommendations), (CAPACITY, self.capacity)):
             is_new = land_advice(self._snapshot.store, table, data, self._id, self.as_of)
-            log.info(
-                f"Landed {data.num_rows:,} rows of {table.name}"
-                if is_new
-                else f"The lake has this {table.name} advice already"
-            )
+            if not quietly:
+                log.info(
+                    f"Landed {data.num_rows:,} rows of {table.name}" if is_new else f"{table.name}: landed already"
+                )
 
     @cached_property
     def _snapshot(self) -> Snapshot:

@@ -1,7 +1,7 @@
 """The `benchmark` flow: run benchmarks one at a time, and land each run."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -20,6 +20,7 @@ def benchmark(
     parameters: Overrides = {},  # noqa: B006
     tags: Mapping[str, str] = {},
     repeats: Annotated[int, Field(ge=1)] | None = None,
+    purpose: Literal["regular", "confirmation"] = "regular",
 ) -> None:
     """Run configured benchmarks, and land each run with its telemetry.
 
@@ -28,6 +29,7 @@ def benchmark(
         parameters: Values in place of those in a benchmark's `params` or `matrix`.
         tags: Stored with each run.
         repeats: In place of the configured number of repeats.
+        purpose: A confirmation checks a suspected regression, and never enters a baseline.
     """
     config = current_config()
     plans = plan_batches(config, benchmarks or list(config.benchmarks), parameters, repeats)
@@ -37,7 +39,7 @@ def benchmark(
         for name, planned_runs in plans.items():
             if not cancelled:
                 with landing.noting_failure():
-                    Batch(config, name, tags, landing).run_all(planned_runs, cancelled, advance)
+                    Batch(config, name, tags, landing, purpose).run_all(planned_runs, cancelled, advance)
     if not cancelled:
         landing.land_leftovers()
     landing.conclude(CancelledError(f"Cancelled by {cancelled.by}.") if cancelled else None)

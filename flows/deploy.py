@@ -8,10 +8,12 @@ from uuid import UUID
 from gpulake.flows.advise import advise
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.collect import collect
+from gpulake.flows.compare import compare
 from gpulake.flows.configuring import CONFIG_BLOCK, load_with_secrets
 from gpulake.flows.nightly import nightly
 from gpulake.flows.pools import deployment_name
 from gpulake.flows.record import record
+from gpulake.flows.report import report
 from gpulake.schemas.config import Config
 from gpulake.schemas.config_file import ConfigSource, using
 from gpulake.schemas.errors import UnsetVariableError, UsageError
@@ -21,7 +23,7 @@ from gpulake.tasks.engine.deployments import Deployment
 from gpulake.tasks.engine.flow import Flow
 from gpulake.tasks.launch.kubernetes.manifest import job_template
 
-ON_DEMAND: tuple[Flow[...], ...] = (collect, record, advise)
+FLOWS: tuple[Flow[...], ...] = (nightly, benchmark, collect, record, compare, advise, report)
 """`import` is not among them, since its parameters are paths on the worker."""
 
 
@@ -67,11 +69,10 @@ def store_configuration(config: str = "gpulake.yaml") -> dict[str, Any]:
 
 def _plan(config: Config) -> Iterator[tuple[Flow[...], str | None, Config]]:
     """Each flow with its pool, where that is not simply home, and the configuration that its form offers."""
-    yield nightly, None, config
+    yield from ((flow, None, config) for flow in FLOWS if flow is not benchmark)
     for pool in (None, *_pools(config)):
         if own := {name: one for name, one in config.benchmarks.items() if one.pool == pool}:
             yield benchmark, pool, config.model_copy(update={"benchmarks": own})
-    yield from ((flow, None, config) for flow in ON_DEMAND)
 
 
 def _pools(config: Config) -> list[str]:

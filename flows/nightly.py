@@ -6,19 +6,25 @@ from contextlib import contextmanager
 from gpulake.flows.advise import advise
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.collect import collect
+from gpulake.flows.compare import compare
 from gpulake.flows.defining import flow
 from gpulake.flows.pools import Dispatcher, runs_elsewhere
+from gpulake.flows.report import report
 from gpulake.schemas.config_file import current_config
 from gpulake.schemas.errors import CancelledError, GpulakeError, UsageError
+from gpulake.schemas.times import MINUTE, now, to_datetime
 from gpulake.tasks.engine import log
 from gpulake.tasks.engine.artifacts import attach_markdown
 from gpulake.tasks.report.night_summary import NightSummary
 
+_CLOCK_SLACK = 5 * MINUTE  # Runs on other pools carry their own machines' times.
+
 
 @flow("nightly")
 def nightly() -> None:
-    """Run the benchmarks, each on its pool, collect the fleet's missing hours, and advise."""
+    """Run the benchmarks, each on its pool, and judge them; collect the fleet's missing hours; advise; and report."""
     config, night = current_config(), NightSummary()
+    began = to_datetime(now() - _CLOCK_SLACK)
     names = [name for name, one in config.benchmarks.items() if one.nightly]
     if not names and not config.collect.profiles:
         raise UsageError("There is nothing to do at night. Configure `benchmarks` or collect.profiles.")
@@ -30,11 +36,16 @@ def nightly() -> None:
             with _stage(night, "other pools", shown=False):
                 for name, error in pools.failures():
                     night.note(f"benchmark {name}", error)
+        if names:
+            with _stage(night, "compare"):
+                compare(since=began)
         if config.collect.profiles:
             with _stage(night, "collect"):
                 collect()
         with _stage(night, "advise"):
             advise()
+        with _stage(night, "report"):
+            report()
     finally:
         night.print()
         attach_markdown("nightly", night.markdown)

@@ -1,4 +1,4 @@
-"""What advice is made of: the rows of `recommendations` and `capacity`."""
+"""What advice is made of: the rows of `recommendations`, `capacity` and `verdicts`."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,6 +9,8 @@ Term = Literal["1d", "7d", "15d"]
 PolicyName = Literal["balanced", "cost", "performance", "kruize", "kruize-performance"]
 Resource = Literal["cpu", "memory", "gpu"]
 Proof = Literal["proven", "refuted", "inconclusive"]
+VerdictName = Literal["regression", "improvement", "no_change", "inconclusive"]
+Confirmation = Literal["confirmed", "not_confirmed"]
 
 TERMS: dict[Term, int] = {"1d": DAY, "7d": 7 * DAY, "15d": 15 * DAY}
 GIB = 1 << 30

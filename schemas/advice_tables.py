@@ -4,8 +4,9 @@ from typing import get_args
 
 import pyarrow as pa
 
-from gpulake.schemas.advice import PolicyName, Proof, Resource, Term
+from gpulake.schemas.advice import Confirmation, PolicyName, Proof, Resource, Term, VerdictName
 from gpulake.schemas.columns import BOOLEAN, NUMBER, TEXT, TIME, Column, Table
+from gpulake.schemas.run import Better, Origin
 
 _BY_DAY = (Column("dt", pa.date32(), "The UTC date of `as_of`."),)
 _ADVICE = (
@@ -88,4 +89,35 @@ CAPACITY = Table(
     ),
 )
 
-ADVICE_TABLES = (RECOMMENDATIONS, CAPACITY)
+VERDICTS = Table(
+    "verdicts",
+    "A row a benchmark configuration and figure.",
+    _BY_DAY,
+    (
+        *_ADVICE,
+        Column("benchmark", TEXT, "The benchmark."),
+        Column("params", TEXT, "Its parameters, as in `runs`."),
+        _text("hardware", "Its hardware, likewise."),
+        Column("origin", TEXT, "Who measured the figure.", choices=get_args(Origin)),
+        Column("case_name", TEXT, "As in `results`."),
+        Column("metric", TEXT, "Likewise."),
+        Column("stat", TEXT, "Likewise."),
+        _text("unit", "The base unit."),
+        Column("better", TEXT, "The good direction.", choices=get_args(Better)),
+        _text("against", "The run, commit or tag chosen as the baseline; null for the history."),
+        Column("verdict", TEXT, "What became of it.", choices=get_args(VerdictName)),
+        _text("confirmation", "What reruns made of a suspected regression.", *get_args(Confirmation)),
+        _number("baseline_value", "The baseline's level."),
+        _number("candidate_value", "The candidate's."),
+        _number("change_ratio", "The one over the other, less 1: 0.05 is 5% higher."),
+        _number("change_low", "The low end of its interval."),
+        _number("change_high", "The high end."),
+        Column("baseline_runs", TEXT, "JSON list of the baseline's run ids."),
+        Column("candidate_runs", TEXT, "JSON list of the candidate's."),
+        Column("candidate_at", TIME, "When the first of those started."),
+        Column("reason", TEXT, "Why."),
+        Column("changes", TEXT, "JSON list of what else differs, such as the commit or the clocks."),
+    ),
+)
+
+ADVICE_TABLES = (RECOMMENDATIONS, CAPACITY, VERDICTS)

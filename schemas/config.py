@@ -17,6 +17,7 @@ from gpulake.schemas.fields import (
     Name,
     PositiveDuration,
     Text,
+    Time,
     Url,
     check_url,
     check_zone,
@@ -141,6 +142,16 @@ class Advise(Model):
     proof_tolerance: float = Field(0.05, gt=0, lt=1, description="How much worse a proof's results may be than usual.")
 
 
+class Compare(Model):
+    """Regression verdicts."""
+
+    least_effect: float = Field(0.02, gt=0, lt=1, description="A smaller change is no change, however certain.")
+    history: int = Field(20, ge=5, le=1000, description="The most batches in a baseline.")
+    reruns: int = Field(2, ge=0, le=10, description="Confirming runs for each suspected configuration.")
+    ignore: list[Text] = Field([], description="Metrics not to judge, such as `cpu_seconds` or `* p99`.")
+    accept: dict[Name, Time] = Field({}, description="By benchmark, the time from which a new level is its baseline.")
+
+
 class Prefect(Model):
     """How gpulake appears in Prefect."""
 
@@ -192,6 +203,7 @@ class Config(Model):
     )
     collect: Collect = Field(Collect(), description="The fleet export.")
     benchmarks: dict[Name, Benchmark] = Field({}, description="The benchmarks, by name.")
+    compare: Compare = Field(Compare(), description="Regression verdicts.")
     advise: Advise = Field(Advise(), description="Sizing advice.")
     nightly: Nightly = Field(Nightly(), description="The schedule.")
     notify: Notify = Field(Notify(), description="Notifications.")

@@ -30,6 +30,12 @@ class SpooledError(GpulakeError):
     exit_code = 4
 
 
+class RegressionError(GpulakeError):
+    """All went well, and something got worse."""
+
+    exit_code = 3
+
+
 class CancelledError(GpulakeError):
     """The work was stopped on request."""
 

@@ -29,7 +29,8 @@ def test_the_demo_lands_real_runs_through_a_temporary_prefect_server(user):
         "SELECT params, value / 2^20 FROM results JOIN runs USING (run_id) WHERE metric = 'memory_peak_bytes'"
     )
     assert peaks == pytest.approx({'{"buffer_mib":64}': 64, '{"buffer_mib":256}': 256}, abs=25)
-    assert "memory_used_bytes" in user("sql", printed.rpartition(' sql "')[2].strip('"\n')).out
+    assert "memory_used_bytes" in user("sql", printed.rpartition(' sql "')[2].partition('"')[0]).out
+    assert "demo buffer_mib=256" in (user.folder / "report.html").read_text()
 
 
 def test_without_prometheus_the_demo_says_so_and_goes_on(user, prefect, tmp_path):

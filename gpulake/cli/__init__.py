@@ -13,7 +13,7 @@ COMMANDS = [
     *(prepare.demo, prepare.init, prepare.doctor),
     *(land.run, land.record, land.import_, land.collect, land.flush),
     *(read.runs, read.show, read.sql),
-    *(advise.recommend, advise.capacity),
+    *(advise.compare, advise.recommend, advise.capacity, advise.report),
     *(operate.nightly, operate.serve, operate.deploy, operate.exporter),
 ]
 

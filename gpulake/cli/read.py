@@ -27,7 +27,7 @@ def runs(benchmarks: tuple[str, ...], limit: int | None, form: str, file: Path |
     from gpulake.tasks.report.rows import print_rows
 
     snapshot = Snapshot(options.configure_reader(file, lake))
-    known = {_benchmark_of(unit) for unit in snapshot.runs}
+    known = set(snapshot.benchmarks)
     for name in set(benchmarks) - known:
         raise UsageError(f'The lake has no runs of "{name}". {suggest(name, known)}')
     more = "" if form == "table" else ", * EXCLUDE (run_id, benchmark, status, quality, started_at, params)"
@@ -61,18 +61,13 @@ def show(run: str, log_name: str | None, form: str, file: Path | None, lake: str
     from gpulake.tasks.report.run_summary import RunSummary
 
     snapshot = Snapshot(options.configure_reader(file, lake))
-    if run == "latest" and snapshot.runs:
-        run = snapshot.sql("SELECT arg_max(run_id, started_at) FROM runs")[0][0].as_py()
-    units = [unit for unit in snapshot.runs if run in unit.rpartition("/")[2]]
-    if len(units) != 1:
-        problem = f"{len(units)} runs have" if units else "No run has"
-        raise UsageError(f'{problem} "{run}" in their id. `gpulake runs` lists them.')
+    unit = snapshot.find_run(run)
     if log_name:
-        if (text := snapshot.store.read(f"logs/{units[0]}/{log_name}.log")) is None:
+        if (text := snapshot.store.read(f"logs/{unit}/{log_name}.log")) is None:
             raise UsageError(f"Run {run} has no {log_name} log: gpulake did not start one.")
         sys.stdout.buffer.write(text)
         return
-    tables = snapshot.run_tables(units[0])
+    tables = snapshot.run_tables(unit)
     row = tables[RUNS].to_pylist()[0]
     if form == "table":
         RunSummary(row["benchmark"], row, tables, in_full=True).print()
@@ -93,7 +88,3 @@ def sql(query: str, form: str, file: Path | None, lake: str | None) -> None:
 
     snapshot = Snapshot(options.configure_reader(file, lake))
     print_rows(snapshot.sql(sys.stdin.read() if query == "-" else query), form)
-
-
-def _benchmark_of(unit: str) -> str:
-    return unit.split("/")[1].removeprefix("benchmark=")

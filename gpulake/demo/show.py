@@ -11,6 +11,7 @@ from gpulake.demo.servers import start_prometheus, start_with_node_exporter
 from gpulake.flows.advise import Advice
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.collect import collect
+from gpulake.flows.report import write_report
 from gpulake.flows.start import start_flow
 from gpulake.schemas.config import Config
 from gpulake.schemas.config_file import with_benchmark
@@ -48,6 +49,7 @@ def run_demo(config: Config) -> None:
     print(f"Both runs are in {config.lake}, as Parquet:\n")
     print_rows(Snapshot(config).sql(_QUERY), "table")
     print(f'\nA query to try:\n\n  {_command("sql", config)} "{_NEXT_QUERY}"\n')
+    _end_with_report(config)
 
 
 def run_fleet_demo(config: Config) -> None:
@@ -60,7 +62,8 @@ def run_fleet_demo(config: Config) -> None:
         remote_write.write(settings.url, fleet.fleet_series(week))
         config = config.model_copy(update={"prometheus": settings, "cluster": fleet.CLUSTER})
         start_flow(collect, config, False, start=to_datetime(week.start), end=to_datetime(end), profiles=fleet.PROFILES)
-    (advice := Advice.at(config, None, None)).land()
+    for days_ago in range(6, -1, -1):  # as a week of nights would have
+        (advice := Advice.at(config, to_datetime(now() - days_ago * DAY), None)).land(quietly=True)
     rows = [row for row in advice.rows if row["is_preferred"] and row["cluster"] == fleet.CLUSTER]
     print("\nAll of this is SYNTHETIC: no real cluster was measured.\n")
     print_cells([{name: text for name, text in row.items() if name != "why"} for row in recommendation_cells(rows)])
@@ -69,6 +72,13 @@ def run_fleet_demo(config: Config) -> None:
     print("\nTo see the reasons, the patches and the MIG layout:\n")
     for flags in ("", " --format patches", " --format mig-parted"):
         print(f"  {_command('recommend', config)}{flags}")
+    print()
+    _end_with_report(config)
+
+
+def _end_with_report(config: Config) -> None:
+    write_report(config, file := Path("report.html").absolute())
+    print(f"The report is at {file.as_uri()}")
 
 
 def _command(name: str, config: Config) -> str:

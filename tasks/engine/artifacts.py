@@ -1,5 +1,6 @@
 """What a flow run shows in Prefect's UI, and the events that it emits. Failing to is no reason to fail the work."""
 
+import base64
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,14 @@ def attach_markdown(key: str, markdown: Callable[[], str], description: str | No
 
         with _forgiving("the summary"):
             create_markdown_artifact(markdown(), _key(key), description)
+
+
+def attach_image(key: str, png: Callable[[], bytes], description: str) -> None:
+    if flow_run_id():
+        from prefect.artifacts import create_image_artifact
+
+        with _forgiving("a plot"):
+            create_image_artifact(f"data:image/png;base64,{base64.b64encode(png()).decode()}", _key(key), description)
 
 
 def attach_progress(description: str) -> Callable[[float], None]:

@@ -69,6 +69,20 @@ class Snapshot:
         return committed_runs(self.store)
 
     @cached_property
+    def benchmarks(self) -> list[str]:
+        return sorted({unit.split("/")[1].removeprefix("benchmark=") for unit in self.runs})
+
+    def find_run(self, name: str) -> str:
+        """The unit of the run with that in its id, or of the `latest`."""
+        if name == "latest" and self.runs:
+            name = self.sql("SELECT arg_max(run_id, started_at) FROM runs")[0][0].as_py()
+        units = [unit for unit in self.runs if name in unit.rpartition("/")[2]]
+        if len(units) != 1:
+            problem = f"{len(units)} runs have" if units else "No run has"
+            raise UsageError(f'{problem} "{name}" in their id. `gpulake runs` lists them.')
+        return units[0]
+
+    @cached_property
     def hours(self) -> list[str]:
         if not (window := self._fleet_window):
             return sorted(sound_hours(self.store))

@@ -141,4 +141,11 @@ VIEWS = {
     "latest_capacity": View(
         "The newest capacity. It is safe to sum within one scheduler.", lambda _: "SELECT * FROM capacity", CAPACITY
     ),
+    "latest_verdicts": View(
+        "Each benchmark's newest verdicts against its history.",
+        lambda _: (
+            """SELECT * FROM verdicts WHERE against IS NULL
+            QUALIFY advice_id = max(advice_id) OVER (PARTITION BY benchmark)"""
+        ),
+    ),
 }

@@ -12,7 +12,7 @@ import requests
 from requests.adapters import HTTPAdapter, Retry
 
 from gpulake.schemas.config import Config
-from gpulake.schemas.errors import CancelledError, GpulakeError
+from gpulake.schemas.errors import CancelledError, GpulakeError, RegressionError
 from gpulake.schemas.network import describe_failure, is_loopback
 from gpulake.schemas.words import counted
 from gpulake.tasks.engine import flow_run_id, log
@@ -22,7 +22,7 @@ from gpulake.tasks.engine.blocks import notify_through_block
 from gpulake.tasks.lake.redact import known_secrets, redact_text
 from gpulake.tasks.report.words import printable
 
-Event = Literal["gpulake.run.failed", "gpulake.run.degraded", "gpulake.flow.failed"]
+Event = Literal["gpulake.run.failed", "gpulake.run.degraded", "gpulake.flow.failed", "gpulake.regression"]
 
 _MOST_LINES = 20
 _TIMEOUT_SECONDS = 15
@@ -51,7 +51,7 @@ def alerting(config: Config, flow: str) -> Iterator[None]:
     outermost = _pending.set(gathered) if _pending.get() is None else None
     try:
         yield
-    except CancelledError:
+    except (CancelledError, RegressionError):
         raise
     except Exception as error:
         text = str(error) if isinstance(error, GpulakeError) else f"The flow {flow} broke down: {error!r}"

@@ -84,14 +84,15 @@ def layouts(rows: Sequence[Row]) -> Iterator[tuple[str, Card, list[Layout], int]
                 yield cluster, card, packed, max(seen) or _USUAL_GPUS_A_NODE
 
 
+def describe_packing(card: Card, packed: Sequence[Layout]) -> str:
+    return f"{counted(sum(map(len, packed)), 'slice')} on {counted(len(packed), f'{card.name} GPU')}"
+
+
 def mig_parted(rows: Sequence[Row]) -> str:
     """A configuration for each node that is needed. Its other GPUs stay whole."""
     notes, configs = [], {}
     for cluster, card, packed, per_node in layouts(rows):
-        slices = counted(sum(map(len, packed)), "slice")
-        notes.append(
-            _comment(f"{cluster}: {slices} on {counted(len(packed), f'{card.name} GPU')}, {per_node} to a node.")
-        )
+        notes.append(_comment(f"{cluster}: {describe_packing(card, packed)}, {per_node} to a node."))
         for first in range(0, len(packed), per_node):
             node = packed[first : first + per_node]
             devices: list[dict[str, Any]] = [

@@ -1,6 +1,6 @@
 """How each stage of a night went."""
 
-from gpulake.schemas.errors import CancelledError, GpulakeError
+from gpulake.schemas.errors import CancelledError, GpulakeError, RegressionError
 from gpulake.tasks.report.words import markdown_table, printable
 
 _PRECEDENCE = (2, 4, 1, 3)  # of exit codes
@@ -18,10 +18,11 @@ class NightSummary:
         failed = {stage: error for stage, error in self._stages.items() if error}
         if not failed:
             return None
-        whole = GpulakeError(
+        code = min((error.exit_code for error in failed.values()), key=_PRECEDENCE.index)
+        whole = (RegressionError if code == RegressionError.exit_code else GpulakeError)(
             "\n".join([f"Not every stage went well: {', '.join(failed)}.", *map(str, failed.values())])
         )
-        whole.exit_code = min((error.exit_code for error in failed.values()), key=_PRECEDENCE.index)
+        whole.exit_code = code
         return whole
 
     def print(self) -> None:
@@ -36,4 +37,4 @@ class NightSummary:
 
 
 def _outcome(error: GpulakeError | None) -> str:
-    return "done" if error is None else "cancelled" if isinstance(error, CancelledError) else "failed"
+    return {type(None): "done", CancelledError: "cancelled", RegressionError: "regression"}.get(type(error), "failed")

@@ -39,7 +39,7 @@ DEPLOYMENTS = [
 ]
 
 
-def series(metric, value, ts=TS, **labels):
+def series(metric, value, ts=TS, /, **labels):
     return {"__name__": metric} | labels, ts, np.broadcast_to(value, len(ts))
 
 

@@ -39,6 +39,8 @@ def read_trace(path):
         else from_datetime(datetime.fromisoformat(line["timezone"]))
         for line in lines
     ]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        pods = column("cpuUsage", "sum") / column("cpuUsage", "avg")  # Kruize counts them by CPU, for memory too.
     compute = Rows.of(
         COMPUTE_COLUMNS,
         end=ends,
@@ -49,7 +51,7 @@ def read_trace(path):
         throttle_max=column("cpuThrottle", "max"),
         throttle_mean=column("cpuThrottle", "avg"),
         memory_max=column("memoryUsage", "max"),
-        memory_mean=column("memoryUsage", "avg"),
+        memory_mean=column("memoryUsage", "sum") / pods,
         memory_spread=np.fmax(*(column(name, "max") - column(name, "min") for name in ("memoryUsage", "memoryRSS"))),
     )
     gpu = Rows.of(

@@ -155,7 +155,7 @@ def test_a_size_that_was_seen_live_overrules_the_table():
         (
             {},
             "meta-llama/Meta-Llama-3.1-8B-Instruct",
-            "--gpu-memory-utilization=0.9, with --max-model-len at most 127385",
+            "--gpu-memory-utilization=0.9, with --max-model-len at most 127384",
         ),
         ({"kv_cache_memory_bytes": str(52 * GIB)}, "mine", "--kv-cache-memory-bytes=16696475648, with"),
         ({}, "configured", "--gpu-memory-utilization=0.9"),
