@@ -25,6 +25,7 @@ docs: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.samplers
 	$(BIN)/python -m benchmarks.collect
+	$(BIN)/python -m benchmarks.backtest
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gpulake needs Python 3.11 or later. Try: make PYTHON=python3.12")'

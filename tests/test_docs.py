@@ -25,7 +25,11 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
     for path in DOCS:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
             target = path.parent / file if file else path
-            headings = [] if target.is_dir() else re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            headings = (
+                []
+                if target.exists() and target.suffix != ".md"
+                else re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            )
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
     assert all(f"(docs/{path.name})" in DOCS[0].read_text() for path in ROOT.glob("docs/*.md"))
 

@@ -98,7 +98,7 @@ def benchmark_workloads(runs: Sequence[PastRun], as_of: int, bytes_per_token: Ma
         subject = Subject(
             newest.row["cluster"], None, None, None, container, newest.row["benchmark"], newest.row["params"]
         )
-        rows = Rows(COMPUTE_COLUMNS, np.array([_compute(run, container) for run in good]))
+        rows = Rows(COMPUTE_COLUMNS, np.array([_compute(run, container) for run in good]).T)
         workload = Workload(subject, as_of, rows, names={run.row["ended"]: run.row["run_id"] for run in ordinary})
         workload.role = "main" if container == main else "other"
         if container == main:
@@ -147,7 +147,7 @@ def _gpu(runs: Sequence[PastRun], bytes_per_token: Mapping[str, int]) -> GpuUse 
         return [run.row["ended"], run.peak("gpu_memory"), *activity]
 
     device = devices[0]
-    use = GpuUse(Rows(GPU_COLUMNS, np.array([row(run) for run in runs])), device["model"], device["mig_profile"])
+    use = GpuUse(Rows(GPU_COLUMNS, np.array([row(run) for run in runs]).T), device["model"], device["mig_profile"])
     use.count, use.memory_bytes = len(devices), device["memory_bytes"]
     use.is_shared = any(one["shared_with"] for one in own(newest, GPU_SIGNALS["memory_max"]))
     said = [json.loads(one["labels"]) for one in newest.summaries if one["metric"].startswith("vllm:")]

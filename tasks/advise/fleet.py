@@ -9,7 +9,7 @@ import numpy as np
 from gpulake.schemas.advice import TERMS, Subject
 from gpulake.schemas.harvest import USAGE_INTERVAL
 from gpulake.schemas.series import Floats
-from gpulake.schemas.times import SECOND
+from gpulake.schemas.times import DAY, SECOND
 from gpulake.schemas.workloads import OUTPUT_SIDECAR
 from gpulake.tasks.advise.fleet_gpus import FleetGpus
 from gpulake.tasks.advise.history import COMPUTE_COLUMNS, Observation, Rows, Workload
@@ -38,13 +38,13 @@ class Fleet:
             kills[numbers.get(key)].append(kill)
         collected = self._seconds_collected()
         for number, (subject, keys) in enumerate(self._members.items()):
-            parts = [values[offsets[number] : offsets[number + 1]] for offsets, values in days]
+            parts = [values[:, offsets[number] : offsets[number + 1]] for offsets, values in days]
             newest = next((key for key in reversed(keys) if self._pods.is_described(key)), keys[-1])
             replicas = {term: sum(self._lives[key][term] for key in keys) / collected[term] for term in collected}
             yield Workload(
                 subject,
                 self._lookback.window.end,
-                Rows(COMPUTE_COLUMNS, np.concatenate(parts)),
+                Rows(COMPUTE_COLUMNS, np.concatenate(parts, axis=1)),
                 gpus.get(number),
                 kills[number],
                 self._pods.sizes("resource_request", newest),
@@ -116,7 +116,9 @@ class Fleet:
             found = self._lookback.snapshot.sql(f"""
                 SELECT number, {", ".join(f'({columns[name]})::DOUBLE AS "{name}"' for name in COMPUTE_COLUMNS)}
                 FROM {self._lookback.usage([_CPU, _THROTTLE, _MEMORY, _RSS], day)}
-                JOIN containers USING (namespace, pod, container) GROUP BY 1, 2 ORDER BY 1, 2""")
-            offsets = found["number"].to_numpy().searchsorted(np.arange(len(self._members) + 1))
-            days.append((offsets, np.column_stack([found[name].to_numpy() for name in COMPUTE_COLUMNS])))
+                JOIN containers USING (namespace, pod, container) GROUP BY 1, 2""")
+            owner = found["number"].to_numpy()
+            order = np.argsort(owner * float(DAY + 1) + (found["end"].to_numpy() - day.start))  # faster than ORDER BY
+            offsets = owner[order].searchsorted(np.arange(len(self._members) + 1))
+            days.append((offsets, np.stack([found[name].to_numpy()[order] for name in COMPUTE_COLUMNS])))
         return days

@@ -141,9 +141,9 @@ class FleetGpus:
                 JOIN holdings USING (namespace, pod) WHERE {ROW_END} BETWEEN first AND last
             )
             GROUP BY 1, 2 ORDER BY 1, 2""")
-        owner, values = found["number"].to_numpy(), np.column_stack([found[name].to_numpy() for name in GPU_COLUMNS])
+        owner, values = found["number"].to_numpy(), np.stack([found[name].to_numpy() for name in GPU_COLUMNS])
         return {
-            number: Rows(GPU_COLUMNS, values[slice(*owner.searchsorted([number, number + 1]))]) for number in current
+            number: Rows(GPU_COLUMNS, values[:, slice(*owner.searchsorted([number, number + 1]))]) for number in current
         }
 
     def _read_counts(self) -> dict[str, int]:

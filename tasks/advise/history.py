@@ -1,5 +1,6 @@
 """What the sizing rules look at. A row is 15 minutes of a fleet workload, or one run of a benchmark."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -31,27 +32,29 @@ class Rows:
     """Named columns of floats, in time order. NaN is what was not measured."""
 
     def __init__(self, names: tuple[str, ...], values: Floats) -> None:
-        self._names, self._values = names, values.reshape(-1, len(names))
+        """`values` has a line for each name."""
+        self._names, self._values = names, values
 
     @classmethod
     def of(cls, names: tuple[str, ...], **columns: Any) -> Self:
         given = np.broadcast_arrays(*(np.asarray(columns.pop(name, np.nan), float) for name in names))
         assert not columns, columns
-        return cls(names, np.column_stack(given))
+        return cls(names, np.stack(given))
 
     def __len__(self) -> int:
-        return len(self._values)
+        return int(self._values.shape[1])
 
     def __getitem__(self, name: str) -> Floats:
-        return self._values[:, self._names.index(name)]
+        column: Floats = self._values[self._names.index(name)]
+        return column
 
     def between(self, start: float, end: float) -> "Rows":
         """Those that end after `start`, and no later than `end`."""
         first, last = self["end"].searchsorted([start, end], "right")
-        return Rows(self._names, self._values[first:last])
+        return Rows(self._names, self._values[:, first:last])
 
     def count(self, name: str) -> int:
-        return len(self) - int(np.isnan(self[name]).sum())
+        return len(self) - int(np.count_nonzero(np.isnan(self[name])))
 
     def peak(self, name: str) -> "Observation | None":
         return highest(self["end"], self[name])
@@ -65,12 +68,15 @@ class Observation:
 
 
 def highest(ends: Floats, values: Floats) -> Observation | None:
-    return percentile(ends, values, 100)
+    """The first time that it was reached."""
+    if not len(values) or math.isnan(most := float(np.fmax.reduce(values))):
+        return None
+    return Observation(most, int(ends[(values == most).argmax()]))
 
 
 def percentile(ends: Floats, values: Floats, rank: float) -> Observation | None:
     """A value that was really seen: the one at the rounded rank."""
-    if not (count := len(values) - int(np.isnan(values).sum())):
+    if not (count := len(values) - int(np.count_nonzero(np.isnan(values)))):
         return None
     place = int(rank / 100 * (count - 1) + 0.5)
     index = np.argpartition(values, place)[place]  # NaN sorts last.

@@ -10,6 +10,7 @@ from gpulake.schemas.columns import NUMBER
 
 # What readers skip row groups by. For the other text columns, statistics would be a third of the writing time.
 _WITH_STATISTICS = {"ts", "metric", "signal", "value", "flag", "run_id"}
+_GROUP_ROWS = 1 << 16  # `usage` is sorted by signal, so a reader of a few signals skips most groups.
 
 
 def open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
@@ -33,5 +34,21 @@ def open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
 
 def write_table(path: Path, data: pa.Table, footer: Mapping[str, str]) -> None:
     with open_writer(path, data.schema) as writer:
-        writer.write_table(data)
+        if data.num_rows <= _GROUP_ROWS:
+            writer.write_table(data)
+        else:
+            for start in range(0, data.num_rows, _GROUP_ROWS):
+                group = data.slice(start, _GROUP_ROWS)
+                writer.write_table(
+                    pa.table([_own_words(column) for column in group.columns], data.schema.names).cast(data.schema)
+                )
         writer.add_key_value_metadata(dict(footer))
+
+
+def _own_words(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Parquet repeats a column's whole dictionary in every row group, so leave out what this one does not use."""
+    if not pa.types.is_dictionary(column.type):
+        return column
+    whole = column.combine_chunks()
+    used = whole.indices.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(used.indices, whole.dictionary.take(used.dictionary))

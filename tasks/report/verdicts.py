@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 from xml.etree import ElementTree
 
@@ -59,11 +60,12 @@ def other_changes(rows: Sequence[Row]) -> list[str]:
 
 
 def describe_regressions(rows: Sequence[Row]) -> list[tuple[str, str]]:
-    """The benchmark and a few sentences, for each configuration that got worse."""
+    """The benchmark and a few sentences, for each configuration that got worse, the worst first."""
     worse = defaultdict(list)
-    for row in rows:
-        if row["verdict"] == "regression":
-            worse[configuration_of(row), row["hardware"]].append(row)
+    for row in sorted(
+        (row for row in rows if row["verdict"] == "regression"), key=lambda row: -abs(row["change_ratio"])
+    ):
+        worse[configuration_of(row), row["hardware"]].append(row)
     found = []
     for (name, _), own in worse.items():
         figures = [f"{figure_of(row)} {_change(row)}" for row in own[:_MOST_NAMED]]
@@ -74,7 +76,7 @@ def describe_regressions(rows: Sequence[Row]) -> list[tuple[str, str]]:
             f" Also changed: {'; '.join(changes)}." if changes else ""
         )
         if not own[0]["against"]:
-            at = f"{own[0]['candidate_at']:%Y-%m-%dT%H:%M:%SZ}"
+            at = f"{_batch_start(rows, own[0]):%Y-%m-%dT%H:%M:%SZ}"
             text += f" To accept that, set compare.accept to {{{own[0]['benchmark']}: {at}}}."
         found.append((own[0]["benchmark"], text))
     return found
@@ -104,6 +106,14 @@ def verdicts_junit(rows: Sequence[Row]) -> str:
                 ElementTree.SubElement(case, "system-out").text = message
     ElementTree.indent(root)
     return ElementTree.tostring(root, "us-ascii", xml_declaration=True).decode() + "\n"  # type: ignore[no-any-return]
+
+
+def _batch_start(rows: Sequence[Row], row: Row) -> Any:
+    """So that the benchmark's other configurations keep their runs of that night."""
+    night = row["candidate_at"] - timedelta(hours=12)
+    return min(
+        one["candidate_at"] for one in rows if one["benchmark"] == row["benchmark"] and one["candidate_at"] > night
+    )
 
 
 def _change(row: Row) -> str:

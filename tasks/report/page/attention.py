@@ -24,7 +24,7 @@ _TROUBLED_RUNS = """
     )
     WHERE started_at > newest - INTERVAL 12 HOUR AND epoch_ms(newest) > $1
         AND status <> 'cancelled' AND (status <> 'succeeded' OR quality = 'degraded')
-    GROUP BY ALL ORDER BY status = 'succeeded', benchmark"""
+    GROUP BY benchmark, status ORDER BY status = 'succeeded', benchmark"""
 _TROUBLED_SOURCE = """
     SELECT source || ' ' || query || ': ' || coalesce(detail, status) FROM sources
     WHERE benchmark = $1 AND run_id = $2 AND status <> 'ok'

@@ -1,5 +1,6 @@
 """The sections on sizing, the MIG layout, and capacity over time."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -34,9 +35,9 @@ def sizing_section(rows: Sequence[Row]) -> Section | None:
     section = Section("Sizing", "sizing", [f"Policy: {rows[0]['policy']}. {ends_of(rows, 'window_end')}"])
     for resource, (title, *_) in _BARS.items():
         if own := [row for row in rows if row["resource"] == resource and row["status"] == "ok"]:
-            # The rows at the two ends save most and must grow most.
-            own = own if len(own) <= _MOST_BARS else own[: _MOST_BARS - 2] + own[-2:]
-            caption = f"{title} for one replica: now, advised, and the peak in use"
+            growing = [row for row in own[_MOST_BARS:] if (row["saving"] or 0) < 0][-2:]
+            own = own[: _MOST_BARS - len(growing)] + growing
+            caption = f"{title} for one replica"
             section.charts.append(Chart(caption, partial(_draw_sizes, own), (5, 1 + 0.34 * len(own))))
     for cluster, card, packed, _ in layouts(rows):
         alike = Counter(packed)
@@ -78,6 +79,9 @@ def _key(row: Row) -> tuple[str, ...]:
 def _draw_sizes(rows: Sequence[Row], figure: Figure) -> None:
     axes, (_, unit, current, advised) = figure.subplots(), _BARS[rows[0]["resource"]]
     columns = {name: np.array([row[name] for row in rows], float) for name in (current, advised, "peak_value")}
+    for place, row in enumerate(rows):
+        if row["setting"]:  # What vLLM reserves is not what it needs.
+            columns["peak_value"][place] = json.loads(row["evidence"])["observed"]
     size, name = scale_for(float(np.nanmax(list(columns.values()))), unit)
     places = np.arange(len(rows))
     axes.barh(places - 0.19, columns[current] / size, 0.36, color="#c5cad1", label="now")
@@ -89,7 +93,7 @@ def _draw_sizes(rows: Sequence[Row], figure: Figure) -> None:
         if row["mig_profile"]:
             end = 0 if row["mig_profile"] == IDLE else (row[advised] or 0) / size
             axes.annotate(
-                row["mig_profile"],
+                row["mig_profile"] + (", by its KV cache" if row["setting"] else ""),
                 (end, place + 0.22),
                 (3, 0),
                 textcoords="offset points",

@@ -138,7 +138,7 @@ def _draw(run: Run, panels: Mapping[str, Sequence[_Line]], figure: Figure) -> No
         for index, line in enumerate(lines):
             name = label(line.name, 26) if index < _MOST_LINES else None
             axes.plot((line.ts - run.started_at) / step, line.values / size, marker=".", markersize=2, label=name)
-        axes.set_ylabel(f"{title}\n({label(unit, 14)})", fontsize=8)
+        axes.set_ylabel(title if unit == title.lower() else f"{title}\n({label(unit, 14)})", fontsize=8)
         axes.set_ylim(0, axes.get_ylim()[1] * 1.08)
         axes.axvline(finish, color="#5a6068", linewidth=0.6)
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), ncols=1 + (len(lines) > 4), fontsize=7)

@@ -87,7 +87,7 @@ def _draw_trend(configuration: Configuration, verdict: Row, canvas: Canvas) -> N
     for at, words in list(_changes(regular))[-_MOST_MARKS:]:
         place = float(date2num(to_datetime(at)))  # type: ignore[no-untyped-call]
         axes.axvline(place, color=GREY, linewidth=0.8, linestyle=":")
-        axes.text(place, 0.02, words, transform=axes.get_xaxis_transform(), rotation=90, fontsize=7, ha="right")
+        axes.text(place, 0.02, label(words), transform=axes.get_xaxis_transform(), rotation=90, fontsize=7, ha="right")
     axes.set_ylabel(label(unit))
     axes.margins(y=0.15)
     use_dates(axes)
