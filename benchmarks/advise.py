@@ -19,7 +19,7 @@ from gpulake.schemas.harvest import USAGE_INTERVAL, Harvest
 from gpulake.schemas.series import compact_json
 from gpulake.schemas.tables import HARVESTS, USAGE
 from gpulake.schemas.times import HOUR, now
-from gpulake.tasks.lake.commits import key_of
+from gpulake.tasks.lake.keys import key_of
 from gpulake.tasks.lake.parquet import write_table
 from gpulake.tasks.lake.store import open_store
 

@@ -27,3 +27,4 @@ deployments:
   - {<<: *common, entrypoint: gpulake.flows.deployed.advise}
   - {<<: *common, entrypoint: gpulake.flows.deployed.compare}
   - {<<: *common, entrypoint: gpulake.flows.deployed.report}
+  - {<<: *common, entrypoint: gpulake.flows.deployed.maintain}

@@ -8,7 +8,7 @@ from typing import Any
 from gpulake.flows.landing import Landing
 from gpulake.flows.launchers import launcher_of
 from gpulake.flows.launchers.base import Launcher
-from gpulake.flows.sealing import RECORD, seal_run
+from gpulake.flows.sealing import OUTPUT_FOLDER, RECORD, run_values, seal_run
 from gpulake.schemas.config import Config
 from gpulake.schemas.config_checks import RUN_VALUES
 from gpulake.schemas.errors import CancelledError, UsageError, suggest
@@ -82,18 +82,15 @@ class Batch:
         benchmark = self._benchmark
         log.info(f"Running {self._name} {describe_parameters(run.params, run.repeat_index)}".strip())
         with self._landing.spool.new("run", self._name) as entry:
-            (output_dir := entry.folder / "output").mkdir()
-            values = {
-                **run.params,
-                "output_dir": str(output_dir),
-                "run_id": run.run_id,
-                "repeat_index": run.repeat_index,
-            }
+            entry.reserve()
+            (entry.folder / OUTPUT_FOLDER).mkdir()
+            values = run_values(run, entry)
             if target := benchmark.target and benchmark.target.filled(values):
                 run.subject, run.selection = "target", target.by_name()
             result_files = ResultFiles(benchmark, values, entry.attachments)
             try:
                 with launcher.launched(run, entry, values):
+                    entry.free_reserve()
                     if run.lifetime.seconds:
                         result_files.read_results(run)
                     entry.save(RECORD, run)

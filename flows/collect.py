@@ -12,7 +12,7 @@ from gpulake.schemas.harvest import HourOutcome
 from gpulake.schemas.times import Window, from_datetime
 from gpulake.tasks.engine.artifacts import attach_markdown
 from gpulake.tasks.engine.parallel import fan_out
-from gpulake.tasks.lake.commits import sound_hours
+from gpulake.tasks.lake.commits import list_hours, sound_hours
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.hours import hours_of
 from gpulake.tasks.report.collect_summary import CollectSummary
@@ -51,7 +51,7 @@ def collect(
     landing = Landing(config)
     landing.store.prepare()
     landing.land_leftovers()
-    landed = sound_hours(landing.store, {hour.unit.rpartition("/")[0] for hour in hours})
+    landed = sound_hours(landing.store, list_hours(landing.store, {hour.unit.rpartition("/")[0] for hour in hours}))
     outcomes = (
         [] if refresh else [HourOutcome.of_landed(hour, landed[hour.unit].row) for hour in hours if hour.unit in landed]
     )

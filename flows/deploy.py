@@ -10,6 +10,7 @@ from gpulake.flows.benchmark import benchmark
 from gpulake.flows.collect import collect
 from gpulake.flows.compare import compare
 from gpulake.flows.configuring import CONFIG_BLOCK, load_with_secrets
+from gpulake.flows.maintain import maintain
 from gpulake.flows.nightly import nightly
 from gpulake.flows.pools import deployment_name
 from gpulake.flows.record import record
@@ -23,7 +24,7 @@ from gpulake.tasks.engine.deployments import Deployment
 from gpulake.tasks.engine.flow import Flow
 from gpulake.tasks.launch.kubernetes.manifest import job_template
 
-FLOWS: tuple[Flow[...], ...] = (nightly, benchmark, collect, record, compare, advise, report)
+FLOWS: tuple[Flow[...], ...] = (nightly, benchmark, collect, record, compare, maintain, advise, report)
 """`import` is not among them, since its parameters are paths on the worker."""
 
 

@@ -16,7 +16,8 @@ from gpulake.schemas.harvest import Harvest, HourOutcome
 from gpulake.schemas.run import Health
 from gpulake.schemas.tables import FLEET_SAMPLES, HARVESTS
 from gpulake.schemas.validation import validate
-from gpulake.tasks.lake.commits import Commit, is_sound, key_of, read_commit
+from gpulake.tasks.lake.commits import Commit, is_sound, read_commit
+from gpulake.tasks.lake.keys import key_of
 from gpulake.tasks.lake.publish import Derived, fetch_whole_samples, publish
 from gpulake.tasks.lake.samples_file import SamplesWriter, read_record
 from gpulake.tasks.lake.spool import Entry, Spool

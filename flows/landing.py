@@ -12,7 +12,8 @@ from gpulake.schemas.tables import RUNS
 from gpulake.schemas.words import counted
 from gpulake.tasks.engine import log, task
 from gpulake.tasks.engine.artifacts import attach_markdown
-from gpulake.tasks.lake.commits import committed_runs
+from gpulake.tasks.lake.keys import list_units
+from gpulake.tasks.lake.logs import shorten
 from gpulake.tasks.lake.publish import Derived, publish
 from gpulake.tasks.lake.redact import known_secrets, redact
 from gpulake.tasks.lake.samples_file import read_record
@@ -46,14 +47,14 @@ class Landing:
 
     def landed_runs(self, partition: str = "") -> list[str]:
         try:
-            return committed_runs(self.store, partition)
+            return list(list_units(self.store, RUNS, partition))
         except StoreError:
             return []  # Landing one again later does no harm.
 
     def land_run(self, entry: Entry) -> None:
         """Land a run that this process has sealed, and show its summary."""
         run = Run.model_validate_json(read_record(entry.samples))
-        self._redact(entry)
+        self._clean_attachments(entry)
         tails = [log_tail(path) for path in sorted(entry.attachments.glob("*.log")) if run.status != "succeeded"]
         derived = self._publish_run(self.store, entry) or summarize_run(entry.samples)
         if self._shows_summaries:
@@ -69,6 +70,7 @@ class Landing:
         Entries for the lake `moved_from` go to this one instead.
         """
         self._waiting = 0  # This command's own are among them, and are counted again.
+        self.spool.sweep()
         for entry in self.spool.abandoned():
             destination = entry.ticket.destination
             if destination.lake == moved_from:
@@ -119,7 +121,7 @@ class Landing:
             self._waiting += 1
             return
         if is_run:
-            self._redact(entry)
+            self._clean_attachments(entry)
             if derived := self._publish_run(store, entry):
                 run = derived.commit_row
                 log.info(f"Landed run {run['run_id']} of {entry.ticket.name} ({run['status']}) in {store.url}")
@@ -148,8 +150,10 @@ class Landing:
         self._waiting += 1
         self._store_errors[store] = str(error)
 
-    def _redact(self, entry: Entry) -> None:
+    def _clean_attachments(self, entry: Entry) -> None:
         for path in entry.attachments.iterdir():
+            if path.suffix == ".log":
+                shorten(path)
             redact(path, known_secrets(self._config))
 
     def _store_for(self, destination: Destination) -> Store:

@@ -8,6 +8,7 @@ from gpulake.flows.benchmark import benchmark
 from gpulake.flows.collect import collect
 from gpulake.flows.compare import compare
 from gpulake.flows.defining import flow
+from gpulake.flows.maintain import maintain
 from gpulake.flows.pools import Dispatcher, runs_elsewhere
 from gpulake.flows.report import report
 from gpulake.schemas.config_file import current_config
@@ -22,7 +23,8 @@ _CLOCK_SLACK = 5 * MINUTE  # Runs on other pools carry their own machines' times
 
 @flow("nightly")
 def nightly() -> None:
-    """Run the benchmarks, each on its pool, and judge them; collect the fleet's missing hours; advise; and report."""
+    """Run the benchmarks, each on its pool, and judge them; collect the fleet's missing hours; maintain the lake;
+    advise; and report."""
     config, night = current_config(), NightSummary()
     began = to_datetime(now() - _CLOCK_SLACK)
     names = [name for name, one in config.benchmarks.items() if one.nightly]
@@ -42,6 +44,8 @@ def nightly() -> None:
         if config.collect.profiles:
             with _stage(night, "collect"):
                 collect()
+        with _stage(night, "maintain"):
+            maintain()
         with _stage(night, "advise"):
             advise()
         with _stage(night, "report"):

@@ -2,21 +2,31 @@
 
 from collections.abc import Callable, Sequence
 
-from gpulake.schemas.benchmark import Target
+from gpulake.schemas.benchmark import Benchmark, Target
 from gpulake.schemas.catalogue import REFRESH_METRIC, Catalogue
 from gpulake.schemas.config import Config
 from gpulake.schemas.errors import GpulakeError
 from gpulake.schemas.run import Run
+from gpulake.schemas.templates import Parameters
 from gpulake.schemas.times import SECOND
+from gpulake.tasks.lake.redact import known_secrets, redact_text
 from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.kubernetes.cluster import Cluster
 from gpulake.tasks.prometheus.plan import Planned
 from gpulake.tasks.prometheus.window import query_prometheus
+from gpulake.tasks.results.of_run import ResultFiles
 from gpulake.tasks.sample.replay import Replay
 
 RECORD = "run.json"
 SAMPLERS_FOLDER = "samplers"
+OUTPUT_FOLDER = "output"
+
+
+def run_values(run: Run, entry: Entry) -> Parameters:
+    """What its templates may use."""
+    own = {"output_dir": str(entry.folder / OUTPUT_FOLDER), "run_id": run.run_id}
+    return {**run.params, **own, "repeat_index": run.repeat_index}
 
 
 def seal_run(
@@ -27,6 +37,7 @@ def seal_run(
     target: Target | None = None,
     stop_waiting: Callable[[], bool] = lambda: False,
 ) -> None:
+    entry.free_reserve()
     replay = Replay(entry.folder / SAMPLERS_FOLDER)
     run.types |= replay.types
     with SamplesWriter(entry.samples, run) as writer:
@@ -38,6 +49,7 @@ def seal_run(
         run.sources = replay.health(run.lifetime) + run.sources
         if queries:
             query_prometheus(run, config, queries, target, writer.write, stop_waiting)
+        _hide_secrets(run, known_secrets(config))
         writer.seal(run)
 
 
@@ -48,6 +60,9 @@ def recover_run(entry: Entry, config: Config) -> bool:
     if run.ended_at is None:
         run.fail("gpulake was killed during the run. Its last sample stands for its end.", "crashed")
         run.ended_at = max(Replay(entry.folder / SAMPLERS_FOLDER).last_ts, run.started_at)
+    elif run.lifetime.seconds and not run.has_read_results:
+        benchmark = config.benchmarks.get(run.benchmark) or Benchmark(command=["unknown"])
+        ResultFiles(benchmark, run_values(run, entry), entry.attachments, is_late=True).read_results(run)
     seal_run(entry, run, config)
     return True
 
@@ -68,3 +83,14 @@ def living_job(entry: Entry) -> str | None:
     except GpulakeError as error:
         return f"{waits} {error}"
     return f"{waits} `gpulake run {run.benchmark}` reattaches to it." if exists else None
+
+
+def _hide_secrets(run: Run, secrets: Sequence[str]) -> None:
+    """A server's or a container's own words can repeat one."""
+    run.reason = run.reason and redact_text(run.reason, secrets)
+    run.notes = [redact_text(note, secrets) for note in run.notes]
+    for health in run.sources:
+        health.detail = health.detail and redact_text(health.detail, secrets)
+    for result in run.results:
+        result.case_name = redact_text(result.case_name, secrets)
+        result.raw_value = result.raw_value and redact_text(result.raw_value, secrets)

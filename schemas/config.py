@@ -25,8 +25,8 @@ from gpulake.schemas.fields import (
 )
 from gpulake.schemas.mig import model_key
 from gpulake.schemas.profiles import Profile, built_in_profiles
-from gpulake.schemas.text import decode_text
-from gpulake.schemas.times import to_datetime
+from gpulake.schemas.times import DAY, to_datetime
+from gpulake.schemas.yaml_limits import read_bounded
 
 
 def _lake_url(url: str) -> str:
@@ -58,6 +58,15 @@ def _cron(text: str) -> str:
     except CronSimError as error:
         raise ValueError(f'{error}. Write minute, hour, day, month and weekday, such as "0 2 * * *".') from None
     return text
+
+
+def _a_day_or_more(length: int) -> int:
+    if length < DAY:
+        raise ValueError("This must be 1d or more. Months are written in days, such as 180d; `m` is minutes.")
+    return length
+
+
+Age = Annotated[Duration, AfterValidator(_a_day_or_more)]
 
 
 class SigV4(Model):
@@ -152,6 +161,14 @@ class Compare(Model):
     accept: dict[Name, Time] = Field({}, description="By benchmark, the time from which a new level is its baseline.")
 
 
+class Maintain(Model):
+    """Upkeep of the lake. Summaries, results and usage are never deleted."""
+
+    keep_samples: Age | None = Field(None, description="How long runs' raw samples stay. By default, for ever.")
+    keep_fleet_samples: Age | None = Field(None, description="Likewise for the fleet's.")
+    keep_uncommitted: Age = duration_field("7d", "How long an hour that was never committed stays.")
+
+
 class Prefect(Model):
     """How gpulake appears in Prefect."""
 
@@ -205,6 +222,7 @@ class Config(Model):
     benchmarks: dict[Name, Benchmark] = Field({}, description="The benchmarks, by name.")
     compare: Compare = Field(Compare(), description="Regression verdicts.")
     advise: Advise = Field(Advise(), description="Sizing advice.")
+    maintain: Maintain = Field(Maintain(), description="Retention.")
     nightly: Nightly = Field(Nightly(), description="The schedule.")
     notify: Notify = Field(Notify(), description="Notifications.")
     prefect: Prefect = Field(Prefect(), description="Deployment names and Secret blocks.")
@@ -217,7 +235,7 @@ class Config(Model):
 
     def read_file(self, path: Path) -> str:
         try:
-            return self._files[path] if path in self._files else decode_text(path.read_bytes())
+            return self._files[path] if path in self._files else read_bounded(path)
         except OSError as error:
             raise UsageError(f"Cannot read {path}: {error.strerror}. Correct its path in gpulake.yaml.") from None
 

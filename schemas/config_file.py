@@ -16,7 +16,7 @@ from gpulake.schemas.config_checks import KeyPath, Problem, cross_check, explain
 from gpulake.schemas.errors import UnsetVariableError, UsageError
 from gpulake.schemas.fields import check_name
 from gpulake.schemas.templates import expand_variables
-from gpulake.schemas.text import decode_text
+from gpulake.schemas.yaml_limits import check_extent, read_bounded
 
 DEFAULT_FILE = Path("gpulake.yaml")
 _SECRET_KEYS = ("prometheus", "notify")
@@ -64,7 +64,7 @@ class ConfigSource(BaseModel):
     def read(cls, file: Path | None, lake: str | None = None, prometheus: str | None = None) -> Self:
         file = file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
         try:
-            text = decode_text(file.read_bytes()) if file else ""
+            text = read_bounded(file) if file else ""
         except OSError as error:
             raise UsageError(f"Cannot read {file}: {error.strerror}. `gpulake init` writes a starter file.") from None
         folder = file.absolute().parent if file else Path.cwd()
@@ -174,6 +174,7 @@ def lake_address(url: str, folder: Path) -> str:
 def _parse(source: ConfigSource) -> tuple[dict[str, Any], yaml.Node | None]:
     file, text = source.name, source.text
     try:
+        check_extent(text)
         root, data = yaml.compose(text, _Loader), yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1

@@ -154,6 +154,7 @@ class Run(Record):
     devices: list[Device] = []
     sources: list[Health] = []
     results: list[Result] = []
+    has_read_results: bool = False
     notes: list[str] = []
     metrics: dict[str, Metric] = {}
     """The user's catalogue entries."""

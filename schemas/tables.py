@@ -231,3 +231,8 @@ UNITS = {RUNS: (SAMPLES, SUMMARIES, RESULTS, SOURCES, DEVICES), HARVESTS: (FLEET
 TABLES = {table.name: table for commit, parts in UNITS.items() for table in (commit, *parts)} | {
     table.name: table for table in ADVICE_TABLES
 }
+
+
+def commit_table_of(table: Table) -> Table:
+    """A commit table and a table of advice commit themselves."""
+    return next((commit for commit, parts in UNITS.items() if table in parts), table)

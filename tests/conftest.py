@@ -202,3 +202,12 @@ def webhook(stack):
         http.serve(lambda asked: hook.messages.append(json.loads(asked.body)) or http.Answer(""))
     )
     return hook
+
+
+@pytest.fixture
+def store(user, s3, minio, proxy_to, monkeypatch):
+    """MinIO behind a proxy that can be made to fail."""
+    proxy = proxy_to(minio)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+    user.configure(lake=s3.lake)
+    return proxy

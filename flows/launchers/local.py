@@ -15,6 +15,7 @@ from gpulake.schemas.errors import CancelledError, UsageError
 from gpulake.schemas.run import Run
 from gpulake.schemas.templates import Parameters, expand_variables, fill
 from gpulake.schemas.times import Clock
+from gpulake.tasks.lake.logs import runaway_log
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.gpus import assign_gpus
@@ -92,8 +93,12 @@ class LocalLauncher(Launcher):
             command = [fill(word, values) for word in benchmark.command or ()]
             run.started_at = clock.at(job.start(command, env, benchmark.folder, entry.attachments / "command.log"))
             entry.save(RECORD, run)
-            guard = held.breach if held else lambda: None
+
+            def guard() -> str | None:
+                return runaway_log(entry.attachments) or (held.breach() if held else None)
+
             await_command(run, job, server.tree if server else None, clock, benchmark.timeout, self.cancelled, guard)
+            entry.save(RECORD, run)
             samplers.mark()
 
     def _stop_server(self) -> None:

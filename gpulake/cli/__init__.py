@@ -6,15 +6,16 @@ import sys
 
 import click
 
-from gpulake.cli import advise, land, operate, prepare, read
+from gpulake.cli import advise, keep, land, operate, prepare, read
 from gpulake.schemas.errors import GpulakeError
 
 COMMANDS = [
     *(prepare.demo, prepare.init, prepare.doctor),
-    *(land.run, land.record, land.import_, land.collect, land.flush),
+    *(land.run, land.record, land.import_, land.collect),
     *(read.runs, read.show, read.sql),
     *(advise.compare, advise.recommend, advise.capacity, advise.report),
     *(operate.nightly, operate.serve, operate.deploy, operate.exporter),
+    *(keep.flush, keep.verify, keep.maintain, keep.ddl),
 ]
 
 
@@ -46,5 +47,5 @@ def main() -> None:
         click.echo("Stopped. `gpulake flush` lands whatever is left in the spool.", err=True)
         os._exit(1)  # without waiting for requests that are in flight
     except OSError as error:
-        click.echo(f"Error: {error}. Check free space and permissions, then run `gpulake flush`.", err=True)
+        click.echo(f"Error: {error}. Check the spool's free space and permissions, then run `gpulake flush`.", err=True)
         sys.exit(1)

@@ -139,22 +139,3 @@ def collect(
         refresh=refresh,
         force=force,
     )
-
-
-@click.command(short_help="Land what waits in the spool.")
-@click.option("--from", "old", metavar="URL", help="Send what was meant for that lake to this one instead.")
-@options.location
-def flush(old: str | None, file: Path | None, lake: str | None) -> None:
-    """Land everything in the spool, each entry in the lake that it was meant for.
-
-    A run whose gpulake was killed lands as `crashed`, with the samples that it had.
-    """
-    from gpulake.flows.landing import Landing
-    from gpulake.schemas.config_file import lake_address
-    from gpulake.schemas.words import counted
-
-    landing = Landing(options.configure(file, lake, lake_only=True))
-    landing.land_leftovers(everywhere=True, moved_from=old and lake_address(old, Path.cwd()))
-    landing.conclude()
-    was_empty = not (landing.landed or landing.awaiting_jobs)
-    click.echo("Nothing waits in the spool." if was_empty else f"Landed {counted(landing.landed, 'entry', 'entries')}.")

@@ -67,7 +67,7 @@ def show(run: str, log_name: str | None, form: str, file: Path | None, lake: str
             raise UsageError(f"Run {run} has no {log_name} log: gpulake did not start one.")
         sys.stdout.buffer.write(text)
         return
-    tables = snapshot.run_tables(unit)
+    tables = {table: snapshot.of_run(table, unit) for table in (RUNS, RESULTS, SOURCES, DEVICES)}
     row = tables[RUNS].to_pylist()[0]
     if form == "table":
         RunSummary(row["benchmark"], row, tables, in_full=True).print()

@@ -101,6 +101,7 @@ def _gpu(gpu: Gpu, container: dict[str, str], node: str, ts: Integers) -> Iterat
     values = {
         "DEV_FB_USED": used,
         "DEV_FB_FREE": ((profile and profile.usable_bytes) or 24 * GIB) / MIB - used,
+        "DEV_POWER_USAGE": 100 + 500 * activity,
         "PROF_SM_ACTIVE": activity,
         "PROF_GR_ENGINE_ACTIVE": np.minimum(1.5 * activity, 1),
         "PROF_DRAM_ACTIVE": 0.6 * activity,

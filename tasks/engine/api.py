@@ -39,7 +39,9 @@ def prefect_is_configured() -> bool:
 
 def quieten() -> None:
     """Call it before Prefect is imported. A command reports for itself; Prefect's own lines still reach its UI."""
-    for name, value in (QUIET_PREFECT | {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}).items():
+    own = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "PREFECT_INTERNAL_LOGGING_LEVEL": "CRITICAL"}
+    own["PREFECT_CLIENT_MAX_RETRIES"] = "2"  # With Prefect's five, each call to a server that has gone takes a minute.
+    for name, value in (QUIET_PREFECT | own).items():
         os.environ.setdefault(name, value)
 
 

@@ -20,6 +20,8 @@ _DRAIN_SECONDS = 20
 
 _lineage: ContextVar[tuple[str, ...]] = ContextVar("lineage", default=())
 """The flow runs of this process that the current code is inside."""
+_outcomes: ContextVar[list[Exception | None]] = ContextVar("outcomes")
+"""Gets the outcome of the innermost one's work, once that has run."""
 
 
 class Flow(Generic[P]):
@@ -82,7 +84,24 @@ class Flow(Generic[P]):
             raise UsageError("\n".join(problems)) from None
 
     def _run_in_prefect(self, *args: P.args, **kwargs: P.kwargs) -> None:
-        outcome = self.as_prefect(*args, **kwargs, return_state=True).result(raise_on_failure=False)
+        """The work's own outcome counts, even if Prefect's server is no longer there to hear of it."""
+        from httpx import HTTPError
+
+        outcomes: list[Exception | None] = []
+        outer = _outcomes.set(outcomes)
+        try:
+            outcome = self.as_prefect(*args, **kwargs, return_state=True).result(raise_on_failure=False)
+        except HTTPError as error:
+            outcome = error
+        finally:
+            _outcomes.reset(outer)
+        if isinstance(outcome, HTTPError):
+            log.warning(
+                f"Prefect's API does not answer, so its record of the flow {self.name} is incomplete. Check it."
+            )
+            if not outcomes:
+                self._call(*args, **kwargs)
+            outcome = next(iter(outcomes), None)
         if isinstance(outcome, BaseException):
             raise outcome
 
@@ -93,6 +112,10 @@ def _noting_flow_run() -> Iterator[None]:
     outer = _lineage.set((*_lineage.get(), str(flow_run_id())))
     try:
         yield
+        _outcomes.get([]).append(None)
+    except Exception as error:
+        _outcomes.get([]).append(error)
+        raise
     finally:
         _lineage.reset(outer)
 

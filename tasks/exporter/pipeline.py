@@ -5,7 +5,7 @@ from typing import get_args
 
 from gpulake.schemas.config import Config
 from gpulake.schemas.run import RunStatus
-from gpulake.schemas.times import HOUR, SECOND, now
+from gpulake.schemas.times import HOUR, SECOND, Window, now
 from gpulake.tasks.engine.limits import read_limits
 from gpulake.tasks.exporter.page import Family, Point
 from gpulake.tasks.lake.query import Snapshot
@@ -46,7 +46,7 @@ _BY_PROFILE = """
 
 
 def lake_health(config: Config) -> Iterator[Point]:
-    snapshot = Snapshot(config)
+    snapshot = Snapshot(config, Window(now() - config.collect.horizon - HOUR, now()))
     found = {row["benchmark"]: row for row in snapshot.sql(_BY_BENCHMARK, [config.cluster]).to_pylist()}
     for name in found.keys() | config.benchmarks.keys():
         row, labels = found.get(name, {}), {"benchmark": name}

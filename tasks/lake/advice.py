@@ -14,7 +14,7 @@ from gpulake.schemas.run import run_id
 from gpulake.schemas.series import compact_json
 from gpulake.schemas.times import SECOND, from_datetime, now, to_datetime
 from gpulake.tasks.engine import task
-from gpulake.tasks.lake.commits import key_of
+from gpulake.tasks.lake.keys import key_of
 from gpulake.tasks.lake.parquet import write_table
 from gpulake.tasks.lake.store import Store
 

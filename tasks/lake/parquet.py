@@ -1,4 +1,4 @@
-"""How every Parquet file of the lake is encoded."""
+"""How every Parquet file of the lake is encoded, and how a small one is read."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +13,7 @@ _WITH_STATISTICS = {"ts", "metric", "signal", "value", "flag", "run_id"}
 _GROUP_ROWS = 1 << 16  # `usage` is sorted by signal, so a reader of a few signals skips most groups.
 
 
-def open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+def open_writer(path: Path, schema: pa.Schema, checksums: bool = False) -> pq.ParquetWriter:
     """Floats are plain: zstd makes less of them than of a dictionary, and as little as of byte-stream split,
     which not every warehouse reads."""
     return pq.ParquetWriter(
@@ -25,6 +25,7 @@ def open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
         column_encoding={"ts": "DELTA_BINARY_PACKED"} if "ts" in schema.names else None,
         dictionary_pagesize_limit=64 << 20,
         write_statistics=[name for name in schema.names if name in _WITH_STATISTICS],
+        write_page_checksum=checksums,
         write_batch_size=1 << 16,
         max_rows_per_page=1 << 20,
         # Without Arrow's own schema, dictionary-encoded text reads back as plain strings in every reader.
@@ -33,7 +34,7 @@ def open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
 
 
 def write_table(path: Path, data: pa.Table, footer: Mapping[str, str]) -> None:
-    with open_writer(path, data.schema) as writer:
+    with open_writer(path, data.schema, checksums=True) as writer:
         if data.num_rows <= _GROUP_ROWS:
             writer.write_table(data)
         else:
@@ -43,6 +44,17 @@ def write_table(path: Path, data: pa.Table, footer: Mapping[str, str]) -> None:
                     pa.table([_own_words(column) for column in group.columns], data.schema.names).cast(data.schema)
                 )
         writer.add_key_value_metadata(dict(footer))
+
+
+def read_table(data: bytes, schema: pa.Schema) -> pa.Table | None:
+    """None if it is damaged. A column that a file is too old to have is null."""
+    try:
+        rows = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(use_threads=False)
+        columns = [rows[one.name] if one.name in rows.column_names else pa.nulls(len(rows), one.type) for one in schema]
+        (rows := pa.table(columns, schema.names).cast(schema)).validate(full=True)
+    except (pa.ArrowException, OSError, ValueError):
+        return None
+    return rows.replace_schema_metadata(pq.read_metadata(pa.BufferReader(data)).metadata)
 
 
 def _own_words(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

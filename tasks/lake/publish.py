@@ -13,7 +13,7 @@ from gpulake.schemas.columns import Table
 from gpulake.schemas.series import compact_json
 from gpulake.schemas.tables import UNITS
 from gpulake.tasks.engine import log
-from gpulake.tasks.lake.commits import key_of
+from gpulake.tasks.lake.keys import key_of
 from gpulake.tasks.lake.parquet import write_table
 from gpulake.tasks.lake.samples_file import read_record
 from gpulake.tasks.lake.spool import Entry

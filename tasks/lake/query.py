@@ -8,16 +8,20 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from gpulake.schemas.advice_tables import ADVICE_TABLES
 from gpulake.schemas.columns import Table
 from gpulake.schemas.config import Config
 from gpulake.schemas.errors import StoreError, UsageError
-from gpulake.schemas.tables import HARVESTS, RUNS, TABLES, UNITS
+from gpulake.schemas.tables import HARVESTS, RUNS, TABLES, commit_table_of
 from gpulake.schemas.times import DAY, Window, to_datetime
-from gpulake.tasks.lake.commits import committed_runs, key_of, sound_hours, units_of
-from gpulake.tasks.lake.sql_text import SQL_TYPES, literal
-from gpulake.tasks.lake.store import open_store
+from gpulake.tasks.lake.commits import list_hours, sound_hours
+from gpulake.tasks.lake.keys import key_of, list_units, partitions_of
+from gpulake.tasks.lake.parquet import read_table
+from gpulake.tasks.lake.rollups import rolled_up, with_unit
+from gpulake.tasks.lake.sql_text import column_names, select_from_files
+from gpulake.tasks.lake.store import Stat, open_store
 from gpulake.tasks.lake.views import VIEWS
+
+_DAMAGE = r"(?i)\.parquet|thrift|TProtocol|ZSTD|corrupt|Invalid (string encoding|unicode)"
 
 
 class Snapshot:
@@ -27,11 +31,7 @@ class Snapshot:
         """With `fleet_window`, only the fleet's hours of those days are offered, which saves reading the others."""
         self._config, self._fleet_window = config, fleet_window
         self.store = open_store(config.lake)
-        if not self.store.exists():
-            raise UsageError(
-                f"There is no lake at {config.lake} yet. Check --lake, or land a first run: "
-                "gpulake run --name first -- sleep 1"
-            )
+        self.store.insist()
         self._connection = duckdb.connect(
             config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
         )
@@ -48,10 +48,12 @@ class Snapshot:
             self._offer(query)
             rows = self._connection.sql(query, params=parameters)
             return pa.table({}) if rows is None else rows.to_arrow_table()  # A statement such as COPY has none.
-        except duckdb.IOException as error:
-            raise StoreError(f"Cannot read the lake at {self.store.url}: {error}") from None
         except duckdb.Error as error:
             message = str(error).strip()
+            if isinstance(error, duckdb.IOException) or re.search(_DAMAGE, message):
+                cause = message.splitlines()[0].rstrip(".")
+                step = "If the store is up, `gpulake verify` finds what is damaged."
+                raise StoreError(f"Cannot read the lake at {self.store.url}: {cause}. {step}") from None
             if re.search(r"Table with name .* does not exist", message):
                 message = f"{message.splitlines()[0]} The lake offers: {', '.join([*TABLES, *VIEWS])}."
             raise UsageError(message) from None
@@ -59,18 +61,21 @@ class Snapshot:
     def register(self, name: str, rows: pa.Table) -> None:
         self._connection.register(name, rows)
 
-    def run_tables(self, unit: str) -> dict[Table, pa.Table]:
-        """One run's small tables, read without listing the rest."""
-        wanted = (RUNS, *UNITS[RUNS][1:])
-        return {table: self._connection.sql(self._select(table, [unit])).to_arrow_table() for table in wanted}
+    def of_run(self, table: Table, unit: str) -> pa.Table:
+        """One run's part of a small table, in one request."""
+        data = self.store.read(key := key_of(table, unit))
+        if data is None or (rows := read_table(data, table.schema)) is None:
+            raise StoreError(f"{self.store.url}/{key} is missing or damaged. `gpulake verify` says what to do.")
+        names = [column.name for column in (*table.partitions, *table.columns)]
+        return with_unit(table, unit, rows).select(names)
 
     @cached_property
-    def runs(self) -> list[str]:
-        return committed_runs(self.store)
+    def runs(self) -> dict[str, Stat]:
+        return list_units(self.store, RUNS)
 
     @cached_property
     def benchmarks(self) -> list[str]:
-        return sorted({unit.split("/")[1].removeprefix("benchmark=") for unit in self.runs})
+        return sorted({partitions_of(unit)["benchmark"] for unit in self.runs})
 
     def find_run(self, name: str) -> str:
         """The unit of the run with that in its id, or of the `latest`."""
@@ -83,11 +88,10 @@ class Snapshot:
         return units[0]
 
     @cached_property
-    def hours(self) -> list[str]:
-        if not (window := self._fleet_window):
-            return sorted(sound_hours(self.store))
-        days = range(window.start // DAY * DAY, window.end + 1, DAY)
-        return sorted(sound_hours(self.store, [f"dt={to_datetime(day):%Y-%m-%d}" for day in days]))
+    def hours(self) -> dict[str, Stat]:
+        days = range(window.start // DAY * DAY, window.end + 1, DAY) if (window := self._fleet_window) else None
+        listing = list_hours(self.store, [f"dt={to_datetime(day):%Y-%m-%d}" for day in days] if days else [""])
+        return {unit: listing[key_of(HARVESTS, unit)] for unit in sound_hours(self.store, listing)}
 
     def _offer(self, query: str) -> None:
         words = set(re.findall(r"\w+", query.lower()))
@@ -97,35 +101,32 @@ class Snapshot:
                 continue
             self._offered.add(name)
             if table := TABLES.get(name):
-                definition = self._select(table, self._units(table))
+                definition = self._whole(table)
             elif table := VIEWS[name].of_newest:
-                newest = self._select(table, self._units(table)[-1:])
+                newest = self._select(table, list(self._units(table))[-1:])
                 definition = f"WITH {table.name} AS ({newest}) {VIEWS[name].sql(self._config)}"
             else:
                 definition = VIEWS[name].sql(self._config)
                 self._offer(definition)
             self._connection.execute(f"CREATE VIEW {name} AS {definition}")
 
-    def _units(self, table: Table) -> list[str]:
-        if table in ADVICE_TABLES:
-            return units_of(self.store, table)
-        return self.hours if table in (HARVESTS, *UNITS[HARVESTS]) else self.runs
+    def _units(self, table: Table) -> dict[str, Stat]:
+        """The commits of the units that have an object in it."""
+        committing = commit_table_of(table)
+        units = (
+            self.runs if committing is RUNS else self.hours if committing is HARVESTS else list_units(self.store, table)
+        )
+        if expired := {unit for unit in units if self.store.has_expired(key_of(table, unit))}:
+            expired -= list_units(self.store, table).keys()
+        return {unit: stat for unit, stat in units.items() if unit not in expired}
+
+    def _whole(self, table: Table) -> str:
+        rows, covered = rolled_up(self.store, table, units := self._units(table))
+        loose = self._select(table, [unit for unit in units if unit not in covered])
+        if not covered:
+            return loose
+        self.register(rollup := f"gpulake_rollup_of_{table.name}", rows)
+        return f"{loose} UNION ALL SELECT {column_names(table)} FROM {rollup}"
 
     def _select(self, table: Table, units: Sequence[str]) -> str:
-        every = (*table.partitions, *table.columns)
-        if not units:
-            nulls = ", ".join(f'NULL::{SQL_TYPES[column.type]} AS "{column.name}"' for column in every)
-            return f"SELECT {nulls} WHERE false"
-        # DuckDB takes each path for a glob.
-        root = re.sub(r"[*?\[]", r"[\g<0>]", self.store.url)
-        files = ", ".join(literal(f"{root}/{key_of(table, unit)}") for unit in units)
-        # With the schema given, a file from before a column existed reads it as null.
-        schema = ", ".join(
-            f"'{c.name}': {{name: '{c.name}', type: '{SQL_TYPES[c.type]}', default_value: NULL}}" for c in table.columns
-        )
-        partitions = ", ".join(f"'{c.name}': '{SQL_TYPES[c.type]}'" for c in table.partitions)
-        names = ", ".join(f'"{column.name}"' for column in every)
-        return (
-            f"SELECT {names} FROM read_parquet([{files}], schema = MAP {{{schema}}}, "
-            f"hive_partitioning = true, hive_types = {{{partitions}}})"
-        )
+        return select_from_files(table, self.store.url, [key_of(table, unit) for unit in units])

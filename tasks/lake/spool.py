@@ -2,7 +2,9 @@
 
 import fcntl
 import os
+import re
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +19,9 @@ from gpulake.schemas.templates import public_url
 from gpulake.schemas.times import now
 from gpulake.tasks.engine import log
 from gpulake.tasks.lake.store import FolderStore, S3Store, Store, s3_endpoint
+
+_RESERVE, _RESERVE_BYTES = "reserve", 16 << 20
+_NEW_SECONDS = 60  # A folder is made before it is locked.
 
 
 def state_folder() -> Path:
@@ -56,8 +61,28 @@ class Entry:
 
     def save(self, name: str, record: BaseModel) -> None:
         partial = self.folder / f"{name}.partial"
-        partial.write_text(record.model_dump_json(), "utf-8")
+        try:
+            partial.write_text(record.model_dump_json(), "utf-8")
+        except OSError:
+            if not self.free_reserve():
+                raise
+            partial.write_text(record.model_dump_json(), "utf-8")
         partial.replace(self.folder / name)
+
+    def reserve(self) -> None:
+        """Set room aside, so that a run which fills the disk can still say how it ended."""
+        try:
+            with (self.folder / _RESERVE).open("wb") as file:
+                os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
+        except OSError as error:
+            self.discard()
+            raise _no_room(self.folder.parent, error) from None
+
+    def free_reserve(self) -> bool:
+        """Whether there was one."""
+        existed = (self.folder / _RESERVE).exists()
+        (self.folder / _RESERVE).unlink(missing_ok=True)
+        return existed
 
     def discard(self) -> None:
         (self.folder / "ticket.json").unlink(missing_ok=True)  # first, so that half an entry is never landed
@@ -76,14 +101,27 @@ class Spool:
             self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             (folder / "attachments").mkdir(parents=True)
         except OSError as error:
-            raise GpulakeError(
-                f"Cannot write to the spool at {self.folder}: {error.strerror}. Make room there, or set `spool` "
-                "in gpulake.yaml."
-            ) from None
+            raise _no_room(self.folder, error) from None
         with _locked(folder, wait=True):
             entry = Entry(folder, Ticket(kind=kind, name=name, destination=self.destination))
-            entry.save("ticket.json", entry.ticket)
+            try:
+                entry.save("ticket.json", entry.ticket)
+            except OSError as error:
+                entry.discard()
+                raise _no_room(self.folder, error) from None
             yield entry
+
+    def sweep(self) -> None:
+        """Remove what a gpulake that was killed while making or discarding an entry left. It holds nothing to land."""
+        for folder in self.folder.glob("[0-9]*-????????"):
+            with _locked(folder, wait=False) as ours, suppress(FileNotFoundError):
+                is_old = ours and folder.stat().st_mtime < time.time() - _NEW_SECONDS
+                if (
+                    is_old
+                    and re.fullmatch(r"\d{13}-[0-9a-f]{8}", folder.name)
+                    and not (folder / "ticket.json").exists()
+                ):
+                    shutil.rmtree(folder, ignore_errors=True)
 
     def count_abandoned(self) -> int:
         return sum(1 for _ in self.abandoned())
@@ -108,6 +146,12 @@ class Spool:
                     log.warning(f"{file} is damaged, so its folder cannot land. Look at it, then delete it.")
                     continue
                 yield Entry(file.parent, ticket)
+
+
+def _no_room(folder: Path, error: OSError) -> GpulakeError:
+    return GpulakeError(
+        f"Cannot write to the spool at {folder}: {error.strerror}. Make room there, or set `spool` in gpulake.yaml."
+    )
 
 
 @contextmanager

@@ -29,18 +29,20 @@ class _Stamp:
 class ResultFiles:
     """Made before the command starts, so that what an earlier run left at the path is never read as this one's."""
 
-    def __init__(self, benchmark: Benchmark, values: Parameters, attachments: Path) -> None:
+    def __init__(self, benchmark: Benchmark, values: Parameters, attachments: Path, is_late: bool = False) -> None:
+        """One that `is_late` is made after a crash, and can trust only what is in the run's own `output_dir`."""
         self._benchmark, self._settings, self._attachments = (
             benchmark,
             benchmark.results or Results(),
             attachments,
         )
         self._path = benchmark.folder / fill(self._settings.path or "{{ output_dir }}", values)
-        self._before = {path: stamp for path in self._files() if (stamp := _stamp(path))}
+        is_trusted = is_late and self._path.is_relative_to(str(values["output_dir"]))
+        self._before = {path: stamp for path in self._files() if not is_trusted and (stamp := _stamp(path))}
 
     @task
     def read_results(self, run: Run) -> None:
-        parsed = self._read(run)
+        parsed, run.has_read_results = self._read(run), True
         if parsed:
             run.results, run.notes = parsed.results, run.notes + parsed.notes
             judge_errors(run, self._settings.max_error_ratio)

@@ -1,10 +1,6 @@
 """The Job launcher against a real API server, Job controller and scheduler, under the shipped RBAC."""
 
 import signal
-import socket
-import socketserver
-import threading
-from contextlib import contextmanager, suppress
 
 import pytest
 import yaml
@@ -12,6 +8,7 @@ import yaml
 from gpulake.demo import remote_write
 from gpulake.schemas.times import now
 from gpulake.tasks.launch.service import free_port
+from tests.support.http import fragile_link
 from tests.support.kubelet import DIGEST
 from tests.support.kubernetes import JOBS, PODS, manifests
 from tests.support.user import until
@@ -194,31 +191,6 @@ def test_deleting_a_running_pod_or_job_fails_the_run(user, cluster, path, why):
     cluster("DELETE", path, {"propagationPolicy": "Background"})
     assert why in user.finish(process, code=1).err
     assert until(lambda: not cluster.leftovers())
-
-
-@contextmanager
-def fragile_link(port):
-    """Relays TCP. Yields its port, and an event that cuts every connection for as long as it is set."""
-    is_down = threading.Event()
-
-    def relay(source, target):
-        with suppress(OSError):
-            source.settimeout(0.05)
-            while not is_down.is_set():
-                with suppress(TimeoutError):
-                    target.sendall(source.recv(65536) or target.shutdown(socket.SHUT_RDWR) or b"-")
-
-    class Handler(socketserver.BaseRequestHandler):
-        def handle(self):
-            with socket.create_connection(("127.0.0.1", port)) as upstream:
-                threading.Thread(target=relay, args=(upstream, self.request), daemon=True).start()
-                relay(self.request, upstream)
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server.server_address[1], is_down
-        is_down.set()
-        server.shutdown()
 
 
 def test_a_dropped_watch_and_an_outage_cost_no_line_of_the_log(user, cluster, monkeypatch):

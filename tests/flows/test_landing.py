@@ -5,19 +5,6 @@ import pytest
 from tests.support.http import Answer
 
 
-@pytest.fixture
-def store(user, s3, minio, proxy_to, monkeypatch):
-    """MinIO behind a proxy that can be made to fail."""
-    proxy = proxy_to(minio)
-    monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
-    user.configure(lake=s3.lake)
-    return proxy
-
-
-def spooled(user):
-    return list(user.folder.parent.glob("state/gpulake/spool/*"))
-
-
 @pytest.mark.parametrize("then", [("flush",), ("run", "--name", "next", "--", "true")])
 def test_a_run_waits_in_the_spool_until_the_store_is_back(user, store, then):
     store.fault = lambda _: None
@@ -28,7 +15,7 @@ def test_a_run_waits_in_the_spool_until_the_store_is_back(user, store, then):
     store.fault = None
     user(*then)
     assert user.one("SELECT exit_code FROM runs WHERE benchmark = 'first'") == 5
-    assert spooled(user) == []
+    assert user.spooled() == []
 
 
 @pytest.mark.slow
@@ -36,7 +23,7 @@ def test_a_store_that_comes_back_within_a_batch_gets_every_run(user):
     (user.folder / "lake").touch()
     user.configure(benchmarks={"b": {"command": ["rm", "-f", "{{ file }}"], "matrix": {"file": ["nothing", "lake"]}}})
     user("run")
-    assert (user.one("SELECT count(*) FROM runs"), spooled(user)) == (2, [])
+    assert (user.one("SELECT count(*) FROM runs"), user.spooled()) == (2, [])
 
 
 def test_a_run_is_invisible_until_its_commit_and_is_not_doubled_by_the_retry(user, store, s3):
@@ -101,6 +88,6 @@ def test_a_damaged_entry_is_named_and_kept_while_the_others_land(user):
     for name in ("damaged", "whole"):
         user("run", "--name", name, "--", "true", code=4)
     (user.folder / "lake").unlink()
-    (min(spooled(user)) / "samples.parquet").write_text("zeros")
-    assert f"{min(spooled(user))} is damaged" in user("flush", code=1).err
-    assert (user.one("SELECT benchmark FROM runs"), len(spooled(user))) == ("whole", 1)
+    (min(user.spooled()) / "samples.parquet").write_text("zeros")
+    assert f"{min(user.spooled())} is damaged" in user("flush", code=1).err
+    assert (user.one("SELECT benchmark FROM runs"), len(user.spooled())) == ("whole", 1)

@@ -28,7 +28,10 @@ def test_a_failing_stage_stops_no_other_and_one_message_tells_of_all_the_trouble
     )
     finished = user("nightly", code=2)
     assert "Not every stage went well: benchmark bad, benchmark lost." in finished.err
-    assert "benchmark pooled: done\ncollect: done\nadvise: done\n" in finished.out
+    assert (
+        "benchmark pooled: done\ncompare: done\ncollect: done\nmaintain: done\nadvise: done\nreport: done\n"
+        in finished.out
+    )
     assert user.pairs("SELECT benchmark, status FROM runs") == {
         "bad": "failed",
         "degraded": "succeeded",

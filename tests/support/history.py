@@ -16,7 +16,7 @@ from tests.support.series import T0, block
 SECONDS = np.arange(-2, 123)
 
 
-def land_run(days_ago, figures, benchmark="serving", driver="570.1", series=(), **facts):
+def land_run(days_ago, figures, benchmark="serving", driver="570.1", series=(), store=None, **facts):
     """`figures` are the tool's, by metric. Those ending in `_seconds` are better lower. `series` is as for `block`."""
     config, at = load_config(), now() - HOUR - round(days_ago * DAY)
     results = [
@@ -35,7 +35,7 @@ def land_run(days_ago, figures, benchmark="serving", driver="570.1", series=(), 
                 query = labels.get("tree", "q")
                 writer.write(source, query, block((metric, labels, seconds + (at - T0) / 1000, values)))
             writer.seal(run)
-        land(open_store(config.lake), entry)
+        land(store or open_store(config.lake), entry)
     return run
 
 

@@ -1,6 +1,8 @@
 """A small HTTP server: for pages of metrics, and for faults in front of a real server."""
 
 import json
+import socket
+import socketserver
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -114,3 +116,28 @@ class Proxy:
 
     def forward(self, asked):
         return asked.forward(self.upstream)
+
+
+@contextmanager
+def fragile_link(port):
+    """Relays TCP. Yields its port, and an event that cuts every connection for as long as it is set."""
+    is_down = threading.Event()
+
+    def relay(source, target):
+        with suppress(OSError):
+            source.settimeout(0.05)
+            while not is_down.is_set():
+                with suppress(TimeoutError):
+                    target.sendall(source.recv(65536) or target.shutdown(socket.SHUT_RDWR) or b"-")
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", port)) as upstream:
+                threading.Thread(target=relay, args=(upstream, self.request), daemon=True).start()
+                relay(self.request, upstream)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_address[1], is_down
+        is_down.set()
+        server.shutdown()

@@ -72,6 +72,9 @@ class User:
         assert len(dict(rows)) == len(rows), rows
         return dict(rows)
 
+    def spooled(self):
+        return list(self.folder.parent.glob("state/gpulake/spool/*"))
+
     def figures(self):
         return self.pairs("SELECT metric, value FROM results WHERE origin = 'telemetry'")
 

@@ -3,8 +3,10 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import median
+from statistics import fmean, median
+from typing import NamedTuple
 
+from gpulake.schemas.tables import DEVICES, SUMMARIES
 from gpulake.schemas.words import quantity
 from gpulake.tasks.advise.regressions.series import Row
 from gpulake.tasks.lake.query import Snapshot
@@ -30,23 +32,34 @@ _SIGNALS = (
 )
 _LEAST_MOVE = 0.03
 _MOST_MOVES = 3
+_MOST_RUNS = 5  # of each side
 
 
 def what_changed(snapshot: Snapshot, before: Sequence[Row], after: Sequence[Row], with_telemetry: bool) -> list[str]:
     if not before or not after:
         return []
-    where, values = "benchmark = $1 AND dt >= $2 AND list_contains($3, run_id)", _filter([*before, *after])
     found = list(_facts(before[-1], after[-1]))
     if with_telemetry:
-        query = f"SELECT run_id, max(driver) AS driver FROM devices WHERE {where} AND assigned GROUP BY ALL"
-        drivers = {row["run_id"]: row["driver"] for row in snapshot.sql(query, values).to_pylist()}
-        found += _differs("driver", drivers.get(before[-1]["run_id"]), drivers.get(after[-1]["run_id"]))
-        found += _telemetry(snapshot.sql(_means(where), values).to_pylist(), {run["run_id"] for run in after})
+        then, now = ([_Telemetry.of(snapshot, run) for run in side[-_MOST_RUNS:]] for side in (before, after))
+        found += [*_differs("driver", then[-1].driver, now[-1].driver), *_moves(then, now)]
     return found
 
 
-def _filter(runs: Sequence[Row]) -> list[object]:
-    return [runs[0]["benchmark"], min(run["dt"] for run in runs), [run["run_id"] for run in runs]]
+class _Telemetry(NamedTuple):
+    driver: str | None
+    means: dict[tuple[str, str], float]
+    """By signal and unit, of the run's own GPUs. A counter other than CPU time counts by its growth."""
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, run: Row) -> "_Telemetry":
+        unit = f"dt={run['dt']}/benchmark={run['benchmark']}/{run['run_id']}"
+        devices = [one for one in snapshot.of_run(DEVICES, unit).to_pylist() if one["assigned"]]
+        ours, values = {None, *(one["gpu_uuid"] for one in devices)}, defaultdict(list)
+        for row in snapshot.of_run(SUMMARIES, unit).to_pylist():
+            value = row["increase"] if row["mean_value"] is None else row["mean_value"]
+            if row["signal"] in _SIGNALS and row["gpu_uuid"] in ours and value is not None:
+                values[row["signal"], row["unit"]].append(value)
+        return cls(devices[0]["driver"] if devices else None, {key: fmean(own) for key, own in values.items()})
 
 
 def _facts(then: Row, now: Row) -> Iterator[str]:
@@ -66,25 +79,15 @@ def _differs(what: str, then: object, now: object) -> Iterator[str]:
         yield f"{what} {'none' if then in (None, '') else then} → {'none' if now in (None, '') else now}"
 
 
-def _means(where: str) -> str:
-    """Of the run's own GPUs. A counter other than CPU time counts by its growth."""
-    return f"""
-        SELECT run_id, signal, any_value(unit) AS unit, avg(coalesce(mean_value, increase)) AS value
-        FROM (SELECT * FROM summaries WHERE {where}) AS series
-        WHERE signal IN {_SIGNALS} AND coalesce(mean_value, increase) IS NOT NULL AND (gpu_uuid IS NULL
-            OR (run_id, gpu_uuid) IN (SELECT (run_id, gpu_uuid) FROM devices WHERE {where} AND assigned))
-        GROUP BY run_id, signal"""
-
-
-def _telemetry(rows: Sequence[Row], later: set[str]) -> list[str]:
+def _moves(earlier: Sequence[_Telemetry], later: Sequence[_Telemetry]) -> list[str]:
     """The signals that left their earlier range, those that moved most first."""
-    sides: dict[tuple[str, str], tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
-    for row in rows:
-        sides[row["signal"], row["unit"]][row["run_id"] in later].append(row["value"])
     moves = []
-    for (signal, unit), (before, after) in sides.items():
-        if before and after and not min(before) <= (now := median(after)) <= max(before):
-            then = median(before)
-            if (move := abs(now - then) / max(abs(now), abs(then))) >= _LEAST_MOVE:
-                moves.append((move, f"{signal} {quantity(then, unit)} → {quantity(now, unit)}"))
+    for key in earlier[-1].means.keys() & later[-1].means.keys():
+        before, after = ([one.means[key] for one in side if key in one.means] for side in (earlier, later))
+        then, now, (signal, unit) = median(before), median(after), key
+        if (
+            not min(before) <= now <= max(before)
+            and (move := abs(now - then) / (max(abs(now), abs(then)) or 1)) >= _LEAST_MOVE
+        ):
+            moves.append((move, f"{signal} {quantity(then, unit)} → {quantity(now, unit)}"))
     return [words for _, words in sorted(moves, reverse=True)[:_MOST_MOVES]]

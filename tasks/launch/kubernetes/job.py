@@ -13,6 +13,7 @@ from gpulake.schemas.run import Run
 from gpulake.schemas.times import SECOND, format_duration, now
 from gpulake.schemas.workloads import OUTPUT_SIDECAR
 from gpulake.tasks.engine import log, task
+from gpulake.tasks.lake.logs import runaway_log
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.kubernetes.cluster import Cluster, ClusterError, Json, UnreachableError
 from gpulake.tasks.launch.kubernetes.logs import LogCopy
@@ -88,6 +89,8 @@ class Job:
                 ending = Ending("cancelled", f"Cancelled by {self._cancelled.by}.")
             elif not ending and started and timeout and now() - started > timeout:
                 ending = Ending("timed_out", f"The command ran past its timeout of {format_duration(timeout)}.")
+            elif not ending and (too_long := runaway_log(logs)):
+                ending = Ending("failed", too_long)
             elif not ending and not started and now() - since > start_timeout:
                 ending = Ending("failed", f"The Job did not start within {format_duration(start_timeout)}. {said}")
             elif not ending:

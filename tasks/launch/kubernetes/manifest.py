@@ -17,6 +17,7 @@ from gpulake.schemas.run import Resources, Run
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, fill
 from gpulake.schemas.times import DAY, MINUTE, SECOND
 from gpulake.schemas.workloads import OUTPUT_SIDECAR, as_quantities
+from gpulake.schemas.yaml_limits import check_extent
 from gpulake.tasks.launch.kubernetes.cluster import Json
 from gpulake.tasks.launch.kubernetes.output import MOST_BYTES
 from gpulake.tasks.launch.kubernetes.pods import MAIN_ANNOTATION
@@ -48,7 +49,8 @@ def job_template(config: Config, name: str) -> Json:
         pod = {"containers": [container], "automountServiceAccountToken": False}
         return {"apiVersion": "batch/v1", "kind": "Job", "spec": {"template": {"spec": pod}}}
     try:
-        documents = [one for one in yaml.safe_load_all(config.read_file(settings.manifest)) if one]
+        check_extent(written := config.read_file(settings.manifest))
+        documents = [one for one in yaml.safe_load_all(written) if one]
         text = json.dumps(documents, default=str)
     except (yaml.YAMLError, TypeError, ValueError) as error:
         raise UsageError(

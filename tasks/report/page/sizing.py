@@ -79,9 +79,9 @@ def _key(row: Row) -> tuple[str, ...]:
 def _draw_sizes(rows: Sequence[Row], figure: Figure) -> None:
     axes, (_, unit, current, advised) = figure.subplots(), _BARS[rows[0]["resource"]]
     columns = {name: np.array([row[name] for row in rows], float) for name in (current, advised, "peak_value")}
-    for place, row in enumerate(rows):
+    for index, row in enumerate(rows):
         if row["setting"]:  # What vLLM reserves is not what it needs.
-            columns["peak_value"][place] = json.loads(row["evidence"])["observed"]
+            columns["peak_value"][index] = json.loads(row["evidence"])["observed"]
     size, name = scale_for(float(np.nanmax(list(columns.values()))), unit)
     places = np.arange(len(rows))
     axes.barh(places - 0.19, columns[current] / size, 0.36, color="#c5cad1", label="now")

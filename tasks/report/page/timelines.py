@@ -17,7 +17,7 @@ from gpulake.schemas.series import GAP_SPACINGS, Floats, Integers
 from gpulake.schemas.tables import SAMPLES
 from gpulake.schemas.times import SECOND, format_time
 from gpulake.schemas.words import scale_for
-from gpulake.tasks.lake.commits import key_of
+from gpulake.tasks.lake.keys import key_of
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.samples_file import read_record
 from gpulake.tasks.report.page.parts import BLUE, ORANGE, Chart, Section, label

@@ -18,7 +18,7 @@ def test_of_racing_writers_exactly_one_wins(store, tmp_path):
         won = list(pool.map(lambda file: store.create("t/a=1/key", file), files))
     assert won.count(True) == 1
     assert store.read("t/a=1/key") == files[won.index(True)].read_bytes()
-    assert store.sizes("t") == {"t/a=1/key": 1000}
+    assert {key: stat.size for key, stat in store.listing("t").items()} == {"t/a=1/key": 1000}
 
 
 def test_an_empty_object_does_not_overwrite_and_a_folder_is_no_prefix_of_another(store, tmp_path):
@@ -26,5 +26,5 @@ def test_an_empty_object_does_not_overwrite_and_a_folder_is_no_prefix_of_another
     assert store.create("runs-old/key", file)
     file.write_text("")
     assert not store.create("runs-old/key", file)
-    assert (store.read("runs-old/key"), store.read("runs/key"), store.sizes("runs")) == (b"log", None, {})
+    assert (store.read("runs-old/key"), store.read("runs/key"), store.listing("runs")) == (b"log", None, {})
     assert not store.download("runs/key", tmp_path / "copy")

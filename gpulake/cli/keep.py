@@ -1,0 +1,91 @@
+"""The commands that look after the lake."""
+
+import re
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from gpulake.cli import options
+from gpulake.schemas.errors import GpulakeError, UsageError
+
+
+@click.command(short_help="Land what waits in the spool.")
+@click.option("--from", "old", metavar="URL", help="Send what was meant for that lake to this one instead.")
+@options.location
+def flush(old: str | None, file: Path | None, lake: str | None) -> None:
+    """Land everything in the spool, each entry in the lake that it was meant for.
+
+    A run whose gpulake was killed lands as `crashed`, with the samples that it had.
+    """
+    from gpulake.flows.landing import Landing
+    from gpulake.schemas.config_file import lake_address
+    from gpulake.schemas.words import counted
+
+    landing = Landing(options.configure(file, lake, lake_only=True))
+    landing.land_leftovers(everywhere=True, moved_from=old and lake_address(old, Path.cwd()))
+    landing.conclude()
+    was_empty = not (landing.landed or landing.awaiting_jobs)
+    click.echo("Nothing waits in the spool." if was_empty else f"Landed {counted(landing.landed, 'entry', 'entries')}.")
+
+
+@click.command(short_help="Audit the lake.")
+@click.option("--since", type=options.time, help="Only what is dated that UTC day or later.")
+@click.option("--quick", is_flag=True, help="Check objects by their size, without reading them.")
+@options.form
+@options.location
+def verify(since: datetime | None, quick: bool, form: str, file: Path | None, lake: str | None) -> None:
+    """Check every commit against its objects, checksums and schemas, and find missing hours and orphans.
+
+    It changes nothing, and exits with 1 if an object is missing or damaged.
+    """
+    from dataclasses import asdict
+
+    import pyarrow as pa
+
+    from gpulake.schemas.words import counted
+    from gpulake.tasks.lake.audit import Audit, Finding
+    from gpulake.tasks.lake.store import open_store
+    from gpulake.tasks.report.rows import print_rows
+
+    (store := open_store(options.configure_reader(file, lake).lake)).insist()
+    audit = Audit(store, f"{since:%Y-%m-%d}" if since else "", reads_all=not quick)
+    findings = list(audit.findings())
+    if findings or form != "table":
+        schema = pa.schema(dict.fromkeys(Finding.__dataclass_fields__, pa.string()))
+        print_rows(pa.Table.from_pylist([asdict(one) for one in findings], schema), form)
+    outcome = counted(len(findings), "finding") if findings else "all is well"
+    click.echo(f"Checked {audit.scope()}{' by size' * quick}: {outcome}.", err=form != "table")
+    if lost := sum(one.is_loss for one in findings):
+        raise GpulakeError(f"{counted(lost, 'object is', 'objects are')} missing or damaged. Each row says what to do.")
+
+
+@click.command(short_help="Expire old samples, and keep history quick to read.")
+@click.option("--dry-run", is_flag=True, help="Only say what would be deleted.")
+@options.location
+@options.prefect
+def maintain(dry_run: bool, file: Path | None, lake: str | None, prefect: bool) -> None:
+    """Clear hours that were never committed, expire raw samples if a retention is set, and update the rollups."""
+    from gpulake.flows.maintain import maintain
+    from gpulake.flows.start import start_flow
+
+    start_flow(maintain, options.configure(file, lake), prefect, dry_run=dry_run)
+
+
+@click.command(short_help="Print tables and views for a warehouse.")
+@click.argument(
+    "engine", type=click.Choice(["duckdb", "spark", "trino", "athena"], case_sensitive=False), metavar="ENGINE"
+)
+@click.option("--schema", default="gpulake", metavar="NAME", help="The schema to put them in. Default: gpulake.")
+@options.location
+def ddl(engine: str, schema: str, file: Path | None, lake: str | None) -> None:
+    """Print SQL that offers the lake to `duckdb`, `spark`, `trino` or `athena`: a `raw_` table over each folder, and a
+    view under the table's own name that shows only what is committed."""
+    from gpulake.tasks.lake.ddl import ENGINES, Warehouse
+    from gpulake.tasks.lake.store import open_store
+
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", schema):
+        raise UsageError("--schema takes lower-case letters, digits and underscores, starting with a letter.")
+    config = options.configure_reader(file, lake)
+    (store := open_store(config.lake)).exists()  # A lake of a newer format is refused.
+    click.echo("".join(f"{one};\n\n" for one in ENGINES[engine](Warehouse(config, store, schema))), nl=False)

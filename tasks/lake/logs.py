@@ -1,0 +1,29 @@
+"""The limits on a run's logs."""
+
+import os
+from pathlib import Path
+
+from gpulake.schemas.words import quantity
+
+LARGEST_LANDED = 64 << 20
+LARGEST_WRITTEN = 4 << 30
+
+
+def shorten(log: Path) -> None:
+    """Keep its start and its end. It is done in place, since a long log may be what filled the disk."""
+    if (size := log.stat().st_size) <= LARGEST_LANDED:
+        return
+    head, tail = LARGEST_LANDED // 4, LARGEST_LANDED // 2
+    with log.open("r+b") as file:
+        end = os.pread(file.fileno(), tail, size - tail)
+        file.seek(head)
+        file.write(f"\n[gpulake left out {size - head - tail:,} bytes here]\n".encode() + end)
+        file.truncate()
+
+
+def runaway_log(folder: Path) -> str | None:
+    """A reason to stop a run before its logs fill the disk."""
+    for log in folder.glob("*.log"):
+        if log.stat().st_size > LARGEST_WRITTEN:
+            return f"Its {log.name} passed {quantity(LARGEST_WRITTEN, 'bytes')}. Make it quieter."
+    return None
