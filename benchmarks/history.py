@@ -62,9 +62,8 @@ def main() -> None:
         Path("gpulake.yaml").write_text("{lake: s3://history/lake, spool: spool}")
         fill()
         print(f"On {machine()}, with {BENCHMARKS * NIGHTS:,} runs:")
-        print(
-            f"The first `maintain` took {gpulake('maintain', endpoint=s3):.0f} s, and the next {gpulake('maintain', endpoint=s3):.0f} s."
-        )
+        first, second = (gpulake("maintain", endpoint=s3) for _ in range(2))
+        print(f"The first `maintain` took {first:.0f} s, and the next {second:.0f} s.")
         met = []
         for words, code in ((["runs"], 0), (["compare", "benchmark-3"], 3)):
             proxy.asked.clear()

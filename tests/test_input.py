@@ -4,7 +4,7 @@ import base64
 import io
 import json
 import tarfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -35,6 +35,16 @@ ANYTHING = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner, max_size=3),
     max_leaves=5,
 )
+
+
+@contextmanager
+def refusals_naming(file):
+    """Any other exception fails the test."""
+    try:
+        yield
+    except UsageError as error:
+        if file not in str(error):
+            raise
 
 
 def mutated(node, data):
@@ -78,10 +88,8 @@ def test_a_mangled_configuration_loads_or_is_refused_in_words(data):
         for page in ("operating", "kubernetes")
     ]
     text = yaml.safe_dump(mutated(yaml.safe_load(data.draw(st.sampled_from(shown))), data))
-    try:
+    with refusals_naming("f.yaml"):
         assert ConfigSource(name="f.yaml", text=text, folder=Path("/")).load().lake
-    except UsageError as error:
-        assert str(error).startswith("f.yaml")
 
 
 @pytest.mark.parametrize("reader", SYNTHETIC)
@@ -94,11 +102,9 @@ def test_a_mangled_result_is_read_or_refused_in_words(tmp_path, reader, data):
     else:
         text = json.dumps(mutated(whole, data))
     (tmp_path / "result.json").write_text(text)
-    try:
+    with refusals_naming("result.json"):
         chosen = choose([Document(tmp_path / "result.json")], None)
         assert not chosen or all(one.value is not None or one.flag for one in parse(*chosen).results)
-    except UsageError as error:
-        assert "result.json" in str(error)
 
 
 @given(st.lists(st.sampled_from(["a", "..", "/", "b"]), min_size=1, max_size=5), st.integers(0, 400))

@@ -95,7 +95,7 @@ def test_duckdb_shows_what_gpulake_sql_shows_and_reads_only_the_partitions_asked
         connection.execute(lake("ddl", "duckdb", "--lake", copy).out)
 
     def count(source):
-        return connection.sql(f"SELECT count(*) FROM {source}").fetchone()[0]
+        return connection.sql(f"SELECT count(*) FROM {source}").fetchall()[0][0]
 
     expected = counts(lake, [*TABLES, *VIEWS])
     assert {name: count(name) for name in expected} == expected and all(expected.values())
@@ -115,24 +115,24 @@ def test_duckdb_shows_what_gpulake_sql_shows_and_reads_only_the_partitions_asked
         path.write_bytes(bytes(path.stat().st_size))
     for (table, where), column, rows in zip(wanted.items(), ("value", "ts"), expected, strict=True):
         query = f"SELECT count({column}) AS n FROM {table} WHERE {where}"
-        assert connection.sql(query).fetchone()[0] == lake.rows(query, lake=copy)[0]["n"] == rows > 0
+        assert connection.sql(query).fetchall()[0][0] == lake.rows(query, lake=copy)[0]["n"] == rows > 0
 
 
 def test_duckdbs_sql_runs_on_a_lake_that_has_only_some_tables(user):
     land_run(0, {"speed": 1})
     connection = duckdb.connect()
     connection.execute(user("ddl", "duckdb", "--schema", "mine").out)
-    assert connection.sql("SELECT (SELECT count(*) FROM mine.runs), count(*) FROM mine.workload_usage").fetchone() == (
-        1,
-        0,
-    )
+    assert connection.sql("SELECT (SELECT count(*) FROM mine.runs), count(*) FROM mine.workload_usage").fetchall() == [
+        (1, 0)
+    ]
 
 
 SPARK = """
 import json, sys
 from pyspark.sql import SparkSession
 settings = {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1",
-    "spark.sql.shuffle.partitions": "1", "spark.sql.session.timeZone": "Asia/Kolkata", "spark.sql.adaptive.enabled": "false",
+    "spark.sql.shuffle.partitions": "1", "spark.sql.session.timeZone": "Asia/Kolkata",
+    "spark.sql.adaptive.enabled": "false",
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000", "spark.sql.codegen.wholeStage": "false"}
 spark = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
 statements, queries = json.load(sys.stdin)
@@ -193,7 +193,7 @@ def test_trinos_and_athenas_sql_parses_with_every_column(user, s3, engine):
 @pytest.mark.parametrize("name", TABLES)
 def test_pandas_and_polars_read_each_table_with_no_gpulake_code(lake, name):
     frames = pd.read_parquet(f"lake/{name}"), pl.read_parquet(f"lake/{name}", hive_partitioning=True)
-    on_disk = duckdb.sql(f"SELECT count(*) FROM 'lake/{name}/**/*.parquet'").fetchone()[0]
+    on_disk = duckdb.sql(f"SELECT count(*) FROM 'lake/{name}/**/*.parquet'").fetchall()[0][0]
     for frame in frames:
         assert set(frame.columns) == {column.name for column in (*TABLES[name].columns, *TABLES[name].partitions)}
         assert len(frame) == on_disk > 0

@@ -16,7 +16,7 @@ from gpulake.tasks.engine.api import check_prefect, connected
 
 P = ParamSpec("P")
 
-_DRAIN_SECONDS = 20
+_DRAIN_SECONDS = 10
 
 _lineage: ContextVar[tuple[str, ...]] = ContextVar("lineage", default=())
 """The flow runs of this process that the current code is inside."""

@@ -67,6 +67,8 @@ def raise_for_status(response: requests.Response, **_: object) -> None:
         words = str(response.json()["error"])
     except (ValueError, KeyError, TypeError):
         words = re.sub(r"<[^>]*>", " ", response.text[:4000])
+    if credentials := str(response.request.headers.get("Authorization", "")).partition(" ")[2]:
+        words = re.sub(rf"(?<!\w){re.escape(credentials)}(?!\w)", "[redacted]", words)  # A gateway may repeat them.
     words = " ".join(words.split()).rstrip(".") or response.reason
     # VictoriaMetrics repeats the whole query before it comes to the cause.
     said = f"HTTP {status}: {words if len(words) < 500 else f'{words[:100]} … {words[-350:]}'}"

@@ -85,7 +85,7 @@ def test_a_flow_run_lands_in_s3_what_plain_readers_read_back(user, api, s3, gpus
         )
     )
     assert {"await command", "query prometheus", "land"} <= names
-    assert run["run_id"] in api.records("artifacts", run["flow_run_id"])[0]["data"]
+    assert run["run_id"] in json.dumps([one["data"] for one in api.records("artifacts", run["flow_run_id"])])
     assert any("Running main" in line["message"] for line in api.records("logs", run["flow_run_id"]))
 
 

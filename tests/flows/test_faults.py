@@ -26,7 +26,7 @@ pytestmark = pytest.mark.slow
 SCORE = {"reader": "json", "metrics": {"score": "score"}}
 SCORING = ["sh", "-c", """echo '{"score": 7}' > "$0/r.json"; touch finished""", "{{ output_dir }}"]
 START = hours_ago(12)
-WHOLE = "SELECT (SELECT count(*) FROM samples) = (SELECT coalesce(sum(row_count), 0) FROM sources WHERE source <> 'results')"
+WHOLE = "SELECT count(*) = (SELECT sum(row_count) FROM sources WHERE source <> 'results') FROM samples"
 
 
 def assert_clean(user):
@@ -159,7 +159,8 @@ def test_prometheus_restarting_mid_collection_costs_no_sample(user, proxy_to, tm
 @pytest.mark.parametrize("how", ["stalling", "cutting answers short"])
 def test_a_prometheus_that_keeps_failing_commits_no_part_of_an_hour(user, prometheus, proxy_to, how):
     proxy = proxy_to(prometheus)
-    user.configure(**load_hours(prometheus, 1) | {"prometheus": {"url": proxy.url, "timeout": "300ms", "retries": 1}})
+    healthy = load_hours(prometheus, 1)
+    user.configure(**healthy | {"prometheus": {"url": proxy.url, "timeout": "300ms", "retries": 1}})
 
     def fault(asked):
         answer = proxy.forward(asked)
@@ -171,7 +172,7 @@ def test_a_prometheus_that_keeps_failing_commits_no_part_of_an_hour(user, promet
     assert "did not land" in user(*collect(0, 1), code=1).err
     assert user.one("SELECT count(*) FROM harvests") == 0
     proxy.fault = None
-    user.configure(**load_hours(prometheus, 1))
+    user.configure(**healthy)
     user(*collect(0, 1))
     assert user.one("SELECT count(*) FROM fleet_samples") == 1200
 
@@ -255,9 +256,9 @@ def test_a_corrupt_object_is_named_spoils_no_other_table_and_is_not_rolled_up(us
 def test_racing_writers_and_a_reader_see_each_run_once_and_whole(user, s3, tmp_path):
     user.configure(lake=s3.lake)
     land_run(0, {})
-    rows = "".join(f"2026-03-01T00:{minute:02}:00Z,{minute},1\n" for minute in range(30))
-    (user.folder / "history.csv").write_text(f"time,a,b\n{rows}")
-    writers = [user.start("import", "history.csv", "--name", "raced") for _ in range(3)] + [user.start("maintain")]
+    rows = "".join(f"raced,2026-03-01T00:{minute:02}:00Z,{name},1\n" for minute in range(30) for name in "ab")
+    (user.folder / "history.csv").write_text(f"benchmark,time,metric,value\n{rows}")
+    writers = [user.start("import", "history.csv") for _ in range(3)] + [user.start("maintain")]
     counts = "SELECT (SELECT count(*) FROM runs WHERE benchmark = 'raced'), count(*) FROM results WHERE origin = 'tool'"
     seen = set()
     while any(writer.poll() is None for writer in writers):

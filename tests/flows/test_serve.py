@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from gpulake.tasks.launch.service import free_port, is_taken
-from tests.support.prefect_api import Api
+from tests.support.prefect_api import BUSY, Api
 from tests.support.user import is_gone, until
 
 
@@ -41,6 +41,9 @@ def test_a_schedule_fires_the_form_starts_a_run_and_cancel_leaves_no_process(use
             browser.wait_for_timeout(1000)  # The form takes up what was typed after a pause.
         with browser.expect_response("**/create_flow_run") as answer:
             browser.get_by_role("button", name="Submit").click()
+        if answer.value.status == BUSY:
+            return submit(wanted, seconds)
+        assert answer.value.ok, (answer.value.text(), answer.value.request.post_data)
         return answer.value.json()["id"]
 
     chosen = submit("chosen", "1")

@@ -1,12 +1,13 @@
 """A synthetic history of runs, landed without running anything."""
 
 import uuid
+from collections import Counter
 
 import numpy as np
 
 from gpulake.flows.landing import land
 from gpulake.schemas.config_file import load_config
-from gpulake.schemas.run import Device, Result, Run, run_id
+from gpulake.schemas.run import Device, Health, Result, Run, run_id
 from gpulake.schemas.times import DAY, HOUR, now
 from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.lake.spool import Spool
@@ -28,6 +29,10 @@ def land_run(days_ago, figures, benchmark="serving", driver="570.1", series=(), 
     device = Device(gpu_uuid="GPU-synthetic", model="Synthetic GPU", driver=driver, gpu_index=0, assigned=True)
     usual = {"batch_id": f"night-{round(days_ago)}", "cluster": "synthetic", "status": "succeeded", "devices": [device]}
     usual |= {"started_at": at, "ended_at": at + 120_000, "results": results, "interval": 1000, "subject": "server"}
+    counts = Counter((source, labels.get("tree", "q")) for source, _, labels, seconds, _ in series for _ in seconds)
+    usual["sources"] = [
+        Health(source=key[0], query=key[1], status="ok", row_count=count) for key, count in counts.items()
+    ]
     run = Run(run_id=run_id(at, uuid.uuid4().hex[:8]), benchmark=benchmark, **usual | facts)
     with Spool(config).new("run", benchmark) as entry:
         with SamplesWriter(entry.samples, run) as writer:

@@ -1,8 +1,12 @@
 """Asking a Prefect server what happened."""
 
+import time
+
 import requests
 
 from tests.support.user import until
+
+BUSY = 503  # Its SQLite database is locked, and a client is to try again.
 
 
 class Api:
@@ -10,7 +14,8 @@ class Api:
         self.url = url
 
     def __call__(self, method, path, body=None):
-        answer = requests.request(method, f"{self.url}/{path}", json=body, timeout=60)
+        while (answer := requests.request(method, f"{self.url}/{path}", json=body, timeout=60)).status_code == BUSY:
+            time.sleep(0.3)
         assert answer.ok, answer.text
         return answer.json() if answer.content else None
 
