@@ -1,5 +1,6 @@
 """Where a flow's configuration comes from: a file, or the copy that was deployed, with Secret blocks filled in."""
 
+import json
 import os
 
 from gpulake.schemas.config import Config
@@ -22,7 +23,7 @@ def load_with_secrets(source: ConfigSource, *, lake_only: bool = False) -> Confi
                 f'{variable} is to come from the Secret block "{block}", and no Prefect API is configured. '
                 f"Set PREFECT_API_URL, or export {variable}."
             )
-        os.environ[variable] = str(read_secret(block))
+        os.environ[variable] = value if isinstance(value := read_secret(block), str) else json.dumps(value)
     return source.load(lake_only=lake_only)
 
 

@@ -25,7 +25,8 @@ def flow(name: str) -> Callable[[Callable[P, None]], Flow[P]]:
     def define(function: Callable[P, None]) -> Flow[P]:
         @functools.wraps(function)
         def run(*args: P.args, **kwargs: P.kwargs) -> None:
-            with using(given_config() or ambient_config()), alerting(current_config(), name):
+            is_attended = given_config() is not None and name != "nightly"
+            with using(given_config() or ambient_config()), alerting(current_config(), name, is_attended):
                 function(*args, **kwargs)
 
         return Flow(name, run)

@@ -30,7 +30,7 @@ def start_flow(flow: Flow[...], config: Config, in_prefect: bool, **parameters: 
 
 
 @contextmanager
-def own_server(port: int, log_folder: Path, *flags: str) -> Iterator[None]:
+def own_server(port: int, folder: Path, *flags: str) -> Iterator[None]:
     """A Prefect server on loopback. Prefect's own temporary one would die of the Ctrl-C that cancels a run, and
     outlive a SIGKILL."""
     if is_taken(port):
@@ -41,10 +41,14 @@ def own_server(port: int, log_folder: Path, *flags: str) -> Iterator[None]:
     log.info("Starting a Prefect server on loopback, which can take a minute")
     url = os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
     command = [sys.executable, "-P", "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
-    # A lease that a restart forgot would hold its slot for ever.
-    leases = {"PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem"}
+    settings = {
+        # A lease that a restart forgot would hold its slot for ever.
+        "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
+        # By default the UI is unpacked inside Prefect's package, which may be read-only.
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
+    }
     try:
-        with serving([*command, *flags], f"{url}/health", log_folder, QUIET_PREFECT | leases, "server.log"):
+        with serving([*command, *flags], f"{url}/health", folder, QUIET_PREFECT | settings, "server.log"):
             yield
     finally:
         del os.environ["PREFECT_API_URL"]

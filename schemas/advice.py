@@ -37,10 +37,8 @@ class Sizing:
     status: Literal["ok", "declined"] = "ok"
     request_value: float | None = None
     limit_value: float | None = None
-    peak_value: float | None = None
     mig_profile: str | None = None
     setting: str | None = None
-    is_idle: bool | None = None
     evidence: dict[str, Any] = field(default_factory=dict)
 
 

@@ -2,6 +2,7 @@
 
 import ipaddress
 import ssl
+from urllib.parse import urlsplit
 
 import requests
 
@@ -11,6 +12,13 @@ def is_loopback(host: str | None) -> bool:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
     except ValueError:
         return False
+
+
+def session_for(url: str) -> requests.Session:
+    """A proxy from the environment would answer in the place of a server on this machine."""
+    session = requests.Session()
+    session.trust_env = not is_loopback(urlsplit(url).hostname)
+    return session
 
 
 def describe_failure(error: BaseException) -> str:

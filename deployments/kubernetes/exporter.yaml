@@ -18,7 +18,9 @@ spec:
           image: gpulake  # built from ../Dockerfile, and pushed to your registry
           command: [gpulake, exporter, --part, nvml, --listen, "0.0.0.0:9401"]
           args: [--pod-resources, /var/lib/kubelet/pod-resources/kubelet.sock]
+          workingDir: /
           env:
+            - {name: HOME, value: /}
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             # Sees every GPU and MIG instance without taking one from the scheduler.
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}

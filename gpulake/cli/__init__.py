@@ -6,14 +6,14 @@ import sys
 
 import click
 
-from gpulake.cli import advise, keep, land, operate, prepare, read
+from gpulake.cli import advise, judge, keep, land, operate, prepare, read
 from gpulake.schemas.errors import GpulakeError
 
 COMMANDS = [
     *(prepare.demo, prepare.init, prepare.doctor),
     *(land.run, land.record, land.import_, land.collect),
     *(read.runs, read.show, read.sql),
-    *(advise.compare, advise.recommend, advise.capacity, advise.report),
+    *(judge.compare, advise.recommend, advise.capacity, judge.report),
     *(operate.nightly, operate.serve, operate.deploy, operate.exporter),
     *(keep.flush, keep.verify, keep.maintain, keep.ddl),
 ]

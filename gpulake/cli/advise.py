@@ -1,7 +1,5 @@
-"""The commands that draw conclusions from the lake. They only print, unless asked to land."""
+"""The commands that say what to request, and what there is room for. They only print, unless asked to land."""
 
-import sys
-from contextlib import redirect_stdout
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gpulake.cli import options
-from gpulake.schemas.errors import GpulakeError, RegressionError, UsageError
+from gpulake.schemas.errors import GpulakeError, UsageError
 
 if TYPE_CHECKING:
     from gpulake.flows.advise import Advice
     from gpulake.schemas.config import Config
 
 _as_of = click.option("--as-of", type=options.time, help="Look at nothing later than this. Default: now.")
-_land = click.option("--land", is_flag=True, help="Also store the result in the lake.")
 _policy = click.option(
     "--policy",
     type=click.Choice(["balanced", "cost", "performance", "kruize", "kruize-performance"]),
@@ -36,14 +33,8 @@ _NO_DATA = "Collect the {} profiles first; `gpulake demo --fleet` shows it on sy
     metavar="BENCHMARK",
     help="First run it at its advised size, and land what that shows. Repeatable.",
 )
-@_land
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "json", "csv", "patches", "mig-parted"]),
-    default="table",
-    help="How to print it.",
-)
+@options.land
+@options.form("patches", "mig-parted")
 @options.location
 def recommend(
     as_of: datetime | None,
@@ -95,8 +86,8 @@ def recommend(
 @click.command(short_help="Say what each scheduler has room for.")
 @_as_of
 @_policy
-@_land
-@options.form
+@options.land
+@options.form()
 @options.location
 def capacity(as_of: datetime | None, policy: Any, land: bool, form: str, file: Path | None, lake: str | None) -> None:
     """Show what is allocatable, requested, used, pending and free, and what following the advice would free."""
@@ -111,80 +102,6 @@ def capacity(as_of: datetime | None, policy: Any, land: bool, form: str, file: P
         print_cells(capacity_cells(rows))
     nothing = "No scheduler's metrics are in the lake. " + _NO_DATA.format("kube-state, kueue, mcad or opencue")
     click.echo(ends_of(rows, "measured_at") or nothing, err=True)
-
-
-@click.command(short_help="Say what got slower.")
-@click.argument("benchmarks", nargs=-1, metavar="[BENCHMARK]...")
-@click.option(
-    "--last", type=click.IntRange(min=1), metavar="K", help="Judge the last K runs. Default: the latest batch."
-)
-@click.option("--candidate", metavar="NAME", help="Or those of a run id, a commit, or a tag as KEY=VALUE or VALUE.")
-@click.option("--baseline", metavar="NAME", help="Judge against those, in place of the history.")
-@click.option("--confirm", is_flag=True, help="Rerun what looks worse than its history before calling it a regression.")
-@_land
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "json", "csv", "markdown", "junit"]),
-    default="table",
-    help="How to print it.",
-)
-@options.location
-def compare(
-    benchmarks: tuple[str, ...],
-    last: int | None,
-    candidate: str | None,
-    baseline: str | None,
-    confirm: bool,
-    land: bool,
-    form: str,
-    file: Path | None,
-    lake: str | None,
-) -> None:
-    """Judge each configuration of the named benchmarks, or of all, and exit with 3 if any figure got worse."""
-    from gpulake.flows.compare import confirmed_verdicts, verdicts
-    from gpulake.schemas.config_file import using
-    from gpulake.schemas.times import now
-    from gpulake.tasks.advise.regressions.verdicts import Asked
-    from gpulake.tasks.report import verdicts as shown
-    from gpulake.tasks.report.rows import print_cells, print_rows
-    from gpulake.tasks.report.words import printable
-
-    if last and candidate:
-        raise UsageError("--last and --candidate both choose what to judge. Keep one.")
-    if baseline and baseline == candidate:
-        raise UsageError("--baseline and --candidate are the same. Name two different ones.")
-    if confirm and (baseline or candidate):
-        raise UsageError("--confirm reruns what is checked out now. Leave out --baseline and --candidate.")
-    config = (options.configure if confirm else options.configure_reader)(file, lake)
-    asked = Asked(now(), tuple(dict.fromkeys(benchmarks)), last, baseline, candidate)
-    with using(config), redirect_stdout(sys.stderr):  # Reruns print their summaries.
-        data = (confirmed_verdicts if confirm else verdicts)(config, asked, land)
-    rows = data.to_pylist()
-    if form in ("json", "csv"):
-        print_rows(data, form)
-    elif form != "table":
-        click.echo({"markdown": shown.verdicts_markdown, "junit": shown.verdicts_junit}[form](rows), nl=False)
-    else:
-        if cells := shown.verdict_cells(shown.notable(rows)):
-            print_cells(cells)
-        click.echo(printable("\n".join([*shown.other_changes(rows), shown.tally(rows)])))
-    if regressions := shown.describe_regressions(rows):
-        raise RegressionError("\n".join(text for _, text in regressions))
-
-
-@click.command(short_help="Write the morning's report.")
-@click.option(
-    "--output", type=click.Path(path_type=Path), default="report.html", metavar="FILE", help="Default: report.html."
-)
-@click.option("--run", "runs", multiple=True, metavar="RUN", help="Show this run's timelines too. Repeatable.")
-@options.location
-def report(output: Path, runs: tuple[str, ...], file: Path | None, lake: str | None) -> None:
-    """Write one HTML file that works offline: what needs attention, trends, timelines, sizing and capacity."""
-    from gpulake.flows.report import write_report
-
-    write_report(options.configure_reader(file, lake), output, runs)
-    click.echo(f"Wrote {output}.")
 
 
 def _advice(config: "Config", as_of: datetime | None, policy: Any, land: bool) -> "Advice":

@@ -32,7 +32,7 @@ def flush(old: str | None, file: Path | None, lake: str | None) -> None:
 @click.command(short_help="Audit the lake.")
 @click.option("--since", type=options.time, help="Only what is dated that UTC day or later.")
 @click.option("--quick", is_flag=True, help="Check objects by their size, without reading them.")
-@options.form
+@options.form()
 @options.location
 def verify(since: datetime | None, quick: bool, form: str, file: Path | None, lake: str | None) -> None:
     """Check every commit against its objects, checksums and schemas, and find missing hours and orphans.

@@ -50,15 +50,9 @@ location = _together(
 )
 prometheus = click.option("--prometheus", metavar="URL", help="The Prometheus to ask.")
 prefect = click.option("--prefect", is_flag=True, help="Run as a Prefect flow, even with no Prefect API configured.")
+land = click.option("--land", is_flag=True, help="Also store the result in the lake.")
 profiles = click.option(
     "--profile", "profiles", multiple=True, metavar="NAME", help="A profile to ask for. Repeatable."
-)
-form = click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "json", "csv"]),
-    default="table",
-    help="How to print rows.",
 )
 labelling = _together(
     click.option(
@@ -71,6 +65,11 @@ labelling = _together(
     ),
     click.option("--tag", "tags", multiple=True, metavar="K=V", callback=_pairs, help="Tag each run. Repeatable."),
 )
+
+
+def form(*more: str) -> Callable[[F], F]:
+    choices = click.Choice(["table", "json", "csv", *more])
+    return click.option("--format", "form", type=choices, default="table", help="How to print rows.")
 
 
 def source(file: Path | None, lake: str | None, prometheus: str | None = None) -> "ConfigSource":

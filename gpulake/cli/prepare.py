@@ -30,7 +30,7 @@ def init(file: Path | None, lake: str | None, prometheus: str | None) -> None:
 
 @click.command(short_help="Check every connection and profile.")
 @options.profiles
-@options.form
+@options.form()
 @options.location
 @options.prometheus
 def doctor(profiles: tuple[str, ...], form: str, file: Path | None, lake: str | None, prometheus: str | None) -> None:

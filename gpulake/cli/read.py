@@ -19,7 +19,7 @@ _RUNS = """
 @click.option(
     "--limit", type=click.IntRange(min=1), metavar="N", help="The most runs to list. Default: 30 in a table, else all."
 )
-@options.form
+@options.form()
 @options.location
 def runs(benchmarks: tuple[str, ...], limit: int | None, form: str, file: Path | None, lake: str | None) -> None:
     """List the runs of the named benchmarks, or of all. JSON and CSV have every column of `runs`."""
@@ -48,7 +48,7 @@ def runs(benchmarks: tuple[str, ...], limit: int | None, form: str, file: Path |
     flag_value="command",
     help="Print a log instead.",
 )
-@options.form
+@options.form()
 @options.location
 def show(run: str, log_name: str | None, form: str, file: Path | None, lake: str | None) -> None:
     """Show a run's figures and sources. RUN is its id, enough of that to be unique, or `latest`.
@@ -79,7 +79,7 @@ def show(run: str, log_name: str | None, form: str, file: Path | None, lake: str
 
 @click.command(short_help="Query the lake.")
 @click.argument("query")
-@options.form
+@options.form()
 @options.location
 def sql(query: str, form: str, file: Path | None, lake: str | None) -> None:
     """Run DuckDB SQL over the lake's committed tables and its views. A QUERY of `-` is read from standard input."""

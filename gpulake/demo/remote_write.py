@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
-import requests
 from numpy.typing import ArrayLike
 
 from gpulake.schemas.errors import GpulakeError
+from gpulake.schemas.network import session_for
 from gpulake.schemas.series import Floats, Integers
 from gpulake.schemas.times import MINUTE
 
@@ -39,8 +39,7 @@ def write(url: str, series: Iterable[PastSeries]) -> None:
 
 def post(url: str, body: bytes) -> None:
     headers = {"Content-Encoding": "snappy", "Content-Type": "application/x-protobuf"}
-    with requests.Session() as session:
-        session.trust_env = False
+    with session_for(url) as session:
         data = pa.compress(body, "snappy", asbytes=True)
         if not (response := session.post(f"{url}/api/v1/write", data=data, headers=headers, timeout=120)).ok:
             raise GpulakeError(f"{url} did not take the samples: {response.text}")

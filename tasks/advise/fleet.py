@@ -33,9 +33,9 @@ class Fleet:
         numbers = {key: number for number, keys in enumerate(self._members.values()) for key in keys}
         days = self._read_compute(numbers)
         gpus = self.gpus.by_subject(numbers, self._pods)
-        kills: dict[int | None, list[Observation]] = defaultdict(list)
-        for key, kill in self._pods.oom_kills():
-            kills[numbers.get(key)].append(kill)
+        kills: dict[Subject, list[Observation]] = defaultdict(list)
+        for key, kill in self._pods.oom_kills:
+            kills[self._pods.subject(key)].append(kill)
         collected = self._seconds_collected()
         for number, (subject, keys) in enumerate(self._members.items()):
             parts = [values[:, offsets[number] : offsets[number + 1]] for offsets, values in days]
@@ -46,7 +46,7 @@ class Fleet:
                 self._lookback.window.end,
                 Rows(COMPUTE_COLUMNS, np.concatenate(parts, axis=1)),
                 gpus.get(number),
-                kills[number],
+                kills[subject],
                 self._pods.sizes("resource_request", newest),
                 self._pods.sizes("resource_limit", newest),
                 replicas | {"now": round(sum(self._lives[key]["now"] for key in keys) * SECOND / USAGE_INTERVAL)},
@@ -58,30 +58,20 @@ class Fleet:
         end, usage = self._lookback.window.end, self._lookback.usage([_MEMORY, _CPU, "gpu_memory_used_bytes"])
         spans: dict[str, int] = {"now": USAGE_INTERVAL}
         spans.update(TERMS.items())
-        sums = (
-            f'coalesce(sum(seconds) FILTER (epoch_ms(ts) >= {end - span}), 0) AS "{name}"'
-            for name, span in spans.items()
-        )
-        # Each signal, GPU and profile tells of the same time.
+        sums = [f'sum(if(epoch_ms(ts) >= {end - span}, seconds, 0)) AS "{name}"' for name, span in spans.items()]
+        # Each signal, GPU and profile tells of the same time. A GPU's series speak only where cAdvisor's are absent.
+        longest = [f'coalesce(max("{name}") FILTER (gpu_uuid IS NULL), max("{name}")) AS "{name}"' for name in spans]
         rows = self._lookback.rows(f"""
             SELECT namespace, pod, coalesce(container, '') AS container, epoch_ms(min(first)) AS first,
-                epoch_ms(max(last)) AS last,
-                {", ".join(f'''max("{name}") FILTER (gpu_uuid IS NULL) AS "{name}"''' for name in spans)},
-                {", ".join(f'''max("{name}") AS "gpu {name}"''' for name in spans)}
+                epoch_ms(max(last)) AS last, {", ".join(longest)}
             FROM (
                 SELECT namespace, pod, container, signal, profile, gpu_uuid, gpu_instance, min(ts) AS first,
                     max(ts) AS last, {", ".join(sums)}
                 FROM {usage} WHERE namespace IS NOT NULL AND pod IS NOT NULL GROUP BY ALL
             )
             WHERE gpu_uuid IS NOT NULL OR container NOT IN ('POD', '{OUTPUT_SIDECAR}') GROUP BY ALL""")
-        lives = {key: dict.fromkeys(("first", "last", *spans), 0) for key in self.gpus.sharers}
-        for row in rows:
-            seconds = {name: row[f"gpu {name}"] if row[name] is None else row[name] for name in spans}
-            lives[row["namespace"], row["pod"], row["container"]] = {
-                "first": row["first"],
-                "last": row["last"],
-            } | seconds
-        return lives
+        sharers = {key: dict.fromkeys(("first", "last", *spans), 0) for key in self.gpus.sharers}
+        return sharers | {(row["namespace"], row["pod"], row["container"]): row for row in rows}
 
     def _seconds_collected(self) -> dict[str, float]:
         """An hour that was not collected says nothing about how many replicas ran."""

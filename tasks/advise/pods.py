@@ -31,6 +31,8 @@ class Pods:
         self._described = {key[:2] for signal, key in self._facts if signal == "container_info"}
         self._first_heard = min((row["first"] for rows in self._facts.values() for row in rows), default=0)
 
+        self.oom_kills = list(self._find_oom_kills())
+        seen = seen | {key[:2] for key, _ in self.oom_kills}  # One may have died before cAdvisor saw it.
         names = [{"cluster": lookback.cluster, "namespace": namespace, "pod": pod} for namespace, pod in seen]
         lookback.lend("sized_pods", names, cluster="string", namespace="string", pod="string")
         owners = lookback.rows(pod_workloads("sized_pods", lookback.usage(OWNER_SIGNALS)))
@@ -59,7 +61,7 @@ class Pods:
         """Sidecars of the newer kind run beside the others, and are listed apart."""
         return key[:2] in self._described and not self.is_described(key)
 
-    def oom_kills(self) -> Iterator[tuple[ContainerKey, Observation]]:
+    def _find_oom_kills(self) -> Iterator[tuple[ContainerKey, Observation]]:
         """A pod goes on saying why it last ended. That counts when it is new, or when the container restarts."""
         killed = {
             key: row

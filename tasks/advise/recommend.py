@@ -10,7 +10,7 @@ from gpulake.schemas.advice import GIB, TERMS, PolicyName, Resource, Sizing, Sub
 from gpulake.schemas.config import Prices
 from gpulake.schemas.mig import IDLE, WHOLE, card_of
 from gpulake.schemas.series import compact_json
-from gpulake.schemas.times import format_duration
+from gpulake.schemas.times import DAY, HOUR, format_duration
 from gpulake.schemas.words import counted, quantity
 from gpulake.tasks.advise.headroom import cpu_need
 from gpulake.tasks.advise.history import INTERVAL, Rows, Workload
@@ -27,6 +27,7 @@ def recommend(workload: Workload, name: PolicyName, live_sizes: LiveSizes, price
     """A row for each term and resource of which anything was seen."""
     policy, subject = POLICIES[name], workload.subject
     names = {key: getattr(subject, key) for key in Subject.__dataclass_fields__}
+    is_gone = not subject.benchmark and subject.workload_kind != "CronJob" and not _has_run_today(workload)
     for term in TERMS:
         question = Question(workload, term, live_sizes, workload.end)
         for resource, column in _COLUMNS.items():
@@ -61,7 +62,16 @@ def recommend(workload: Workload, name: PolicyName, live_sizes: LiveSizes, price
                 evidence["gpus_per_node"] = workload.gpu and workload.gpu.per_node
             if sizing.status == "ok":
                 row["held_out"], row["held_out_breached"] = _held_out(policy, question, resource, rows)
-            yield row | _saving(row, prices) | {"evidence": compact_json(evidence | {"role": workload.role})}
+            if is_gone:
+                row["reason"] = f"{sizing.reason} It has not run in the last day, so no saving is counted."
+            else:
+                row |= _saving(row, prices)
+            yield row | {"evidence": compact_json(evidence | {"role": workload.role})}
+
+
+def _has_run_today(workload: Workload) -> bool:
+    histories = [workload.compute, *([workload.gpu.rows] if workload.gpu else [])]
+    return any(rows.between(workload.end - DAY, workload.end) for rows in histories)
 
 
 def _about_the_gpu(workload: Workload, rows: Rows) -> dict[str, Any]:
@@ -134,5 +144,5 @@ def _lack_of_gpu(question: Question, then: Sizing, later: Rows) -> str | None:
 
 
 def _length(intervals: int) -> str:
-    hours = intervals * INTERVAL // 3_600_000
+    hours = intervals * INTERVAL // HOUR
     return f"{hours}h" if hours >= 4 else format_duration(intervals * INTERVAL)

@@ -40,7 +40,7 @@ class Driver:
         self._resting: dict[int, float] = {}
 
     def count(self) -> int:
-        if not self._child:
+        if not self._child or self._child.poll() is not None:  # If it died between readings, no GPU is to blame.
             self._child = subprocess.Popen(
                 _CHILD, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
             )

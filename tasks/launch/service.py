@@ -10,6 +10,7 @@ from pathlib import Path
 import requests
 
 from gpulake.schemas.errors import GpulakeError
+from gpulake.schemas.network import session_for
 from gpulake.tasks.launch.local import ProcessTree
 
 _START_SECONDS = 180
@@ -34,8 +35,7 @@ def serving(
 ) -> Iterator[None]:
     """Run a server until the block ends, or this process does."""
     log = folder / (log_name or f"{Path(command[0]).name}.log")
-    with closing(ProcessTree()) as tree, requests.Session() as session:
-        session.trust_env = False
+    with closing(ProcessTree()) as tree, session_for(ready) as session:
         deadline = tree.start(command, os.environ | dict(env or {}), folder, log) + _START_SECONDS
         while True:
             with suppress(requests.RequestException):

@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
-from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter, Retry
 
 from gpulake.schemas.config import Config
-from gpulake.schemas.errors import CancelledError, GpulakeError, RegressionError
-from gpulake.schemas.network import describe_failure, is_loopback
+from gpulake.schemas.errors import CancelledError, GpulakeError, RegressionError, UsageError
+from gpulake.schemas.network import describe_failure, session_for
 from gpulake.schemas.words import counted
 from gpulake.tasks.engine import flow_run_id, log
 from gpulake.tasks.engine.api import prefect_is_configured, ui_address
@@ -45,8 +44,8 @@ def alert(event: Event, resource: str, text: str) -> None:
 
 
 @contextmanager
-def alerting(config: Config, flow: str) -> Iterator[None]:
-    """Gather the alerts of a flow and its subflows, its own failure included."""
+def alerting(config: Config, flow: str, is_attended: bool) -> Iterator[None]:
+    """Gather the alerts of a flow and its subflows, its own failure included, unless that is a typo at a terminal."""
     gathered: list[Alert] = []
     outermost = _pending.set(gathered) if _pending.get() is None else None
     try:
@@ -54,6 +53,8 @@ def alerting(config: Config, flow: str) -> Iterator[None]:
     except (CancelledError, RegressionError):
         raise
     except Exception as error:
+        if isinstance(error, UsageError) and is_attended and outermost:
+            raise
         text = str(error) if isinstance(error, GpulakeError) else f"The flow {flow} broke down: {error!r}"
         alert("gpulake.flow.failed", f"gpulake.flow.{flow}", redact_text(text, known_secrets(config)))
         raise
@@ -89,8 +90,7 @@ def _post(url: str, message: object) -> None:
     retry = Retry(
         3, backoff_factor=0.5, status_forcelist=(429, 502, 503, 504), allowed_methods=None, raise_on_status=False
     )
-    with requests.Session() as session:
-        session.trust_env = not is_loopback(urlsplit(url).hostname)
+    with session_for(url) as session:
         session.mount(url, HTTPAdapter(max_retries=retry))
         try:
             if not (answer := session.post(url, json=message, timeout=_TIMEOUT_SECONDS)).ok:

@@ -1,11 +1,10 @@
 """The sampler that reads a /metrics address directly."""
 
 import time
-from urllib.parse import urlsplit
 
 import requests
 
-from gpulake.schemas.network import describe_failure, is_loopback
+from gpulake.schemas.network import describe_failure, session_for
 from gpulake.schemas.templates import public_url
 from gpulake.tasks.sample.exposition import parse_line, parse_series, parse_type
 from gpulake.tasks.sample.ticker import Sampler, Setting
@@ -21,8 +20,7 @@ class ScrapeSampler(Sampler):
 
     def __init__(self, setting: Setting) -> None:
         self._clock, self._journal, self._url = setting.clock, setting.journal, setting.options["url"]
-        self._session = requests.Session()
-        self._session.trust_env = not is_loopback(urlsplit(self._url).hostname)
+        self._session = session_for(self._url)
         self._session.headers["Accept"] = "text/plain;version=0.0.4, application/openmetrics-text;q=0.5, */*;q=0.1"
         self._numbers: dict[str, int] = {}
         self._stamps: dict[int, int] = {}

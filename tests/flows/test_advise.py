@@ -72,6 +72,10 @@ def cluster_series():
     done = {"namespace": "synthetic", "pod": "done", "uid": "d"}
     yield series("kube_pod_status_phase", 1, phase="Succeeded", **done)
     yield series("kube_pod_container_resource_requests", 30, container="c", node="n2", resource="cpu", **done)
+    # A replica that was OOM-killed before cAdvisor saw it.
+    brief = {"namespace": "synthetic", "pod": "forgotten-7c9d8f6b5-zzzzz", "container": "main", "uid": "z"}
+    yield series("kube_pod_container_status_terminated_reason", 1, TS[200:204], reason="OOMKilled", **brief)
+    yield series("kube_pod_container_resource_limits", 8 * GIB, TS[200:204], resource="memory", **brief)
     # An OOM kill that is long past, and a time-sliced GPU.
     old = {"namespace": "synthetic", "pod": "plain-7c9d8f6b5-x2k4b", "container": "main", "uid": "p"}
     yield series("kube_pod_container_status_last_terminated_reason", 1, reason="OOMKilled", **old)
@@ -157,6 +161,7 @@ def test_doubled_series_change_nothing(advice):
 def test_an_oom_kill_raises_the_limit_and_one_from_before_the_data_does_not(advice):
     killed, plain = (advice[name, "memory"] for name in ("killed", "plain"))
     assert (killed["current_limit"], killed["limit_value"]) == (4 * GIB, pytest.approx(5.2 * GIB, rel=1e-3))
+    assert advice["forgotten", "memory"]["request_value"] == 8 * GIB
     assert plain["limit_value"] == pytest.approx(2.4 * GIB, rel=1e-3)
 
 

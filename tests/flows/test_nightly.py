@@ -48,10 +48,11 @@ def test_a_failing_stage_stops_no_other_and_one_message_tells_of_all_the_trouble
     }
 
 
-def test_a_good_night_notifies_nobody(user, webhook):
+def test_a_good_night_and_a_typo_notify_nobody(user, webhook):
     user.configure(benchmarks={"good": {"command": ["sleep", "2"]}}, notify={"webhook": webhook.url})
     assert "benchmark good: done\n" in user("nightly").out
     assert user.pairs("SELECT resource, status FROM latest_recommendations")["memory"] == "ok"
+    user("run", "god", code=2)
     assert webhook.messages == []
 
 

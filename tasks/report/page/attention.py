@@ -1,5 +1,6 @@
 """The head of the page: what somebody should look at."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -73,11 +74,7 @@ def _hours(snapshot: Snapshot, config: Config, as_of: int) -> Iterator[Item]:
 
 def _sizes(rows: Sequence[Row]) -> Iterator[Item]:
     """The rows come with the largest saving first."""
-    short = [
-        row
-        for row in reversed(rows)
-        if (row["saving"] or 0) < 0 or ('"oom_kills":0' not in row["evidence"] and "oom_kills" in row["evidence"])
-    ]
+    short = [row for row in reversed(rows) if _must_grow(row)]
     for one in recommendation_cells(short[:_MOST_SIZES]):
         yield Item(
             "grow", f"{one['workload']} needs more {one['resource']}: {one['now']} → {one['advised']}.", "sizing"
@@ -85,3 +82,10 @@ def _sizes(rows: Sequence[Row]) -> Iterator[Item]:
     for one in recommendation_cells([row for row in rows if (row["saving"] or 0) > 0][:_MOST_SIZES]):
         text = f"{one['workload']}, {one['resource']}: {one['now']} → {one['advised']} saves {one['saves']}."
         yield Item("saving", text, "sizing")
+
+
+def _must_grow(row: Row) -> bool:
+    was_killed = json.loads(row["evidence"]).get("oom_kills") and (row["limit_value"] or 0) > (
+        row["current_limit"] or 0
+    )
+    return bool(was_killed or (row["saving"] or 0) < 0)

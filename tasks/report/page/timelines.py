@@ -4,12 +4,14 @@ import json
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from matplotlib.figure import Figure
 
 from gpulake.schemas.run import Run
@@ -60,17 +62,14 @@ def timelines_section(
         chosen.setdefault(row["benchmark"], json.loads(row["candidate_runs"])[-1])
     section = Section("Timelines", "timelines")
     for unit in dict.fromkeys(map(snapshot.find_run, [*asked, *list(chosen.values())[:_MOST_RUNS]])):
-        with tempfile.TemporaryDirectory() as folder:
-            is_there = snapshot.store.download(key_of(SAMPLES, unit), file := Path(folder, "samples.parquet"))
-            run = Run.model_validate_json(read_record(file)) if is_there else None
-            panels = _read_panels(file, run) if run else {}
+        run, panels = _read(snapshot, unit)
         if run and panels:
             name = f"{run.benchmark} {describe_parameters(run.params)}".strip()
             caption = (
                 f"{name}: run {run.run_id}, {run.status.replace('_', ' ')}, from {format_time(run.started_at)} UTC"
             )
             section.charts.append(Chart(caption, partial(_draw, run, panels), (10.3, 0.8 + 1.05 * len(panels))))
-        elif any(name in unit for name in asked):
+        elif not run or any(name in unit for name in asked):
             section.notes.append(f"Run {unit.rpartition('/')[2]} has no samples to draw.")
     return section if section.charts or section.notes else None
 
@@ -84,6 +83,14 @@ def thinned(ts: Integers, values: Floats, spacing: float) -> tuple[Floats, Float
     kept = np.unique(np.concatenate([order[[0, -1]], order[edges], order[edges + 1], [0, len(ts) - 1]]))
     gaps = np.flatnonzero(np.diff(stretch[kept])) + 1
     return np.insert(ts[kept].astype(float), gaps, np.nan), np.insert(values[kept], gaps, np.nan)
+
+
+def _read(snapshot: Snapshot, unit: str) -> tuple[Run | None, dict[str, list[_Line]]]:
+    """Samples that have expired or are damaged cost only their own plot."""
+    with tempfile.TemporaryDirectory() as folder, suppress(pa.ArrowException, OSError, KeyError, TypeError):
+        if snapshot.store.download(key_of(SAMPLES, unit), file := Path(folder, "samples.parquet")):
+            return (run := Run.model_validate_json(read_record(file))), _read_panels(file, run)
+    return None, {}
 
 
 def _read_panels(file: Path, run: Run) -> dict[str, list[_Line]]:

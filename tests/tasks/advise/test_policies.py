@@ -177,3 +177,9 @@ def test_savings_count_the_replicas_that_ran_and_the_price_of_the_model():
     assert advised(one, "gpu", gpu=1, gpu_models={"H200": 9, "GH200": 2})["saving_per_month"] == 0.5 * 3 * 2 * 730
     assert advised(one, "memory", "cost", memory=0.01)["saving_per_month"] == pytest.approx(4 * 3 * 0.01 * 730)
     assert "saving" not in advised(one, "cpu", cpu=1)
+
+
+def test_a_workload_that_is_gone_saves_nothing():
+    one = workload(300, end=ends(300) - 2 * DAY, requests={"cpu": 9}, replicas={"7d": 0.4})
+    row = advised(one, "cpu", term="7d")
+    assert "saving" not in row and "has not run in the last day" in row["reason"]
