@@ -16,6 +16,9 @@ _TEMPLATE = """\
 lake: {lake}  # a folder, or s3://BUCKET/PREFIX with the usual AWS variables
 
 {prometheus}
+# nightly: {{cron: "0 2 * * *", timezone: UTC}}  # when `gpulake serve` runs everything
+# notify: {{webhook: "${{SLACK_WEBHOOK}}"}}
+
 benchmarks:
   hello:
     command: [python3, -c, "sum(range({{{{ count }}}}))"]

@@ -72,7 +72,7 @@ def recommend(
     elif form != "table":
         click.echo({"patches": patches, "mig-parted": mig_parted}[form](rows), nl=False)
     elif rows:
-        print_cells(recommendation_cells(rows))
+        print_cells(recommendation_cells(rows), below="why")
     note = (
         ends_of(rows, "window_end")
         if rows
@@ -99,7 +99,7 @@ def capacity(as_of: datetime | None, policy: Any, land: bool, form: str, file: P
     if form != "table":
         print_rows(data, form)
     elif rows:
-        print_cells(capacity_cells(rows))
+        print_cells(capacity_cells(rows), below="note")
     nothing = "No scheduler's metrics are in the lake. " + _NO_DATA.format("kube-state, kueue, mcad or opencue")
     click.echo(ends_of(rows, "measured_at") or nothing, err=True)
 

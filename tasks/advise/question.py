@@ -43,6 +43,9 @@ class Question:
 class Policy(ABC):
     """It does no I/O, and declines with a reason. It is asked only where the term has some data."""
 
+    rank: int
+    """The percentile of CPU need that it means to cover."""
+
     @abstractmethod
     def too_thin(self, question: Question, rows: Rows, column: str) -> str | None:
         """Why the term has too little of a column to size from."""

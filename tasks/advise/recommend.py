@@ -21,6 +21,7 @@ from gpulake.tasks.advise.slices import is_idle, need_of
 _COLUMNS: dict[Resource, str] = {"cpu": "cpu_max", "memory": "memory_max", "gpu": "memory_max"}
 _HOURS_A_MONTH = 730
 _HELD_OUT_SHARE = 0.25
+_CPU_TOLERANCE = 0.1  # A percentile expects to be passed some of the time; this much more often is falling short.
 
 
 def recommend(workload: Workload, name: PolicyName, live_sizes: LiveSizes, prices: Prices) -> Iterator[dict[str, Any]]:
@@ -115,7 +116,8 @@ def _held_out(policy: Policy, question: Question, resource: Resource, rows: Rows
     span = f"the last {counted(len(later), 'run') if question.workload.subject.benchmark else _length(len(later))}"
     if resource == "cpu":
         above = float(np.mean(cpu_need(later) > (then.request_value or 0)))
-        return f"Need was above its {quantity(then.request_value, 'cores')} in {above:.0%} of {span}.", above > 0.1
+        words = f"Need was above its {quantity(then.request_value, 'cores')} in {above:.0%} of {span}."
+        return words, above > 1 - policy.rank / 100 + _CPU_TOLERANCE
     if resource == "memory":
         was_killed = any(one.at > cut for one in question.workload.oom_kills)
         if was_killed and peak.value <= (then.limit_value or 0):
@@ -136,11 +138,9 @@ def _lack_of_gpu(question: Question, then: Sizing, later: Rows) -> str | None:
         return None if is_idle(later) else "compute"
     card, need = card_of(use.model), need_of(use, later, 95)
     profile = card and card.profile(then.mig_profile)
-    return (
-        need.unmet_by(profile, card, question.live_sizes)
-        if card and need and profile and profile is not card.full
-        else None
-    )
+    if not (card and need and profile) or profile is card.full:
+        return None
+    return need.unmet_by(profile, card, question.live_sizes)
 
 
 def _length(intervals: int) -> str:

@@ -4,9 +4,11 @@ import csv
 import json
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from itertools import chain, repeat
 from typing import Any
 
 import pyarrow as pa
@@ -20,13 +22,14 @@ _MOST_TABLE_ROWS = 1000
 
 
 def print_rows(data: pa.Table, form: str) -> None:
-    {"table": _print_table, "json": _print_json, "csv": _print_csv}[form](data)
+    printers: dict[str, Callable[[pa.Table], None]] = {"table": _print_table, "json": _print_json, "csv": _print_csv}
+    printers[form](data)
 
 
-def print_cells(rows: Sequence[Mapping[str, str]]) -> None:
-    """A table of text, without the columns that are empty throughout."""
-    names = [name for name in (rows[0] if rows else ()) if any(row[name] for row in rows)]
-    _print_table(pa.table({name: [row[name] for row in rows] for name in names}))
+def print_cells(rows: Sequence[Mapping[str, str]], below: str = "") -> None:
+    """A table of text, without the columns that are empty throughout. The column `below` goes under its row."""
+    names = [name for name in (rows[0] if rows else ()) if name != below and any(row[name] for row in rows)]
+    _print_table(pa.table({name: [row[name] for row in rows] for name in names}), [row.get(below, "") for row in rows])
 
 
 def json_text(value: Any) -> str:
@@ -89,7 +92,7 @@ def _print_csv(data: pa.Table) -> None:
     writer.writerows(map(cell, row) for row in _rows(data))
 
 
-def _print_table(data: pa.Table) -> None:
+def _print_table(data: pa.Table, remarks: Sequence[str] = ()) -> None:
     """Nothing is cut to fit the terminal: half an id or half a number is worse than a long line."""
 
     def cell(value: Any) -> str:
@@ -104,10 +107,14 @@ def _print_table(data: pa.Table) -> None:
     widths = [max(cell_len(line[index]) for line in lines) for index in range(data.num_columns)]
     numeric = [pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in data.schema.types]
     lines.insert(1, ["-" * width for width in widths])
-    for line in lines:
+    for line, remark in zip(lines, chain(["", ""], remarks, repeat("")), strict=False):
         padding = (" " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True))
         cells = (pad + text if right else text + pad for text, pad, right in zip(line, padding, numeric, strict=True))
         print("  ".join(cells).rstrip())
+        if remark:
+            print(
+                textwrap.fill(printable(remark), max(sum(widths), 80), initial_indent="    ", subsequent_indent="    ")
+            )
     if data.num_rows > _MOST_TABLE_ROWS:
         print(f"The first {_MOST_TABLE_ROWS:,} of {counted(data.num_rows, 'row')}. Use --format csv or json for all.")
     elif not data.num_rows:
