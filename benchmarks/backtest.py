@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.report import verdict
 from gpulake.schemas.advice import GIB, Subject
+from gpulake.schemas.mig import MIB
 from gpulake.schemas.times import DAY
 from gpulake.tasks.advise.headroom import cpu_need
 from gpulake.tasks.advise.history import COMPUTE_COLUMNS, INTERVAL, Rows, Workload
@@ -46,7 +47,15 @@ def vpa(rows: Rows) -> tuple[float, float]:
     return p90(rows["cpu_busiest"], age), p90(peaks, days)
 
 
-RULES = {name: policy(name) for name in ("balanced", "cost", "performance", "kruize")} | {"KRR": krr, "VPA": vpa}
+def at_least(rule: Rule, cores: float, mib: int) -> Rule:
+    return lambda rows: tuple(np.maximum(rule(rows), (cores, mib * MIB)))
+
+
+RULES = {name: policy(name) for name in ("balanced", "cost", "performance", "kruize")} | {
+    "KRR": at_least(krr, 0.01, 100),  # the defaults of --cpu-min and --mem-min
+    "KRR, no min": krr,
+    "VPA": at_least(vpa, 0.025, 250),  # the defaults of its recommender
+}
 
 
 def synthetic(count: int = 200) -> Iterator[Rows]:

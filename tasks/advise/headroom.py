@@ -15,6 +15,7 @@ from gpulake.tasks.advise.question import Policy, Question
 from gpulake.tasks.advise.slices import size_gpu
 
 _LEAST_CORES = 0.01
+_LEAST_SPARE_BYTES = 32 * MIB  # A probe or a shell is charged to the container, and rarely lives until a scrape.
 _LEAST_DATA = {"1d": HOUR, "7d": 2 * DAY, "15d": 8 * DAY}
 _LEAST_JOB_INTERVALS = 2
 
@@ -73,6 +74,9 @@ class Headroom(Policy):
             return declined("No memory use was measured.")
         request, limit = (max(seen.value * factor, ever.value) for factor in (self.request_factor, self.limit_factor))
         rule = f"peak × {self.request_factor:g}, and × {self.limit_factor:g} as the limit"
+        if limit < seen.value + _LEAST_SPARE_BYTES:
+            limit = seen.value + _LEAST_SPARE_BYTES
+            rule = f"peak × {self.request_factor:g}, and + {quantity(_LEAST_SPARE_BYTES, 'bytes')} as the limit"
         if ever.value > seen.value * self.request_factor:  # such as a start-up before the term began
             rule, seen = f"{rule}, but never below an earlier peak", ever
         # A killed container wanted more than its limit, though no sample shows that.

@@ -29,7 +29,7 @@ def patches(rows: Sequence[Row]) -> str:
     documents, skipped = [], []
     for (cluster, namespace, name, kind), own in by_workload.items():
         if kind not in _API_VERSIONS:
-            why = f"a {kind} cannot be patched" if kind else "its kind is unknown without the kube-state profile"
+            why = f"a {kind} cannot be patched" if kind else "the kube-state profile names no owner for it"
             skipped.append(_comment(f"No patch for {namespace}/{name}: {why}."))
             continue
         spec: dict[str, Any] = {"template": {"spec": _pod(own)}}

@@ -90,6 +90,13 @@ def test_memory_never_goes_below_a_start_up_peak_from_before_the_term(policy):
 
 
 @pytest.mark.parametrize("policy", OURS)
+def test_a_small_container_keeps_room_for_a_probe_under_its_limit(policy):
+    row = advised(workload(memory=10 * MIB), "memory", policy)
+    assert row["request_value"] <= 12 * MIB and row["limit_value"] == 42 * MIB
+    assert "+ 32 MiB as the limit: 10 MiB" in row["reason"]
+
+
+@pytest.mark.parametrize("policy", OURS)
 def test_an_oom_kill_raises_the_limit_past_the_one_that_it_had(policy):
     row = advised(workload(oom_kills=[Observation(4 * GIB, T0 - DAY * 3)]), "memory", policy)
     assert row["request_value"] == 4 * GIB and row["limit_value"] >= 4.8 * GIB
