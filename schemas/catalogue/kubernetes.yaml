@@ -19,11 +19,21 @@
   metrics:
     kube_pod_container_resource_requests: {signal: resource_request, per: [resource]}
     kube_pod_container_resource_limits: {signal: resource_limit, per: [resource]}
-    kube_pod_container_status_restarts_total: {signal: container_restart_count, kind: counter}
+    kube_pod_init_container_resource_requests: {signal: init_resource_request, per: [resource]}
+    kube_pod_init_container_resource_limits: {signal: init_resource_limit, per: [resource]}
+    kube_pod_container_status_restarts_total:
+      {signal: container_restart_count, kind: counter, aliases: [kube_pod_init_container_status_restarts_total]}
     # A container that is never restarted, as in a Job, has only the second name.
     kube_pod_container_status_last_terminated_reason:
-      {signal: container_terminated_info, kind: info, per: [reason], aliases: [kube_pod_container_status_terminated_reason]}
+      signal: container_terminated_info
+      kind: info
+      per: [reason]
+      aliases:
+        - kube_pod_container_status_terminated_reason
+        - kube_pod_init_container_status_last_terminated_reason
+        - kube_pod_init_container_status_terminated_reason
     kube_pod_container_info: {signal: container_info, kind: info, per: [image]}
+    kube_pod_init_container_info: {signal: init_container_info, kind: info, per: [image]}
     kube_pod_status_phase: {signal: pod_phase, per: [phase]}
     kube_pod_info: {signal: pod_info, kind: info, per: [node]}
     kube_pod_owner: {signal: pod_owner_info, kind: info, per: [owner_kind, owner_name]}
@@ -33,6 +43,8 @@
     kube_node_status_allocatable: {signal: node_allocatable}
     kube_node_status_capacity: {signal: node_capacity}
     kube_node_spec_unschedulable: {signal: node_unschedulable}
+    kube_node_spec_taint: {signal: node_taint_info, kind: info}
+    kube_node_status_condition: {signal: node_condition}
 - defaults: {scope: cluster, kind: info}
   metrics:
     kube_replicaset_owner: {signal: replicaset_owner_info}

@@ -2,18 +2,18 @@ about: Requests, limits, owners and allocatable resources, from kube-state-metri
 narrow: pod
 queries:
   pod_resources:
-    expr: '{__name__=~"kube_pod_container_resource_(requests|limits)"}'
+    expr: '{__name__=~"kube_pod_(init_)?container_resource_(requests|limits)"}'
     optional: true
     why: gives what workloads request now
   pod_placement:
-    expr: '{__name__=~"kube_pod_(info|container_info)"}'
+    expr: '{__name__=~"kube_pod_(info|(init_)?container_info)"}'
     why: places pods on nodes, so that a target narrows the node profile
   pod_phase:
     expr: kube_pod_status_phase
     optional: true
     why: tells running pods from finished ones, which still report requests
   pod_restarts:
-    expr: '{__name__=~"kube_pod_container_status_(restarts_total|(last_)?terminated_reason)"}'
+    expr: '{__name__=~"kube_pod_(init_)?container_status_(restarts_total|(last_)?terminated_reason)"}'
     optional: true
     why: shows OOM kills
   owners:
@@ -25,6 +25,10 @@ queries:
     optional: true
     why: supplies owner_labels, once kube-state-metrics has them in --metric-labels-allowlist
   node_resources:
-    expr: '{__name__=~"kube_node_(status_allocatable|spec_unschedulable)"}'
+    expr: '{__name__=~"kube_node_(status_allocatable|spec_unschedulable|spec_taint)"}'
     optional: true
     why: gives the room on each node
+  node_readiness:
+    expr: kube_node_status_condition{condition="Ready",status="true"}
+    optional: true
+    why: keeps a node that is down from counting as room

@@ -16,18 +16,24 @@ from gpulake.tasks.lake.views import OWNER_SIGNALS, pod_workloads
 ContainerKey = tuple[str, str, str]
 """Namespace, pod and container."""
 
+_DESCRIBING = ("container_info", "resource_request", "resource_limit")
+
 
 class Pods:
     def __init__(self, lookback: Lookback, seen: set[tuple[str, str]]) -> None:
         """`seen` has the namespace and name of each pod that is to be sized."""
         self._lookback = lookback
-        signals = ["resource_request", "resource_limit", "container_info", "container_terminated_info"]
+        signals = [*_DESCRIBING, *(f"init_{signal}" for signal in _DESCRIBING), "container_terminated_info"]
+        self._init: set[ContainerKey] = set()
         self._facts: dict[tuple[str, ContainerKey], list[dict[str, Any]]] = defaultdict(list)
         for row in lookback.rows(f"""
             SELECT signal, namespace, pod, container, labels, mean_value, epoch_ms(min(ts)) AS first,
                 epoch_ms(max(ts)) AS last
             FROM {lookback.usage(signals)} WHERE min_value = max_value AND max_value > 0 GROUP BY ALL"""):
-            self._facts[row["signal"], (row["namespace"], row["pod"], row["container"])].append(row)
+            key = row["namespace"], row["pod"], row["container"]
+            self._facts[row["signal"].removeprefix("init_"), key].append(row)
+            if row["signal"].startswith("init_"):
+                self._init.add(key)
         self._described = {key[:2] for signal, key in self._facts if signal == "container_info"}
         self._first_heard = min((row["first"] for rows in self._facts.values() for row in rows), default=0)
 
@@ -55,11 +61,11 @@ class Pods:
         )
 
     def is_described(self, key: ContainerKey) -> bool:
-        return any((signal, key) in self._facts for signal in ("container_info", "resource_request", "resource_limit"))
+        return any((signal, key) in self._facts for signal in _DESCRIBING)
 
     def is_init(self, key: ContainerKey) -> bool:
-        """Sidecars of the newer kind run beside the others, and are listed apart."""
-        return key[:2] in self._described and not self.is_described(key)
+        """Sidecars of the newer kind run beside the others, and are listed apart, if those metrics are kept."""
+        return key in self._init or (key[:2] in self._described and not self.is_described(key))
 
     def _find_oom_kills(self) -> Iterator[tuple[ContainerKey, Observation]]:
         """A pod goes on saying why it last ended. That counts when it is new, or when the container restarts."""

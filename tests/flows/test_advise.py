@@ -53,12 +53,34 @@ def pod(name, ts, memory, owner=None, container="main"):
         )
 
 
+def meshed_pod():
+    """The scheduler counts 5 cores for it: the sidecar's one, and the 4 of its largest init container."""
+    own = {"namespace": "synthetic", "pod": "meshed-0", "uid": "m"}
+    place = own | {"node": "synthetic-1", "resource": "cpu"}
+    yield series("kube_pod_status_phase", 1, phase="Running", **own)
+    yield series("kube_pod_owner", 1, owner_kind="StatefulSet", owner_name="meshed", **own)
+    yield series("kube_pod_container_resource_requests", 2, container="main", **place)
+    for name, cores, policy in (("proxy", 1, "Always"), ("fetch", 4, ""), ("unpack", 3, "")):
+        yield series("kube_pod_init_container_resource_requests", cores, container=name, **place)
+        yield series("kube_pod_init_container_info", 1, container=name, restart_policy=policy, **own)
+    own["container"] = "proxy"
+    yield series("container_memory_working_set_bytes", GIB, **own)
+    yield series("kube_pod_init_container_resource_limits", 2 * GIB, resource="memory", **own)
+    yield series("kube_pod_init_container_status_last_terminated_reason", 1, TS[200:], reason="OOMKilled", **own)
+
+
 def cluster_series():
     big = {"cpu": 64, "memory": 256 * GIB, "nvidia_com_gpu": 8}
     yield from node_series("synthetic-1", big, TS)
     yield from node_series("n2", {"cpu": 6, "memory": 512 * GIB, "nvidia_com_gpu": 4, "nvidia_com_mig_1g_10gb": 7}, TS)
     yield from list(node_series("cordoned", big, TS))[1:]
     yield series("kube_node_spec_unschedulable", 1, node="cordoned")
+    yield from node_series("down", big, TS)
+    for node, is_ready in (("n2", 1), ("down", 0)):
+        yield series("kube_node_status_condition", is_ready, node=node, condition="Ready", status="true")
+    for key, effect in (("nvidia.com/gpu", "NoSchedule"), ("spot", "PreferNoSchedule")):
+        yield series("kube_node_spec_taint", 1, node="n2", key=key, effect=effect)
+    yield from meshed_pod()
     for one in DEPLOYMENTS:
         for labels, ts, values in deployment_series(one, TS):
             yield labels, ts, values
@@ -180,13 +202,20 @@ def test_as_of_and_term_choose_what_is_looked_at(user, lake):
     assert "synthetic/quiet/main" in user("recommend").out
 
 
+def test_a_sidecar_is_sized_beside_its_own_limit_and_patched_as_an_init_container(user, advice):
+    proxy = advice["meshed", "memory"]
+    assert (proxy["current_limit"], proxy["limit_value"]) == (2 * GIB, pytest.approx(2.6 * GIB, rel=1e-3))
+    patches = {one["metadata"]["name"]: one for one in yaml.safe_load_all(user("recommend", "--format", "patches").out)}
+    assert [one["name"] for one in patches["meshed"]["spec"]["template"]["spec"]["initContainers"]] == ["proxy"]
+
+
 def test_capacity_is_in_one_set_of_units_and_names_what_binds(user, lake):
     rows = {
         (row["scheduler"], row["pool"], row["resource"]): row for row in user("capacity", "--format", "json").json()
     }
     columns = ("allocatable", "requested", "pending", "headroom", "largest_free", "is_binding")
     assert {key: tuple(row[name] for name in columns) for key, row in rows.items()} == {
-        ("kubernetes", "all", "cpu"): (70, 24, 2, 46, 44, False),
+        ("kubernetes", "all", "cpu"): (70, 29, 2, 41, 39, False),
         ("kubernetes", "all", "memory"): (768 * GIB, 48 * GIB, 4 * GIB, 720 * GIB, 504 * GIB, False),
         ("kubernetes", "all", "gpu"): (12, 9, 4, 3, 3, True),
         ("kubernetes", "all", "mig-1g.10gb"): (7, 1, 0, 6, 6, False),
@@ -200,10 +229,12 @@ def test_capacity_is_in_one_set_of_units_and_names_what_binds(user, lake):
         ("opencue", "show:film", "frames"): (None, 9, 40, None, None, False),
     }
     gpu = rows["kubernetes", "all", "gpu"]
-    assert gpu["detail"] == "Most is free on n2, beside 2 cores and 504 GiB."
+    assert gpu["detail"] == (
+        "Most is free on n2, beside 2 cores and 504 GiB. Tainted nodes have 3 of the room (nvidia.com/gpu)."
+    )
     # Five whole GPUs and a sliced one become two H100s of slices and an H200.
     assert gpu["advice_frees"] == 3
-    assert rows["kubernetes", "all", "memory"]["used"] == 15 * GIB
+    assert rows["kubernetes", "all", "memory"]["used"] == 16 * GIB
     assert "Binds first." in user("capacity").out
 
 

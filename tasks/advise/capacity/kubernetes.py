@@ -6,54 +6,93 @@ from collections.abc import Iterator, Mapping
 from gpulake.schemas.advice import Room
 from gpulake.schemas.words import amount
 from gpulake.schemas.workloads import resource_name
-from gpulake.tasks.advise.capacity.moment import Moment
+from gpulake.tasks.advise.capacity.moment import Key, Moment
 
 Amounts = dict[str, float]
 
 _POD = ("namespace", "pod")
+_CONTAINER = (*_POD, "container")
 
 
 def kubernetes(moment: Moment) -> Iterator[Room]:
-    cordoned = {
-        node for (node,), value in moment.read("node_unschedulable", "node", column="max_value").items() if value
-    }
+    closed = _closed_nodes(moment)
     allocatable: dict[str, Amounts] = defaultdict(dict)
     for (node, name), value in moment.read("node_allocatable", "node", "resource", column="max_value").items():
-        if (resource := resource_name(name)) and node not in cordoned:
+        if (resource := resource_name(name)) and node not in closed:
             allocatable[resource][node] = value
 
     phases = moment.read("pod_phase", *_POD, "phase", column="max_value")
     active = {key[:2] for key, value in phases.items() if value and key[2] not in ("Succeeded", "Failed")}
-    asked = moment.read("resource_request", *_POD, "container", "resource", "node", column="max_value")
-    placed = {key[:2]: key[4] for key in asked if key[4]} | {
-        key[:2]: key[2] for key in moment.read("pod_info", *_POD, "node") if key[2]
-    }
+    asked, placed = _pod_requests(moment), _placement(moment)
     requested: dict[str, Amounts] = defaultdict(lambda: defaultdict(float))
-    for (namespace, pod, _, name), value in {key[:4]: value for key, value in asked.items()}.items():
-        if (resource := resource_name(name)) and (
-            not phases or (namespace, pod) in active
-        ):  # Finished pods report too.
+    for (namespace, pod, name), value in asked.items():
+        is_active = not phases or (namespace, pod) in active  # Finished pods report too.
+        if is_active and (resource := resource_name(name)):
             requested[resource][placed.get((namespace, pod), "")] += value
 
     free = {
         resource: {node: max(size - requested[resource][node], 0) for node, size in nodes.items()}
         for resource, nodes in allocatable.items()
     }
-    used = _used(moment, {pod for pod, node in placed.items() if node in cordoned}, cordoned)
-    for resource in sorted(
-        allocatable.keys() | requested.keys(), key=lambda name: (name not in ("cpu", "memory"), name)
-    ):
+    used, taints = _used(moment, {pod for pod, node in placed.items() if node in closed}, closed), _taints(moment)
+    for resource in sorted({*allocatable, *requested}, key=lambda name: (name not in ("cpu", "memory"), name)):
         nodes, left = allocatable.get(resource, {}), free.get(resource, {})
         room = Room("kubernetes", "all", resource, sum(nodes.values()), used=used.get(resource))
         if asked:
             room.requested, room.pending = sum(requested[resource][node] for node in nodes), requested[resource][""]
             room.headroom, room.largest_free = sum(left.values()), max(left.values(), default=0)
-            room.detail = _describe_roomiest(resource, free) if room.largest_free else None
+            if not phases:
+                room.detail = "Finished pods are counted: kube_pod_status_phase is missing."
+            elif room.largest_free:
+                room.detail = _describe_roomiest(resource, free) + _describe_taints(resource, left, taints)
         if room.allocatable or room.pending:
-            room.detail = (
-                room.detail if phases or not asked else "Finished pods are counted: kube_pod_status_phase is missing."
-            )
             yield room
+
+
+def _closed_nodes(moment: Moment) -> set[str]:
+    """Those that are cordoned, or not ready."""
+    cordons = moment.read("node_unschedulable", "node", column="max_value")
+    conditions = moment.read("node_condition", "node", "condition", "status", column="min_value")
+    down = {key[0] for key, holds in conditions.items() if key[1:] == ("Ready", "true") and not holds}
+    return down | {node for (node,), holds in cordons.items() if holds}
+
+
+def _pod_requests(moment: Moment) -> dict[Key, float]:
+    """By pod and resource, as the scheduler counts: init containers take turns, and sidecars stay throughout."""
+    policies = moment.read("init_container_info", *_CONTAINER, "restart_policy")
+    together, in_turn, sidecars = (defaultdict[Key, float](float) for _ in range(3))
+    for key, value in moment.read("resource_request", *_CONTAINER, "resource", column="max_value").items():
+        together[*key[:2], key[3]] += value
+    for key, value in moment.read("init_resource_request", *_CONTAINER, "resource", column="max_value").items():
+        if (*key[:3], "Always") in policies:
+            sidecars[*key[:2], key[3]] += value
+        else:
+            in_turn[*key[:2], key[3]] = max(in_turn[*key[:2], key[3]], value)
+    return {key: max(together[key], in_turn[key]) + sidecars[key] for key in sorted({*together, *in_turn, *sidecars})}
+
+
+def _placement(moment: Moment) -> dict[Key, str]:
+    said = (key for signal in ("resource_request", "pod_info") for key in moment.read(signal, *_POD, "node"))
+    return {key[:2]: key[2] for key in said if key[2]}
+
+
+def _taints(moment: Moment) -> dict[str, set[str]]:
+    found = defaultdict(set)
+    for node, name, effect in moment.read("node_taint_info", "node", "key", "effect"):
+        if effect != "PreferNoSchedule":
+            found[node].add(name)
+    return found
+
+
+def _describe_taints(resource: str, free: Amounts, taints: Mapping[str, set[str]]) -> str:
+    """GPU nodes are usually tainted, so such room is still room, for the pods that it is meant for."""
+    nodes = [node for node in taints if free.get(node)]
+    names = ", ".join(sorted({name for node in nodes for name in taints[node]}))
+    return (
+        f" Tainted nodes have {amount(sum(free[node] for node in nodes), resource)} of the room ({names})."
+        if nodes
+        else ""
+    )
 
 
 def _describe_roomiest(resource: str, free: Mapping[str, Amounts]) -> str:
@@ -67,17 +106,17 @@ def _describe_roomiest(resource: str, free: Mapping[str, Amounts]) -> str:
     return f"Most is free on {node}" + (f", beside {' and '.join(others)}." if others else ".")
 
 
-def _used(moment: Moment, left_out: set[tuple[str, ...]], cordoned: set[str]) -> Amounts:
+def _used(moment: Moment, left_out: set[Key], closed: set[str]) -> Amounts:
     """A GPU or slice counts by the share of the time that it was busy."""
     used: Amounts = defaultdict(float)
     for resource, signal in (("cpu", "cpu_used_cores"), ("memory", "memory_used_bytes")):
-        for key, value in moment.read(signal, *_POD, "container").items():
+        for key, value in moment.read(signal, *_CONTAINER).items():
             if key[2] not in ("", "POD") and key[:2] not in left_out:
                 used[resource] += value
     device = ("node", "gpu_uuid", "gpu_instance", "GPU_I_PROFILE")
     for key, value in (
         moment.read("gpu_engine_active_ratio", *device) | moment.read("gpu_busy_ratio", *device)
     ).items():
-        if key[0] not in cordoned:
+        if key[0] not in closed:
             used[f"mig-{key[3]}" if key[3] else "gpu"] += min(value, 1)
     return used
