@@ -15,6 +15,7 @@ from gpulake.tasks.advise.history import GPU_COLUMNS, INTERVAL, Cache, GpuUse, O
 from gpulake.tasks.advise.lookback import ROW_END, Lookback
 from gpulake.tasks.advise.pods import ContainerKey, Pods
 from gpulake.tasks.advise.vllm import describe_cache
+from gpulake.tasks.engine import log
 
 GPU_SIGNALS = {
     "memory_max": "gpu_memory_used_bytes",
@@ -53,7 +54,13 @@ class FleetGpus:
         self._lookback, self._bytes_per_token = lookback, bytes_per_token
         self.live_sizes: dict[tuple[str, str], float] = {}
         self._per_node: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        self._has_gpus = False
         self._holdings = list(self._read_holdings())
+        if self._has_gpus and not self._holdings:
+            log.warning(
+                f"No GPU of the cluster {lookback.cluster} names a pod, so none is sized. If pods use them, start "
+                "dcgm-exporter with DCGM_EXPORTER_KUBERNETES=true, or `gpulake exporter` with --pod-resources."
+            )
         self.sharers = {one.key for one in self._holdings if one.holder.startswith("[")}
 
     def by_subject(self, numbers: Mapping[ContainerKey, int], pods: Pods) -> dict[int, GpuUse]:
@@ -102,7 +109,7 @@ class FleetGpus:
                 FROM {usage} WHERE gpu_uuid IS NOT NULL GROUP BY holder, device, gpu_uuid, ts
             )
             WHERE peak IS NOT NULL GROUP BY holder, device, gpu_uuid"""):
-            labels = json.loads(row["labels"])
+            self._has_gpus, labels = True, json.loads(row["labels"])
             model, profile = first_label(labels, LABELS.model), first_label(labels, LABELS.mig_profile)
             if row["node"]:
                 self._per_node[model_key(model)][row["node"]].add(row["gpu_uuid"])

@@ -209,6 +209,15 @@ def test_a_sidecar_is_sized_beside_its_own_limit_and_patched_as_an_init_containe
     assert [one["name"] for one in patches["meshed"]["spec"]["template"]["spec"]["initContainers"]] == ["proxy"]
 
 
+def test_gpus_that_name_no_pod_are_pointed_out(user, lake, tmp_path):
+    assert "names a pod" not in user("recommend").err
+    with servers.prometheus(tmp_path / "bare") as url:
+        remote_write.write(url, [series("DCGM_FI_DEV_FB_USED", 2048, UUID="GPU-0", modelName="NVIDIA H200")])
+        user.configure(prometheus={"url": url})
+        user("collect", "--profile", "dcgm", "--start", iso(START), "--end", iso(END))
+    assert "No GPU of the cluster default names a pod, so none is sized." in user("recommend").err
+
+
 def test_capacity_is_in_one_set_of_units_and_names_what_binds(user, lake):
     rows = {
         (row["scheduler"], row["pool"], row["resource"]): row for row in user("capacity", "--format", "json").json()

@@ -68,7 +68,7 @@ def test_a_night_spans_pools_on_workers_that_run_an_installed_wheel(user, api, w
     logs = {path.parts[-3]: path.read_text() for path in user.folder.glob("lake/logs/*/*/*/command.log")}
     assert logs == {"benchmark=near": "home [redacted] 1 18\n", "benchmark=far": "bare [redacted] 1 18\n"}
     assert "| benchmark far | done |" in api.records("artifacts", night)[0]["data"]
-    assert until(lambda: api.events("gpulake.flow.nightly"), pause=0.3) == ["gpulake.flow.failed"]
+    assert until(lambda: api.events("gpulake.flow.nightly", night), pause=0.3) == ["gpulake.flow.failed"]
     assert "planted" not in json.dumps(
         [api("POST", f"{kind}/filter", {}) for kind in ("deployments", "flow_runs", "logs")]
     )

@@ -39,8 +39,9 @@ class Api:
             "POST", f"{kind}/filter", {"logs": {"flow_run_id": {"any_": [flow_run]}}} if kind == "logs" else wanted
         )
 
-    def events(self, resource):
+    def events(self, resource, flow_run=None):
         wanted = {"event": {"prefix": ["gpulake."]}, "resource": {"id": [resource]}}
+        wanted |= {"related": {"id": [f"prefect.flow-run.{flow_run}"]}} if flow_run else {}
         return [one["event"] for one in self("POST", "events/filter", {"filter": wanted})["events"]]
 
     def save_block(self, kind, name, data):
