@@ -12,16 +12,31 @@ from gpulake.schemas.series import Floats
 from gpulake.schemas.times import DAY, SECOND
 from gpulake.schemas.workloads import OUTPUT_SIDECAR
 from gpulake.tasks.advise.fleet_gpus import FleetGpus
-from gpulake.tasks.advise.history import COMPUTE_COLUMNS, Observation, Rows, Workload
+from gpulake.tasks.advise.history import Observation, Rows, Workload
 from gpulake.tasks.advise.lookback import ROW_END, Lookback
 from gpulake.tasks.advise.pods import ContainerKey, Pods
 
 _CPU, _THROTTLE, _MEMORY, _RSS = "cpu_used_cores", "cpu_throttled_cores", "memory_used_bytes", "memory_rss_bytes"
 
 
+def _of(signal: str, aggregate: str) -> str:
+    return f"{aggregate} FILTER (signal = '{signal}')"
+
+
+def _spread(signal: str) -> str:
+    return f"{_of(signal, 'max(max_value)')} - {_of(signal, 'min(min_value)')}"
+
+
+_COLUMNS = {"end": ROW_END, "memory_spread": f"greatest({_spread(_MEMORY)}, {_spread(_RSS)})"} | {
+    f"{name}_{stat}": _of(signal, aggregate)
+    for name, signal in (("cpu", _CPU), ("throttle", _THROTTLE), ("memory", _MEMORY))
+    for stat, aggregate in (("busiest", "max(mean_value)"), ("max", "max(max_value)"), ("mean", "avg(mean_value)"))
+}
+
+
 class Fleet:
-    def __init__(self, lookback: Lookback, bytes_per_token: Mapping[str, int]) -> None:
-        self._lookback = lookback
+    def __init__(self, lookback: Lookback, columns: tuple[str, ...], bytes_per_token: Mapping[str, int]) -> None:
+        self._lookback, self._columns = lookback, columns
         self.gpus = FleetGpus(lookback, bytes_per_token)
         self._lives = self._read_lives()
         self._pods = Pods(lookback, {key[:2] for key in self._lives})
@@ -44,7 +59,7 @@ class Fleet:
             yield Workload(
                 subject,
                 self._lookback.window.end,
-                Rows(COMPUTE_COLUMNS, np.concatenate(parts, axis=1)),
+                Rows(self._columns, np.concatenate(parts, axis=1)),
                 gpus.get(number),
                 kills[subject],
                 self._pods.sizes("resource_request", newest),
@@ -82,33 +97,19 @@ class Fleet:
 
     def _read_compute(self, numbers: Mapping[ContainerKey, int]) -> list[tuple[Sequence[int], Floats]]:
         """For each day, its rows in the order of subject and time, and where each subject's begin."""
-
-        def of(signal: str, what: str) -> str:
-            return f"{what} FILTER (signal = '{signal}')"
-
-        def spread(signal: str) -> str:
-            return f"{of(signal, 'max(max_value)')} - {of(signal, 'min(min_value)')}"
-
-        columns = {"end": ROW_END, "memory_spread": f"greatest({spread(_MEMORY)}, {spread(_RSS)})"}
-        for name, signal in (("cpu", _CPU), ("throttle", _THROTTLE), ("memory", _MEMORY)):
-            columns[f"{name}_busiest"], columns[f"{name}_max"] = (
-                of(signal, "max(mean_value)"),
-                of(signal, "max(max_value)"),
-            )
-            columns[f"{name}_mean"] = of(signal, "avg(mean_value)")
         rows = [
             dict(zip(("namespace", "pod", "container", "number"), (*key, number), strict=True))
             for key, number in numbers.items()
         ]
         self._lookback.lend("containers", rows, namespace="string", pod="string", container="string", number="int32")
-        days = []
+        days, signals = [], [_CPU, _THROTTLE, _MEMORY, *([_RSS] if "memory_spread" in self._columns else [])]
         for day in self._lookback.days():
             found = self._lookback.snapshot.sql(f"""
-                SELECT number, {", ".join(f'({columns[name]})::DOUBLE AS "{name}"' for name in COMPUTE_COLUMNS)}
-                FROM {self._lookback.usage([_CPU, _THROTTLE, _MEMORY, _RSS], day)}
+                SELECT number, {", ".join(f'({_COLUMNS[name]})::DOUBLE AS "{name}"' for name in self._columns)}
+                FROM {self._lookback.usage(signals, day)}
                 JOIN containers USING (namespace, pod, container) GROUP BY 1, 2""")
             owner = found["number"].to_numpy()
             order = np.argsort(owner * float(DAY + 1) + (found["end"].to_numpy() - day.start))  # faster than ORDER BY
             offsets = owner[order].searchsorted(np.arange(len(self._members) + 1))
-            days.append((offsets, np.stack([found[name].to_numpy()[order] for name in COMPUTE_COLUMNS])))
+            days.append((offsets, np.stack([found[name].to_numpy()[order] for name in self._columns])))
         return days

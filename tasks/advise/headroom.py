@@ -31,6 +31,8 @@ class Headroom(Policy):
     gpu_memory_factor: float
     gpu_compute_factor: float
 
+    columns = ("end", "cpu_busiest", "cpu_max", "throttle_busiest", "memory_max")
+
     def too_thin(self, question: Question, rows: Rows, column: str) -> str | None:
         subject, rows, least = question.workload.subject, question.in_term(rows), _LEAST_DATA[question.term]
         count = rows.count(column)

@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from gpulake.schemas.advice import TERMS, Sizing, Term
 from gpulake.schemas.times import format_time
-from gpulake.tasks.advise.history import Observation, Rows, Workload
+from gpulake.tasks.advise.history import COMPUTE_COLUMNS, Observation, Rows, Workload
 
 LiveSizes = Mapping[tuple[str, str], float]
 """Usable bytes as this lake has seen them, by card and profile."""
@@ -45,6 +45,8 @@ class Policy(ABC):
 
     rank: int
     """The percentile of CPU need that it means to cover."""
+    columns: ClassVar[tuple[str, ...]] = COMPUTE_COLUMNS
+    """Those that it looks at. A fleet's others are not read."""
 
     @abstractmethod
     def too_thin(self, question: Question, rows: Rows, column: str) -> str | None:

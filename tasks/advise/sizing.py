@@ -9,6 +9,7 @@ from gpulake.schemas.config import Advise
 from gpulake.tasks.advise.benchmarks import benchmark_workloads, read_configurations
 from gpulake.tasks.advise.fleet import Fleet
 from gpulake.tasks.advise.lookback import lookbacks
+from gpulake.tasks.advise.policies import POLICIES
 from gpulake.tasks.advise.proof import proof_of
 from gpulake.tasks.advise.question import LiveSizes
 from gpulake.tasks.advise.recommend import recommend
@@ -23,7 +24,7 @@ def size_workloads(snapshot: Snapshot, settings: Advise, policy: PolicyName, as_
     rows: list[Row] = []
     live_sizes: dict[tuple[str, str], float] = {}
     for lookback in lookbacks(snapshot, as_of):
-        fleet = Fleet(lookback, settings.kv_bytes_per_token)
+        fleet = Fleet(lookback, POLICIES[policy].columns, settings.kv_bytes_per_token)
         live_sizes |= fleet.gpus.live_sizes
         for workload in fleet.workloads():
             rows += _with_preference(recommend(workload, policy, fleet.gpus.live_sizes, settings.prices))

@@ -209,6 +209,12 @@ def test_a_sidecar_is_sized_beside_its_own_limit_and_patched_as_an_init_containe
     assert [one["name"] for one in patches["meshed"]["spec"]["template"]["spec"]["initContainers"]] == ["proxy"]
 
 
+def test_kruizes_policy_gets_the_further_columns_that_it_looks_at(user, lake):
+    rows = user("recommend", "--policy", "kruize", "--format", "json").json()
+    plain = {row["resource"]: row["request_value"] for row in rows if row["workload"] == "plain"}
+    assert plain == {"cpu": pytest.approx(1.5), "memory": 2 * GIB}  # Its memory has no spike to allow for.
+
+
 def test_gpus_that_name_no_pod_are_pointed_out(user, lake, tmp_path):
     assert "names a pod" not in user("recommend").err
     with servers.prometheus(tmp_path / "bare") as url:
