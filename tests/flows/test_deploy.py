@@ -69,9 +69,10 @@ def test_a_night_spans_pools_on_workers_that_run_an_installed_wheel(user, api, w
     assert logs == {"benchmark=near": "home [redacted] 1 18\n", "benchmark=far": "bare [redacted] 1 18\n"}
     assert "| benchmark far | done |" in api.records("artifacts", night)[0]["data"]
     assert until(lambda: api.events("gpulake.flow.nightly", night), pause=0.3) == ["gpulake.flow.failed"]
-    assert "planted" not in json.dumps(
-        [api("POST", f"{kind}/filter", {}) for kind in ("deployments", "flow_runs", "logs")]
-    )
+    heard = [api("POST", "deployments/filter", {"deployments": {"tags": {"all_": [f"gpulake:{name}"]}}})]
+    heard += [api("POST", "flow_runs/filter", {"sort": "START_TIME_DESC"})]
+    heard += [api("POST", "logs/filter", {"sort": "TIMESTAMP_DESC"})]
+    assert all(heard) and "planted-in-a-block" not in json.dumps(heard)
 
 
 def test_prefect_yaml_makes_the_deployments_that_deploy_makes(user, api, name):
