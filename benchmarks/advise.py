@@ -13,12 +13,12 @@ import pyarrow as pa
 
 from benchmarks.report import machine, verdict
 from gpulake import Lake
-from gpulake.schemas.advice import GIB
-from gpulake.schemas.columns import TIME
-from gpulake.schemas.harvest import USAGE_INTERVAL, Harvest
-from gpulake.schemas.series import compact_json
+from gpulake.base.quantities import GIB
+from gpulake.base.text import compact_json
+from gpulake.base.times import HOUR, now
+from gpulake.schemas.records.harvest import USAGE_INTERVAL, Harvest
 from gpulake.schemas.tables import HARVESTS, USAGE
-from gpulake.schemas.times import HOUR, now
+from gpulake.schemas.tables.columns import TIME
 from gpulake.tasks.lake.keys import key_of
 from gpulake.tasks.lake.parquet import write_table
 from gpulake.tasks.lake.store import open_store

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from benchmarks.report import verdict
-from gpulake.schemas.advice import GIB, Subject
-from gpulake.schemas.mig import MIB
-from gpulake.schemas.times import DAY
-from gpulake.tasks.advise.headroom import cpu_need
-from gpulake.tasks.advise.history import COMPUTE_COLUMNS, INTERVAL, Rows, Workload
-from gpulake.tasks.advise.policies import POLICIES
-from gpulake.tasks.advise.question import Question
+from gpulake.base.quantities import GIB, MIB
+from gpulake.base.times import DAY
+from gpulake.schemas.records.recommendation import Subject
+from gpulake.tasks.advise.lookback import INTERVAL
+from gpulake.tasks.advise.sizing.history import COMPUTE_COLUMNS, Rows, Workload
+from gpulake.tasks.advise.sizing.policies import POLICIES
+from gpulake.tasks.advise.sizing.policies.headroom import cpu_need
+from gpulake.tasks.advise.sizing.policy import Question
 from tests.support.traces import TRACES, read_trace
 
 Rule = Callable[[Rows], tuple[float, float]]

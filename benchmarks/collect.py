@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from benchmarks import fleet
 from benchmarks.report import machine, verdict
-from gpulake.schemas.times import HOUR
+from gpulake.base.times import HOUR
 from tests.support import servers
 from tests.support.series import T0
 

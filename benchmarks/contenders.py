@@ -17,10 +17,10 @@ def gpulake() -> Iterator[None]:
     """The whole flow: decode, validate, summarize into `usage`, and land."""
     import pyarrow as pa
 
+    from gpulake.base.times import to_datetime
     from gpulake.flows.collect import collect
-    from gpulake.schemas.config import Config
-    from gpulake.schemas.config_file import using
-    from gpulake.schemas.times import to_datetime
+    from gpulake.flows.runtime.configuration import using
+    from gpulake.schemas.config.settings import Config
 
     pa.array([0])  # pyarrow imports pandas on first use, where that is installed.
     profiles = {"fleet": {"queries": {metric: metric for metric in METRICS}}}
@@ -49,7 +49,7 @@ def download() -> Iterator[None]:
     """The bytes alone: gpulake's requests, margins included, with its compression and concurrency."""
     from concurrent.futures import ThreadPoolExecutor
 
-    from gpulake.schemas.config import Prometheus
+    from gpulake.schemas.config.settings import Prometheus
     from gpulake.tasks.prometheus.auth import open_session
 
     settings = Prometheus(url=URL)

@@ -18,8 +18,8 @@ import numpy as np
 import s3fs
 
 from gpulake import Lake
+from gpulake.base.times import HOUR
 from gpulake.demo import remote_write
-from gpulake.schemas.times import HOUR
 from tests.support import servers
 from tests.support.series import hours_ago, iso
 

@@ -4,8 +4,8 @@ import uuid
 
 import numpy as np
 
+from gpulake.base.times import HOUR, MINUTE
 from gpulake.demo import remote_write
-from gpulake.schemas.times import HOUR, MINUTE
 
 METRICS = [
     f"DCGM_FI_{name}"

@@ -11,7 +11,7 @@ from pathlib import Path
 import s3fs
 
 from benchmarks.report import machine, verdict
-from gpulake.schemas.config_file import load_config
+from gpulake.schemas.config.file import load_config
 from gpulake.tasks.lake.store import open_store
 from tests.support import http, servers
 from tests.support.history import clock, land_run, noisy

@@ -12,10 +12,10 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from gpulake.cli import COMMANDS
-from gpulake.schemas.catalogue import built_in_entries
-from gpulake.schemas.config import Config
-from gpulake.schemas.profiles import built_in_profiles
+from gpulake.schemas.config.settings import Config
 from gpulake.schemas.tables import TABLES
+from gpulake.schemas.telemetry.catalogue import built_in_entries
+from gpulake.schemas.telemetry.profiles import built_in_profiles
 from gpulake.tasks.lake.sql_text import SQL_TYPES
 from gpulake.tasks.lake.views import VIEWS
 

@@ -7,17 +7,17 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from gpulake.flows.defining import flow
-from gpulake.schemas.advice import PolicyName
-from gpulake.schemas.advice_tables import CAPACITY, RECOMMENDATIONS
-from gpulake.schemas.config import Config
-from gpulake.schemas.config_file import current_config
+from gpulake.base.logging import log
+from gpulake.base.times import Window
+from gpulake.flows.runtime.configuration import current_config
+from gpulake.flows.runtime.decorator import flow
+from gpulake.schemas.config.settings import Config
 from gpulake.schemas.fields import Time
-from gpulake.schemas.times import Window
+from gpulake.schemas.records.recommendation import PolicyName
+from gpulake.schemas.tables.advice import CAPACITY, RECOMMENDATIONS
 from gpulake.tasks.advise.capacity import measure_capacity
 from gpulake.tasks.advise.lookback import LONGEST
 from gpulake.tasks.advise.sizing import size_workloads
-from gpulake.tasks.engine import log
 from gpulake.tasks.engine.artifacts import attach_markdown
 from gpulake.tasks.lake.advice import advice_id, as_advice, land_advice, time_to_judge
 from gpulake.tasks.lake.query import Snapshot

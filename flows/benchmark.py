@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gpulake.flows.batch import Batch, plan_batches
-from gpulake.flows.defining import BenchmarkName, Overrides, flow
-from gpulake.flows.landing import Landing
-from gpulake.schemas.config_file import current_config
-from gpulake.schemas.errors import CancelledError
+from gpulake.base.errors import CancelledError
+from gpulake.flows.runtime.configuration import current_config
+from gpulake.flows.runtime.decorator import BenchmarkName, Overrides, flow
+from gpulake.flows.steps.batch import Batch, plan_batches
+from gpulake.flows.steps.land_run import Landing
 from gpulake.tasks.launch.cancel import catching_signals
-from gpulake.tasks.report.progress import progress
+from gpulake.tasks.report.terminal.progress import progress
 
 
 @flow("benchmark")

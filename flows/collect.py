@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 
-from gpulake.flows.defining import ProfileName, flow
-from gpulake.flows.hours import Harvester, Intent
-from gpulake.flows.landing import Landing
-from gpulake.schemas.config_file import current_config
-from gpulake.schemas.errors import UsageError
+from gpulake.base.errors import UsageError
+from gpulake.base.times import Window, from_datetime
+from gpulake.flows.runtime.configuration import current_config
+from gpulake.flows.runtime.decorator import ProfileName, flow
+from gpulake.flows.steps.fetch_hour import Harvester, Intent
+from gpulake.flows.steps.land_run import Landing
 from gpulake.schemas.fields import Time
-from gpulake.schemas.harvest import HourOutcome
-from gpulake.schemas.times import Window, from_datetime
+from gpulake.schemas.records.harvest import HourOutcome
 from gpulake.tasks.engine.artifacts import attach_markdown
 from gpulake.tasks.engine.parallel import fan_out
 from gpulake.tasks.lake.commits import list_hours, sound_hours
 from gpulake.tasks.prometheus.client import Client
-from gpulake.tasks.prometheus.hours import hours_of
-from gpulake.tasks.report.collect_summary import CollectSummary
-from gpulake.tasks.report.progress import progress
+from gpulake.tasks.prometheus.harvests import hours_of
+from gpulake.tasks.report.terminal.collect_summary import CollectSummary
+from gpulake.tasks.report.terminal.progress import progress
 
 
 @flow("collect")

@@ -8,21 +8,21 @@ from typing import Annotated, Any
 import pyarrow as pa
 from pydantic import Field
 
+from gpulake.base.errors import CancelledError, GpulakeError, RegressionError
+from gpulake.base.logging import log
+from gpulake.base.times import from_datetime, now
 from gpulake.flows.benchmark import benchmark
-from gpulake.flows.defining import flow
-from gpulake.flows.pools import Dispatcher, runs_elsewhere
-from gpulake.schemas.advice_tables import VERDICTS
-from gpulake.schemas.config import Config
-from gpulake.schemas.config_file import current_config
-from gpulake.schemas.errors import CancelledError, GpulakeError, RegressionError
+from gpulake.flows.runtime.configuration import current_config
+from gpulake.flows.runtime.decorator import flow
+from gpulake.flows.runtime.pools import Dispatcher, runs_elsewhere
+from gpulake.schemas.config.settings import Config
 from gpulake.schemas.fields import Time
-from gpulake.schemas.times import from_datetime, now
+from gpulake.schemas.tables.advice import VERDICTS
 from gpulake.tasks.advise.regressions.verdicts import Asked, judge_benchmarks
-from gpulake.tasks.engine import log
 from gpulake.tasks.engine.artifacts import attach_markdown
 from gpulake.tasks.lake.advice import advice_id, as_advice, land_advice
 from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.report.alerts import alert
+from gpulake.tasks.notify.alerts import alert
 from gpulake.tasks.report.verdicts import describe_regressions, verdicts_markdown
 
 

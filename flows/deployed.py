@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpulake.flows.deploy import FLOWS, store_configuration
+from gpulake.flows.runtime.deploy import FLOWS, store_configuration
 
 __all__ = ["store_configuration"]
 

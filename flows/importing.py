@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from gpulake.flows.defining import flow
-from gpulake.flows.landing import Landing
+from gpulake.base.errors import UsageError, suggest
+from gpulake.base.quantities import counted
+from gpulake.base.text import compact_json
+from gpulake.base.times import SECOND, Window, format_time
 from gpulake.flows.record import land_past_run, past_run
-from gpulake.schemas.benchmark import CUSTOM_READERS, Results
-from gpulake.schemas.config import Config
-from gpulake.schemas.config_file import current_config
-from gpulake.schemas.errors import UsageError, suggest
+from gpulake.flows.runtime.configuration import current_config
+from gpulake.flows.runtime.decorator import flow
+from gpulake.flows.steps.land_run import Landing
+from gpulake.schemas.config.benchmark import CUSTOM_READERS, Results
+from gpulake.schemas.config.settings import Config
 from gpulake.schemas.fields import Name, Value, check_zone
-from gpulake.schemas.run import Health, Run
-from gpulake.schemas.series import compact_json
-from gpulake.schemas.times import SECOND, Window, format_time
-from gpulake.schemas.words import counted
-from gpulake.tasks.report.progress import progress
+from gpulake.schemas.records.run import Health, Run
+from gpulake.tasks.report.terminal.progress import progress
 from gpulake.tasks.results.document import Document, UnreadableError
 from gpulake.tasks.results.history import is_history, read_history
 from gpulake.tasks.results.read import READERS, candidates, choose, judge_errors, parse

@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 
-from gpulake.flows.defining import flow
-from gpulake.flows.landing import Landing
-from gpulake.schemas.config_file import current_config
+from gpulake.base.quantities import counted, quantity
+from gpulake.base.times import now, to_datetime
+from gpulake.flows.runtime.configuration import current_config
+from gpulake.flows.runtime.decorator import flow
+from gpulake.flows.steps.land_run import Landing
 from gpulake.schemas.tables import FLEET_SAMPLES, SAMPLES
-from gpulake.schemas.times import now, to_datetime
-from gpulake.schemas.words import counted, quantity
 from gpulake.tasks.engine.artifacts import attach_markdown
 from gpulake.tasks.lake.store import Stat
 from gpulake.tasks.lake.upkeep import delete_all, find_abandoned, find_expired, roll_up
-from gpulake.tasks.report.words import markdown_text
+from gpulake.tasks.report.markdown import markdown_text
 
 
 @flow("maintain")

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gpulake.base.errors import CancelledError, GpulakeError, UsageError
+from gpulake.base.logging import log
+from gpulake.base.times import MINUTE, now, to_datetime
 from gpulake.flows.advise import advise
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.collect import collect
 from gpulake.flows.compare import compare
-from gpulake.flows.defining import flow
 from gpulake.flows.maintain import maintain
-from gpulake.flows.pools import Dispatcher, runs_elsewhere
 from gpulake.flows.report import report
-from gpulake.schemas.config_file import current_config
-from gpulake.schemas.errors import CancelledError, GpulakeError, UsageError
-from gpulake.schemas.times import MINUTE, now, to_datetime
-from gpulake.tasks.engine import log
+from gpulake.flows.runtime.configuration import current_config
+from gpulake.flows.runtime.decorator import flow
+from gpulake.flows.runtime.pools import Dispatcher, runs_elsewhere
 from gpulake.tasks.engine.artifacts import attach_markdown
-from gpulake.tasks.report.night_summary import NightSummary
+from gpulake.tasks.report.terminal.nightly_summary import NightlySummary
 
 _CLOCK_SLACK = 5 * MINUTE  # Runs on other pools carry their own machines' times.
 
@@ -25,7 +25,7 @@ _CLOCK_SLACK = 5 * MINUTE  # Runs on other pools carry their own machines' times
 def nightly() -> None:
     """Run the benchmarks, each on its pool, and judge them; collect the fleet's missing hours; maintain the lake;
     advise; and report."""
-    config, night = current_config(), NightSummary()
+    config, night = current_config(), NightlySummary()
     began = to_datetime(now() - _CLOCK_SLACK)
     names = [name for name, one in config.benchmarks.items() if one.nightly]
     if not names and not config.collect.profiles:
@@ -58,7 +58,7 @@ def nightly() -> None:
 
 
 @contextmanager
-def _stage(night: NightSummary, name: str, shown: bool = True) -> Iterator[None]:
+def _stage(night: NightlySummary, name: str, shown: bool = True) -> Iterator[None]:
     try:
         yield
     except CancelledError as error:

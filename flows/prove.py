@@ -5,21 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gpulake.flows.batch import Batch, plan_batches
-from gpulake.flows.defining import BenchmarkName, flow
-from gpulake.flows.landing import Landing
-from gpulake.schemas.advice import PolicyName
-from gpulake.schemas.config import Config
-from gpulake.schemas.config_file import current_config
-from gpulake.schemas.errors import CancelledError, UsageError
-from gpulake.schemas.run import stored_params
-from gpulake.schemas.times import now
-from gpulake.tasks.advise.proof import size_to_try
+from gpulake.base.errors import CancelledError, UsageError
+from gpulake.base.times import now
+from gpulake.flows.runtime.configuration import current_config
+from gpulake.flows.runtime.decorator import BenchmarkName, flow
+from gpulake.flows.steps.batch import Batch, plan_batches
+from gpulake.flows.steps.land_run import Landing
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.recommendation import PolicyName
+from gpulake.schemas.records.run import stored_params
 from gpulake.tasks.advise.sizing import size_benchmarks
+from gpulake.tasks.advise.sizing.proof import size_to_try
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.launch.cancel import catching_signals
 from gpulake.tasks.launch.plan import PlannedRun
-from gpulake.tasks.report.progress import progress
+from gpulake.tasks.report.terminal.progress import progress
 
 _REPEATS = 3
 

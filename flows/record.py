@@ -3,15 +3,15 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 
-from gpulake.flows.defining import ProfileName, flow
-from gpulake.flows.landing import Landing
-from gpulake.flows.sealing import seal_run
-from gpulake.schemas.config import Config
-from gpulake.schemas.config_file import current_config
-from gpulake.schemas.errors import GpulakeError, UsageError
+from gpulake.base.errors import GpulakeError, UsageError
+from gpulake.base.times import Window, from_datetime, now
+from gpulake.flows.runtime.configuration import current_config
+from gpulake.flows.runtime.decorator import ProfileName, flow
+from gpulake.flows.steps.land_run import Landing
+from gpulake.flows.steps.seal_run import seal_run
+from gpulake.schemas.config.settings import Config
 from gpulake.schemas.fields import Name, Time, Value
-from gpulake.schemas.run import Run, run_id
-from gpulake.schemas.times import Window, from_datetime, now
+from gpulake.schemas.records.run import Run, run_id
 from gpulake.tasks.engine import flow_run_id
 from gpulake.tasks.prometheus.plan import plan_queries
 

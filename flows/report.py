@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gpulake.base.errors import UsageError
+from gpulake.base.logging import log
+from gpulake.base.times import now, to_datetime
 from gpulake.flows.advise import Advice
-from gpulake.flows.defining import flow
-from gpulake.schemas.config import Config
-from gpulake.schemas.config_file import current_config
-from gpulake.schemas.errors import UsageError
-from gpulake.schemas.times import now, to_datetime
-from gpulake.tasks.engine import log, task
+from gpulake.flows.runtime.configuration import current_config
+from gpulake.flows.runtime.decorator import flow
+from gpulake.schemas.config.settings import Config
+from gpulake.tasks.engine import task
 from gpulake.tasks.engine.artifacts import attach_image, attach_markdown
 from gpulake.tasks.lake.store import open_store
 
 if TYPE_CHECKING:
-    from gpulake.tasks.report.page.parts import Page
+    from gpulake.tasks.report.html.elements import Page
 
 _MOST_IMAGES = 8
 
@@ -38,7 +39,7 @@ def report() -> None:
 
 @task
 def write_report(config: Config, file: Path, runs: Sequence[str] = ()) -> "Page":
-    from gpulake.tasks.report.page import build_page, render  # matplotlib takes a second to import.
+    from gpulake.tasks.report.html import build_page, render
 
     advice = Advice.at(config, None, None)
     page = build_page(config, advice.as_of, runs, lambda: (advice.recommendations, advice.capacity))

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from gpulake.schemas.config_file import load_config
+from gpulake.schemas.config.file import load_config
 from gpulake.tasks.lake.query import Snapshot
 
 

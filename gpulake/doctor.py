@@ -15,15 +15,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gpulake.flows.batch import plan_batches
+from gpulake.base.errors import GpulakeError
+from gpulake.base.quantities import counted
+from gpulake.base.text import printable
+from gpulake.base.times import MINUTE, SECOND, Clock, Window, now
 from gpulake.flows.launchers.kubernetes import cluster_of
-from gpulake.schemas.config import Config
-from gpulake.schemas.config_checks import RUN_VALUES
-from gpulake.schemas.errors import GpulakeError
-from gpulake.schemas.run import Run, run_id
+from gpulake.flows.steps.batch import plan_batches
+from gpulake.schemas.config.checks import RUN_VALUES
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.run import Run, run_id
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, expand_variables
-from gpulake.schemas.times import MINUTE, SECOND, Clock, Window, now
-from gpulake.schemas.words import counted
 from gpulake.tasks.engine.api import check_prefect, prefect_is_configured
 from gpulake.tasks.lake.spool import Spool
 from gpulake.tasks.lake.store import open_store
@@ -34,8 +35,7 @@ from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import BadQueryError, QueryError
 from gpulake.tasks.prometheus.plan import plan_queries
 from gpulake.tasks.prometheus.survey import count_series, count_target_pods
-from gpulake.tasks.report.rows import print_rows
-from gpulake.tasks.report.words import printable
+from gpulake.tasks.report.terminal.rows import print_rows
 from gpulake.tasks.sample.replay import Replay
 from gpulake.tasks.sample.supervise import Samplers
 

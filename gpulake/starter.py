@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from gpulake.schemas.config import Config
-from gpulake.schemas.config_file import DEFAULT_FILE, config_from_flags
-from gpulake.schemas.errors import GpulakeError, UsageError
-from gpulake.schemas.templates import public_url
+from gpulake.base.errors import GpulakeError, UsageError
+from gpulake.base.http import public_url
+from gpulake.schemas.config.file import DEFAULT_FILE, config_from_flags
+from gpulake.schemas.config.settings import Config
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.plan import plan_queries
 from gpulake.tasks.prometheus.survey import count_series

@@ -1,1 +1,1 @@
-"""What things are: tables, series, configuration, errors, the metric catalogue and query profiles."""
+"""What things are: the configuration, the tables, the records that cross modules, and telemetry."""

@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
-from gpulake.schemas.errors import suggest
-from gpulake.schemas.times import format_duration, parse_duration, parse_time, to_datetime
+from gpulake.base.errors import suggest
+from gpulake.base.times import format_duration, parse_duration, parse_time, to_datetime
 
 
 class Model(BaseModel):

@@ -1,16 +1,15 @@
-"""`{{ parameter }}` and `${VARIABLE}` in configuration, and keeping the secrets that they bring out of sight."""
+"""`{{ parameter }}` and `${VARIABLE}` in configuration."""
 
 import json
 import os
 import re
 from collections.abc import Mapping
+from typing import Any
 
-from gpulake.schemas.errors import UsageError, suggest
+from gpulake.base.errors import UsageError, suggest
 
 PLACEHOLDER = re.compile(r"\{\{\s*([A-Za-z_]\w*)\s*\}\}")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
-_SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|API_?KEY|ACCESS_KEY|PRIVATE_KEY)(_|$)", re.I)
-_SHORTEST_SECRET = 8  # Hiding every "1" or "true" would ruin a log.
 
 Parameters = Mapping[str, bool | int | float | str]
 
@@ -36,12 +35,6 @@ def expand_variables(text: str) -> str:
     return _VARIABLE.sub(look_up, text)
 
 
-def public_url(url: str) -> str:
-    """The address without the parts that can hold a password or a token."""
-    return re.sub(r"(?<=://)[^/]*@", "", url).partition("?")[0]
-
-
-def secret_values(environment: Mapping[str, str]) -> list[str]:
-    """The values of variables named like credentials, longest first."""
-    found = {value for name, value in environment.items() if _SECRET_NAME.search(name)}
-    return sorted((value for value in found if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
+def describe_parameters(params: Mapping[str, Any], repeat_index: int = 0) -> str:
+    words = [f"{name}={value}" for name, value in params.items()]
+    return " ".join([*words, f"(repeat {repeat_index + 1})"] if repeat_index else words)

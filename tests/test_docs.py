@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from docs.generate import pages
-from gpulake.schemas.config_file import load_config
+from gpulake.schemas.config.file import load_config
 from tests.support.servers import ROOT
 
 DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]

@@ -12,11 +12,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpulake.schemas.config_file import ConfigSource
-from gpulake.schemas.errors import UsageError
-from gpulake.schemas.times import format_duration, is_plausible, parse_duration, parse_time, to_datetime
-from gpulake.schemas.workloads import as_quantities
-from gpulake.tasks.exporter.page import Family, render
+from gpulake.base.errors import UsageError
+from gpulake.base.times import format_duration, is_plausible, parse_duration, parse_time, to_datetime
+from gpulake.schemas.config.file import ConfigSource
+from gpulake.schemas.resources import as_quantities
+from gpulake.tasks.exporter.text_format import Family, render
 from gpulake.tasks.launch.kubernetes.output import unpack_output
 from gpulake.tasks.results.document import LARGEST_FILE, Document
 from gpulake.tasks.results.read import choose, parse

@@ -13,15 +13,15 @@ from pydantic import BaseModel
 
 import gpulake
 from gpulake.cli import COMMANDS
-from gpulake.flows.deploy import FLOWS
 from gpulake.flows.importing import import_results
 from gpulake.flows.prove import prove
-from gpulake.schemas.config import Config
+from gpulake.flows.runtime.deploy import FLOWS
+from gpulake.schemas.config.settings import Config
 from gpulake.schemas.tables import FORMAT_VERSION, TABLES
 from gpulake.tasks.exporter import dcgm, pipeline, server, sizing
-from gpulake.tasks.exporter.page import Family
+from gpulake.tasks.exporter.text_format import Family
 from gpulake.tasks.lake.views import VIEWS
-from gpulake.tasks.report.alerts import Event
+from gpulake.tasks.notify.alerts import Event
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

@@ -14,11 +14,11 @@ import polars as pl
 import pytest
 import sqlglot
 
+from gpulake.base.times import HOUR
 from gpulake.demo import remote_write
 from gpulake.demo.programs import MissingProgramError
 from gpulake.demo.synthetic import Deployment, Gpu, deployment_series, node_series
 from gpulake.schemas.tables import TABLES
-from gpulake.schemas.times import HOUR
 from gpulake.tasks.lake.views import VIEWS
 from tests.support import servers
 from tests.support.history import land_run, noisy, serving_telemetry

@@ -3,7 +3,7 @@
 from gpulake.flows.launchers.base import Launcher
 from gpulake.flows.launchers.kubernetes import JobLauncher
 from gpulake.flows.launchers.local import LocalLauncher
-from gpulake.schemas.benchmark import Benchmark
+from gpulake.schemas.config.benchmark import Benchmark
 
 LAUNCHERS: dict[str, type[Launcher]] = {"local": LocalLauncher, "kubernetes": JobLauncher}
 

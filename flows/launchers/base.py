@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
-from gpulake.schemas.config import Config
-from gpulake.schemas.run import Run
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.run import Run
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.cancel import Cancellation

@@ -4,8 +4,8 @@ import math
 import os
 from collections.abc import Sequence
 
-from gpulake.schemas.run import Device, Resources
-from gpulake.schemas.words import counted, quantity
+from gpulake.base.quantities import counted, quantity
+from gpulake.schemas.records.run import Device, Resources
 from gpulake.tasks.sample.tree import TreeMeter
 
 

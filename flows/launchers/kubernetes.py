@@ -5,15 +5,15 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from gpulake.base.errors import CancelledError
+from gpulake.base.logging import log
+from gpulake.base.times import Clock
 from gpulake.flows.launchers.base import Launcher
-from gpulake.flows.sealing import RECORD, SAMPLERS_FOLDER, saved_run
-from gpulake.schemas.config import Config
-from gpulake.schemas.errors import CancelledError
-from gpulake.schemas.run import Health, JobName, Run
+from gpulake.flows.steps.seal_run import RECORD, SAMPLERS_FOLDER, saved_run
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.run import Health, JobName, Run
+from gpulake.schemas.telemetry.workloads import Selection, any_of
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, expand_variables, fill
-from gpulake.schemas.times import Clock
-from gpulake.schemas.workloads import Selection, any_of
-from gpulake.tasks.engine import log
 from gpulake.tasks.lake.spool import Entry, Spool
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.kubernetes.cluster import Cluster

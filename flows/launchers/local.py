@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from gpulake.base.errors import CancelledError, UsageError
+from gpulake.base.times import Clock
 from gpulake.flows.launchers.base import Launcher
 from gpulake.flows.launchers.confinement import Confinement
-from gpulake.flows.sealing import RECORD, SAMPLERS_FOLDER
-from gpulake.schemas.config import Config
-from gpulake.schemas.errors import CancelledError, UsageError
-from gpulake.schemas.run import Run
+from gpulake.flows.steps.seal_run import RECORD, SAMPLERS_FOLDER
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.run import Run
 from gpulake.schemas.templates import Parameters, expand_variables, fill
-from gpulake.schemas.times import Clock
 from gpulake.tasks.lake.logs import runaway_log
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.cancel import Cancellation

@@ -6,8 +6,8 @@ import sys
 
 import click
 
+from gpulake.base.errors import GpulakeError
 from gpulake.cli import advise, judge, keep, land, operate, prepare, read
-from gpulake.schemas.errors import GpulakeError
 
 COMMANDS = [
     *(prepare.demo, prepare.init, prepare.doctor),
@@ -39,7 +39,7 @@ def main() -> None:
         error.show()
         sys.exit(error.exit_code)
     except GpulakeError as error:
-        from gpulake.tasks.report.words import printable
+        from gpulake.base.text import printable
 
         click.echo(f"Error: {printable(str(error))}", err=True)
         sys.exit(error.exit_code)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.cli import options
-from gpulake.schemas.errors import GpulakeError, UsageError
 
 if TYPE_CHECKING:
     from gpulake.flows.advise import Advice
-    from gpulake.schemas.config import Config
+    from gpulake.schemas.config.settings import Config
 
 _as_of = click.option("--as-of", type=options.time, help="Look at nothing later than this. Default: now.")
 _policy = click.option(
@@ -49,15 +49,15 @@ def recommend(
     """Size CPU, memory and GPU for each fleet workload's containers and each benchmark configuration, the largest
     saving first. It changes nothing in a cluster."""
     from gpulake.tasks.report.advice import ends_of, recommendation_cells
-    from gpulake.tasks.report.manifests import mig_parted, patches
-    from gpulake.tasks.report.rows import print_cells, print_rows
+    from gpulake.tasks.report.patches import mig_parted, patches
+    from gpulake.tasks.report.terminal.rows import print_cells, print_rows
 
     if to_prove and (as_of or term):
         raise UsageError("--prove tries today's advice from the longest term. Leave out --as-of and --term.")
     config = (options.configure if to_prove else options.configure_reader)(file, lake)
     if to_prove:
         from gpulake.flows.prove import prove
-        from gpulake.flows.start import start_flow
+        from gpulake.flows.runtime.start import start_flow
 
         start_flow(prove, config, False, benchmarks=list(to_prove), policy=policy)
     advice = _advice(config, as_of, policy, land or bool(to_prove))
@@ -92,7 +92,7 @@ def recommend(
 def capacity(as_of: datetime | None, policy: Any, land: bool, form: str, file: Path | None, lake: str | None) -> None:
     """Show what is allocatable, requested, used, pending and free, and what following the advice would free."""
     from gpulake.tasks.report.advice import capacity_cells, ends_of
-    from gpulake.tasks.report.rows import print_cells, print_rows
+    from gpulake.tasks.report.terminal.rows import print_cells, print_rows
 
     data = _advice(options.configure_reader(file, lake), as_of, policy, land).capacity
     rows = data.to_pylist()

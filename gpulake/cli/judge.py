@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
+from gpulake.base.errors import RegressionError, UsageError
 from gpulake.cli import options
-from gpulake.schemas.errors import RegressionError, UsageError
 
 
 @click.command(short_help="Say what got slower.")
@@ -33,13 +33,13 @@ def compare(
     lake: str | None,
 ) -> None:
     """Judge each configuration of the named benchmarks, or of all, and exit with 3 if any figure got worse."""
+    from gpulake.base.text import printable
+    from gpulake.base.times import now
     from gpulake.flows.compare import confirmed_verdicts, verdicts
-    from gpulake.schemas.config_file import using
-    from gpulake.schemas.times import now
+    from gpulake.flows.runtime.configuration import using
     from gpulake.tasks.advise.regressions.verdicts import Asked
     from gpulake.tasks.report import verdicts as shown
-    from gpulake.tasks.report.rows import print_cells, print_rows
-    from gpulake.tasks.report.words import printable
+    from gpulake.tasks.report.terminal.rows import print_cells, print_rows
 
     if last and candidate:
         raise UsageError("--last and --candidate both choose what to judge. Keep one.")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
+from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.cli import options
-from gpulake.schemas.errors import GpulakeError, UsageError
 
 
 @click.command(short_help="Land what waits in the spool.")
@@ -18,9 +18,9 @@ def flush(old: str | None, file: Path | None, lake: str | None) -> None:
 
     A run whose gpulake was killed lands as `crashed`, with the samples that it had.
     """
-    from gpulake.flows.landing import Landing
-    from gpulake.schemas.config_file import lake_address
-    from gpulake.schemas.words import counted
+    from gpulake.base.quantities import counted
+    from gpulake.flows.steps.land_run import Landing
+    from gpulake.schemas.config.file import lake_address
 
     landing = Landing(options.configure(file, lake, lake_only=True))
     landing.land_leftovers(everywhere=True, moved_from=old and lake_address(old, Path.cwd()))
@@ -43,10 +43,10 @@ def verify(since: datetime | None, quick: bool, form: str, file: Path | None, la
 
     import pyarrow as pa
 
-    from gpulake.schemas.words import counted
+    from gpulake.base.quantities import counted
     from gpulake.tasks.lake.audit import Audit, Finding
     from gpulake.tasks.lake.store import open_store
-    from gpulake.tasks.report.rows import print_rows
+    from gpulake.tasks.report.terminal.rows import print_rows
 
     (store := open_store(options.configure_reader(file, lake).lake)).insist()
     audit = Audit(store, f"{since:%Y-%m-%d}" if since else "", reads_all=not quick)
@@ -67,7 +67,7 @@ def verify(since: datetime | None, quick: bool, form: str, file: Path | None, la
 def maintain(dry_run: bool, file: Path | None, lake: str | None, prefect: bool) -> None:
     """Clear hours that were never committed, expire raw samples if a retention is set, and update the rollups."""
     from gpulake.flows.maintain import maintain
-    from gpulake.flows.start import start_flow
+    from gpulake.flows.runtime.start import start_flow
 
     start_flow(maintain, options.configure(file, lake), prefect, dry_run=dry_run)
 

@@ -34,8 +34,8 @@ def run(
 ) -> None:
     """Run the named benchmarks, or all of them, or one command, and land each run with its telemetry."""
     from gpulake.flows.benchmark import benchmark
-    from gpulake.flows.start import start_flow
-    from gpulake.schemas.config_file import with_benchmark
+    from gpulake.flows.runtime.start import start_flow
+    from gpulake.schemas.config.file import with_benchmark
 
     if name is not None and not words:
         raise click.UsageError("--name needs a command: gpulake run --name NAME -- COMMAND")
@@ -67,7 +67,7 @@ def record(file: Path | None, lake: str | None, prometheus: str | None, prefect:
     A configured benchmark of that name lends its target, profiles and parameters.
     """
     from gpulake.flows.record import record
-    from gpulake.flows.start import start_flow
+    from gpulake.flows.runtime.start import start_flow
 
     start_flow(record, options.configure(file, lake, prometheus), prefect, **parameters)
 
@@ -94,7 +94,7 @@ def import_(file: Path | None, lake: str | None, prometheus: str | None, prefect
     With --profile, Prometheus's telemetry for each result's window lands too.
     """
     from gpulake.flows.importing import import_results
-    from gpulake.flows.start import start_flow
+    from gpulake.flows.runtime.start import start_flow
 
     start_flow(import_results, options.configure(file, lake, prometheus), prefect, **parameters)
 
@@ -123,7 +123,7 @@ def collect(
 ) -> None:
     """Land each profile's settled UTC hours that the lake does not have yet."""
     from gpulake.flows.collect import collect
-    from gpulake.flows.start import start_flow
+    from gpulake.flows.runtime.start import start_flow
 
     config = options.configure(file, lake, prometheus)
     if dask:

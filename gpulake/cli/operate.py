@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from gpulake.base.errors import UsageError
 from gpulake.cli import options
-from gpulake.schemas.errors import UsageError
 
 _pool = click.option(
     "--pool", metavar="NAME", help="The work pool for all but benchmarks with a `pool`. Default: `prefect.name`."
@@ -19,7 +19,7 @@ _pool = click.option(
 def nightly(file: Path | None, lake: str | None, prometheus: str | None, prefect: bool) -> None:
     """Run the `nightly` flow once. Without Prefect there are no pools, and every benchmark runs from here."""
     from gpulake.flows.nightly import nightly
-    from gpulake.flows.start import start_flow
+    from gpulake.flows.runtime.start import start_flow
 
     start_flow(nightly, options.configure(file, lake, prometheus), prefect)
 
@@ -31,7 +31,6 @@ def nightly(file: Path | None, lake: str | None, prometheus: str | None, prefect
 @options.prometheus
 def serve(port: int, pool: str | None, file: Path | None, lake: str | None, prometheus: str | None) -> None:
     """Start a Prefect server on loopback unless one is configured, deploy the flows, and run them until stopped."""
-    from gpulake.flows.serve import serve
 
     serve(options.source(file, lake, prometheus), port, pool)
 
@@ -43,7 +42,6 @@ def serve(port: int, pool: str | None, file: Path | None, lake: str | None, prom
 @options.prometheus
 def deploy(pool: str | None, image: str | None, file: Path | None, lake: str | None, prometheus: str | None) -> None:
     """Create or update the deployments on the configured Prefect API. The configuration goes into a Secret block."""
-    from gpulake.flows.deploy import deploy
     from gpulake.tasks.engine.api import check_prefect, prefect_is_configured
 
     source = options.source(file, lake, prometheus)
@@ -77,8 +75,8 @@ def exporter(
 ) -> None:
     """Serve this node's GPUs under dcgm-exporter's names, the pipeline's own health, a cluster's allocatable
     resources and the current recommendations, until stopped."""
-    from gpulake.schemas.times import parse_duration
-    from gpulake.tasks.exporter.parts import Options, choose_parts
+    from gpulake.base.times import parse_duration
+    from gpulake.tasks.exporter.collectors import Options, choose_parts
     from gpulake.tasks.exporter.server import export
 
     try:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from gpulake.schemas.times import parse_time, to_datetime
+from gpulake.base.times import parse_time, to_datetime
 
 if TYPE_CHECKING:
-    from gpulake.schemas.config import Config
-    from gpulake.schemas.config_file import ConfigSource
+    from gpulake.schemas.config.file import ConfigSource
+    from gpulake.schemas.config.settings import Config
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -73,8 +73,8 @@ def form(*more: str) -> Callable[[F], F]:
 
 
 def source(file: Path | None, lake: str | None, prometheus: str | None = None) -> "ConfigSource":
-    from gpulake.schemas.config_file import ConfigSource
-    from gpulake.tasks.report.progress import show_log
+    from gpulake.schemas.config.file import ConfigSource
+    from gpulake.tasks.report.terminal.progress import show_log
 
     show_log()
     return ConfigSource.read(file, lake, prometheus)
@@ -83,7 +83,7 @@ def source(file: Path | None, lake: str | None, prometheus: str | None = None) -
 def configure(
     file: Path | None, lake: str | None, prometheus: str | None = None, *, lake_only: bool = False
 ) -> "Config":
-    from gpulake.flows.configuring import load_with_secrets
+    from gpulake.flows.runtime.configuration import load_with_secrets
 
     return load_with_secrets(source(file, lake, prometheus), lake_only=lake_only)
 

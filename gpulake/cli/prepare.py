@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from gpulake.base.errors import GpulakeError
 from gpulake.cli import options
-from gpulake.schemas.errors import GpulakeError
 
 
 @click.command(short_help="Make a real first run.")

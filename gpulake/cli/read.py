@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
+from gpulake.base.errors import UsageError, suggest
 from gpulake.cli import options
-from gpulake.schemas.errors import UsageError, suggest
 
 _RUNS = """
     SELECT run_id, benchmark, status, quality, started_at,
@@ -24,7 +24,7 @@ _RUNS = """
 def runs(benchmarks: tuple[str, ...], limit: int | None, form: str, file: Path | None, lake: str | None) -> None:
     """List the runs of the named benchmarks, or of all. JSON and CSV have every column of `runs`."""
     from gpulake.tasks.lake.query import Snapshot
-    from gpulake.tasks.report.rows import print_rows
+    from gpulake.tasks.report.terminal.rows import print_rows
 
     snapshot = Snapshot(options.configure_reader(file, lake))
     known = set(snapshot.benchmarks)
@@ -57,8 +57,8 @@ def show(run: str, log_name: str | None, form: str, file: Path | None, lake: str
     """
     from gpulake.schemas.tables import DEVICES, RESULTS, RUNS, SOURCES
     from gpulake.tasks.lake.query import Snapshot
-    from gpulake.tasks.report.rows import json_text, print_rows
-    from gpulake.tasks.report.run_summary import RunSummary
+    from gpulake.tasks.report.terminal.rows import json_text, print_rows
+    from gpulake.tasks.report.terminal.run_summary import RunSummary
 
     snapshot = Snapshot(options.configure_reader(file, lake))
     unit = snapshot.find_run(run)
@@ -84,7 +84,7 @@ def show(run: str, log_name: str | None, form: str, file: Path | None, lake: str
 def sql(query: str, form: str, file: Path | None, lake: str | None) -> None:
     """Run DuckDB SQL over the lake's committed tables and its views. A QUERY of `-` is read from standard input."""
     from gpulake.tasks.lake.query import Snapshot
-    from gpulake.tasks.report.rows import print_rows
+    from gpulake.tasks.report.terminal.rows import print_rows
 
     snapshot = Snapshot(options.configure_reader(file, lake))
     print_rows(snapshot.sql(sys.stdin.read() if query == "-" else query), form)

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpulake.base.quantities import GIB
+from gpulake.base.times import DAY, MINUTE, Window
 from gpulake.demo.remote_write import PastSeries
 from gpulake.demo.synthetic import Deployment, Gpu, Level, deployment_series, node_series
-from gpulake.schemas.advice import GIB
-from gpulake.schemas.series import Floats, Integers
-from gpulake.schemas.times import DAY, MINUTE, Window
+from gpulake.schemas.telemetry.series import Floats, Integers
 
 CLUSTER = "synthetic"
 PROFILES = ["cadvisor", "kube-state", "dcgm", "vllm"]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gpulake.schemas.errors import GpulakeError
+from gpulake.base.errors import GpulakeError
 
 _DEBIAN_PACKAGES = {
     "prometheus": "prometheus",

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from gpulake.schemas.errors import GpulakeError
-from gpulake.schemas.network import session_for
-from gpulake.schemas.series import Floats, Integers
-from gpulake.schemas.times import MINUTE
+from gpulake.base.errors import GpulakeError
+from gpulake.base.http import session_for
+from gpulake.base.times import MINUTE
+from gpulake.schemas.telemetry.series import Floats, Integers
 
 PastSeries = tuple[Mapping[str, str], ArrayLike, ArrayLike]
 """Labels, times and values."""

@@ -4,10 +4,10 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from gpulake.base.errors import GpulakeError
+from gpulake.base.logging import log
 from gpulake.demo.programs import find_program
-from gpulake.schemas.config import Prometheus
-from gpulake.schemas.errors import GpulakeError
-from gpulake.tasks.engine import log
+from gpulake.schemas.config.settings import Prometheus
 from gpulake.tasks.launch.service import free_port, serving
 from gpulake.tasks.prometheus.client import Client
 

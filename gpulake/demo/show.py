@@ -6,21 +6,21 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+from gpulake.base.errors import GpulakeError
+from gpulake.base.logging import log
+from gpulake.base.times import DAY, HOUR, MINUTE, Window, now, to_datetime
 from gpulake.demo import fleet, remote_write
 from gpulake.demo.servers import start_prometheus, start_with_node_exporter
 from gpulake.flows.advise import Advice
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.collect import collect
 from gpulake.flows.report import write_report
-from gpulake.flows.start import start_flow
-from gpulake.schemas.config import Config
-from gpulake.schemas.config_file import with_benchmark
-from gpulake.schemas.errors import GpulakeError
-from gpulake.schemas.times import DAY, HOUR, MINUTE, Window, now, to_datetime
-from gpulake.tasks.engine import log
+from gpulake.flows.runtime.start import start_flow
+from gpulake.schemas.config.file import with_benchmark
+from gpulake.schemas.config.settings import Config
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.report.advice import capacity_cells, recommendation_cells
-from gpulake.tasks.report.rows import print_cells, print_rows
+from gpulake.tasks.report.terminal.rows import print_cells, print_rows
 
 _QUERY = """SELECT params, metric, value, unit FROM results JOIN runs USING (run_id)
   WHERE runs.benchmark = 'demo' QUALIFY batch_id = max(batch_id) OVER () ORDER BY metric, started_at"""

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gpulake.base.quantities import GIB, MIB
+from gpulake.base.times import SECOND
 from gpulake.demo.remote_write import PastSeries
-from gpulake.schemas.advice import GIB
-from gpulake.schemas.mig import MIB, card_of
-from gpulake.schemas.series import Floats, Integers
-from gpulake.schemas.times import SECOND
+from gpulake.schemas.telemetry.mig import card_of
+from gpulake.schemas.telemetry.series import Floats, Integers
 
 Level = float | Callable[[Integers], Floats]
 """A constant, or a function of the samples' times."""

@@ -6,12 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from gpulake.schemas.advice import TERMS
-from gpulake.schemas.times import DAY, Window, to_datetime
-from gpulake.tasks.advise.history import INTERVAL
+from gpulake.base.times import DAY, MINUTE, Window, to_datetime
+from gpulake.schemas.records.recommendation import TERMS
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.sql_text import literal
 
+INTERVAL = 15 * MINUTE
+"""The length of a row of a fleet workload's history."""
 LONGEST = max(TERMS.values()) + INTERVAL  # Kruize's window includes both ends.
 ROW_END = f"(epoch_ms(ts) // {INTERVAL} + 1) * {INTERVAL}"
 """SQL for the end of the 15 minutes that a row of `usage` falls in."""

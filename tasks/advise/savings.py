@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gpulake.schemas.mig import IDLE, WHOLE, Card, card_of
+from gpulake.schemas.telemetry.mig import IDLE, WHOLE, Card, card_of
 from gpulake.tasks.advise.packing import pack
 
 Row = Mapping[str, Any]

@@ -5,15 +5,12 @@ calls, and Prefect is never imported. Nothing relies on Prefect for retries or t
 """
 
 import functools
-import logging
 import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-log = logging.getLogger("gpulake")
 
 
 def task(function: Callable[P, R]) -> Callable[P, R]:

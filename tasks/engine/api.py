@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpulake.schemas.errors import GpulakeError
-from gpulake.schemas.templates import public_url
+from gpulake.base.errors import GpulakeError
+from gpulake.base.http import public_url
 
 if TYPE_CHECKING:
     from prefect.client.orchestration import SyncPrefectClient

@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-from gpulake.tasks.engine import flow_run_id, log
+from gpulake.base.logging import log
+from gpulake.tasks.engine import flow_run_id
 
 
 def attach_markdown(key: str, markdown: Callable[[], str], description: str | None = None) -> None:

@@ -1,6 +1,6 @@
 """Prefect's blocks: secrets, and ways to notify."""
 
-from gpulake.schemas.errors import GpulakeError, UsageError
+from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.tasks.engine.api import connected
 
 

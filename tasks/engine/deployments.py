@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 from uuid import UUID
 
-from gpulake.schemas.errors import GpulakeError
+from gpulake.base.errors import GpulakeError
 from gpulake.tasks.engine.api import connected
 from gpulake.tasks.engine.flow import Flow
 

@@ -10,8 +10,9 @@ from uuid import UUID
 
 from pydantic import ValidationError, validate_call
 
-from gpulake.schemas.errors import CancelledError, GpulakeError, UsageError
-from gpulake.tasks.engine import flow_run_id, log
+from gpulake.base.errors import CancelledError, GpulakeError, UsageError
+from gpulake.base.logging import log
+from gpulake.tasks.engine import flow_run_id
 from gpulake.tasks.engine.api import check_prefect, connected
 
 P = ParamSpec("P")

@@ -11,8 +11,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from uuid import UUID
 
-from gpulake.schemas.errors import CancelledError, GpulakeError
-from gpulake.tasks.engine import flow_run_id, log, task
+from gpulake.base.errors import CancelledError, GpulakeError
+from gpulake.base.logging import log
+from gpulake.tasks.engine import flow_run_id, task
 from gpulake.tasks.engine.api import connected
 
 _LEASE_SECONDS = 90  # How long a killed gpulake keeps its slot.

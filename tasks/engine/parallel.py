@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
-from gpulake.schemas.errors import GpulakeError, UsageError
+from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.tasks.engine import flow_run_id, prefect_task
 
 R = TypeVar("R")

@@ -4,14 +4,14 @@ import os
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpulake.schemas.catalogue import REFRESH_METRIC, Catalogue
-from gpulake.schemas.errors import GpulakeError
-from gpulake.schemas.run import Device
-from gpulake.schemas.times import SECOND
-from gpulake.tasks.engine import log
+from gpulake.base.errors import GpulakeError
+from gpulake.base.logging import log
+from gpulake.base.times import SECOND
+from gpulake.schemas.records.run import Device
+from gpulake.schemas.telemetry.catalogue import REFRESH_METRIC, Catalogue
 from gpulake.tasks.exporter.driver import Driver, UnitReading
-from gpulake.tasks.exporter.page import Family, Point
 from gpulake.tasks.exporter.pod_resources import PodResources, Users
+from gpulake.tasks.exporter.text_format import Family, Point
 
 # Each takes the NVML reading that has the same signal in the catalogue.
 FIELDS = (

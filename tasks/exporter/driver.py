@@ -8,9 +8,9 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from gpulake.schemas.errors import GpulakeError
-from gpulake.schemas.run import Device
-from gpulake.tasks.engine import log
+from gpulake.base.errors import GpulakeError
+from gpulake.base.logging import log
+from gpulake.schemas.records.run import Device
 
 _CHILD = [sys.executable, "-P", "-c", "from gpulake.tasks.exporter.reader import main; main()"]
 _LOAD_SECONDS = 60

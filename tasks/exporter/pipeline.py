@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from gpulake.schemas.config import Config
-from gpulake.schemas.run import RunStatus
-from gpulake.schemas.times import HOUR, SECOND, Window, now
+from gpulake.base.times import HOUR, SECOND, Window, now
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.run import RunStatus
 from gpulake.tasks.engine.limits import read_limits
-from gpulake.tasks.exporter.page import Family, Point
+from gpulake.tasks.exporter.text_format import Family, Point
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.spool import Spool
 

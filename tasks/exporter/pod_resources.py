@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpulake.schemas.errors import GpulakeError, UsageError
-from gpulake.schemas.run import Device
+from gpulake.base.errors import GpulakeError, UsageError
+from gpulake.schemas.records.run import Device
 
 _METHOD = "/v1.PodResourcesLister/List"
 _TIMEOUT_SECONDS = 1

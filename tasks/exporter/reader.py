@@ -35,8 +35,8 @@ def main() -> None:
 
 def _read(units: list[Unit]) -> Iterator[dict[str, Any]]:
     for unit in units:
-        at, snapshot = time.monotonic(), unit.read()
-        if snapshot.lost:
+        at, sample = time.monotonic(), unit.read()
+        if sample.lost:
             return
         links = read_links(unit) if unit.identity.gpu_instance is None else {}
-        yield {"device": asdict(unit.identity), "at": at, "values": dict(snapshot.readings), "links": links}
+        yield {"device": asdict(unit.identity), "at": at, "values": dict(sample.readings), "links": links}

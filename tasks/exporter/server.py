@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from gpulake.schemas.errors import GpulakeError, UsageError
-from gpulake.schemas.times import SECOND, Clock
-from gpulake.tasks.engine import log
-from gpulake.tasks.exporter.page import Family, Point, render
+from gpulake.base.errors import GpulakeError, UsageError
+from gpulake.base.logging import log
+from gpulake.base.times import SECOND, Clock
+from gpulake.tasks.exporter.text_format import Family, Point, render
 from gpulake.tasks.launch.cancel import catching_signals
 from gpulake.tasks.sample.ticker import next_tick
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gpulake.schemas.config import Config
-from gpulake.schemas.workloads import resource_name
-from gpulake.tasks.exporter.page import Family, Point
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.resources import resource_name
+from gpulake.tasks.exporter.text_format import Family, Point
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.launch.kubernetes.cluster import Cluster
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from gpulake.schemas.columns import Table
-from gpulake.schemas.run import run_id
-from gpulake.schemas.series import compact_json
-from gpulake.schemas.times import SECOND, from_datetime, now, to_datetime
+from gpulake.base.text import compact_json
+from gpulake.base.times import SECOND, from_datetime, now, to_datetime
+from gpulake.schemas.records.run import run_id
+from gpulake.schemas.tables.columns import Table
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.keys import key_of
 from gpulake.tasks.lake.parquet import write_table

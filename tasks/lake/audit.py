@@ -15,11 +15,11 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpulake.schemas.advice_tables import ADVICE_TABLES
-from gpulake.schemas.columns import Table
+from gpulake.base.quantities import counted
+from gpulake.base.times import HOUR, Window, from_datetime, now
 from gpulake.schemas.tables import HARVESTS, RUNS, TABLES, UNITS
-from gpulake.schemas.times import HOUR, Window, from_datetime, now
-from gpulake.schemas.words import counted
+from gpulake.schemas.tables.advice import ADVICE_TABLES
+from gpulake.schemas.tables.columns import Table
 from gpulake.tasks.lake.commits import READERS, read_commit, read_commits
 from gpulake.tasks.lake.keys import is_key_of, key_of, partitions_of, unit_of, units_in
 from gpulake.tasks.lake.parquet import read_table

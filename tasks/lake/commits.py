@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from gpulake.schemas.columns import Table
 from gpulake.schemas.tables import HARVESTS, UNITS
+from gpulake.schemas.tables.columns import Table
 from gpulake.tasks.lake.keys import key_of, units_in
 from gpulake.tasks.lake.parquet import read_table
 from gpulake.tasks.lake.rollups import UNIT, rolled_up

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from gpulake.schemas.columns import Table
+from gpulake.schemas.tables.columns import Table
 from gpulake.tasks.lake.store import Stat, Store
 
 

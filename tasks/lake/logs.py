@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from gpulake.schemas.words import quantity
+from gpulake.base.quantities import quantity
 
 LARGEST_LANDED = 64 << 20
 LARGEST_WRITTEN = 4 << 30
@@ -27,3 +27,12 @@ def runaway_log(folder: Path) -> str | None:
         if log.stat().st_size > LARGEST_WRITTEN:
             return f"Its {log.name} passed {quantity(LARGEST_WRITTEN, 'bytes')}. Make it quieter."
     return None
+
+
+_TAIL_BYTES, _TAIL_LINES = 4000, 8
+
+
+def log_tail(path: Path) -> tuple[str, list[str]]:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
+        return path.name, file.read().decode(errors="replace").splitlines()[-_TAIL_LINES:]

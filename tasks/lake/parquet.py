@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpulake.schemas.columns import NUMBER
+from gpulake.schemas.tables.columns import NUMBER
 
 # What readers skip row groups by. For the other text columns, statistics would be a third of the writing time.
 _WITH_STATISTICS = {"ts", "metric", "signal", "value", "flag", "run_id"}

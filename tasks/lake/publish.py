@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpulake.schemas.columns import Table
-from gpulake.schemas.series import compact_json
+from gpulake.base.logging import log
+from gpulake.base.text import compact_json
 from gpulake.schemas.tables import UNITS
-from gpulake.tasks.engine import log
+from gpulake.schemas.tables.columns import Table
 from gpulake.tasks.lake.keys import key_of
 from gpulake.tasks.lake.parquet import write_table
 from gpulake.tasks.lake.samples_file import read_record

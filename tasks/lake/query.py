@@ -8,11 +8,11 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from gpulake.schemas.columns import Table
-from gpulake.schemas.config import Config
-from gpulake.schemas.errors import StoreError, UsageError
+from gpulake.base.errors import StoreError, UsageError
+from gpulake.base.times import DAY, Window, to_datetime
+from gpulake.schemas.config.settings import Config
 from gpulake.schemas.tables import HARVESTS, RUNS, TABLES, commit_table_of
-from gpulake.schemas.times import DAY, Window, to_datetime
+from gpulake.schemas.tables.columns import Table
 from gpulake.tasks.lake.commits import list_hours, sound_hours
 from gpulake.tasks.lake.keys import key_of, list_units, partitions_of
 from gpulake.tasks.lake.parquet import read_table

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpulake.schemas.config import Config
-from gpulake.schemas.templates import secret_values
+from gpulake.base.secrets import secret_values
+from gpulake.schemas.config.settings import Config
 
 
 def known_secrets(config: Config) -> list[str]:
@@ -19,10 +19,6 @@ def known_secrets(config: Config) -> list[str]:
         values += [server.token, server.password, server.headers.get("Authorization")]
     sources += [{"TOKEN": value.get_secret_value()} for value in values if value]
     return sorted({value for source in sources for value in secret_values(source)}, key=len, reverse=True)
-
-
-def redact_text(text: str, secrets: Sequence[str]) -> str:
-    return re.sub("|".join(map(re.escape, secrets)), "[redacted]", text) if secrets else text
 
 
 def redact(path: Path, secrets: Sequence[str]) -> None:

@@ -11,9 +11,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpulake.schemas.advice_tables import CAPACITY, VERDICTS
-from gpulake.schemas.columns import TEXT, Table
 from gpulake.schemas.tables import DEVICES, HARVESTS, RESULTS, RUNS, SOURCES
+from gpulake.schemas.tables.advice import CAPACITY, VERDICTS
+from gpulake.schemas.tables.columns import TEXT, Table
 from gpulake.tasks.lake.keys import partitions_of
 from gpulake.tasks.lake.parquet import read_table, write_table
 from gpulake.tasks.lake.store import Stat, Store

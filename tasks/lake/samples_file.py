@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from gpulake.schemas.arrays import repeated_text, text_codes
-from gpulake.schemas.columns import TIME
-from gpulake.schemas.run import Run
-from gpulake.schemas.series import FLAGS, Block, Entity, Mask, Series
+from gpulake.schemas.records.run import Run
 from gpulake.schemas.tables import FLEET_SAMPLES, PHASES, SAMPLES
+from gpulake.schemas.tables.arrays import repeated_text, text_codes
+from gpulake.schemas.tables.columns import TIME
+from gpulake.schemas.telemetry.series import FLAGS, Block, Entity, Mask, Series
 from gpulake.tasks.lake.parquet import open_writer
 
 _RECORD = "gpulake.record"

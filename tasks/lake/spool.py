@@ -13,11 +13,11 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from gpulake.schemas.config import Config
-from gpulake.schemas.errors import GpulakeError
-from gpulake.schemas.templates import public_url
-from gpulake.schemas.times import now
-from gpulake.tasks.engine import log
+from gpulake.base.errors import GpulakeError
+from gpulake.base.http import public_url
+from gpulake.base.logging import log
+from gpulake.base.times import now
+from gpulake.schemas.config.settings import Config
 from gpulake.tasks.lake.store import FolderStore, S3Store, Store, s3_endpoint
 
 _RESERVE, _RESERVE_BYTES = "reserve", 16 << 20

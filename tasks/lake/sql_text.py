@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from gpulake.schemas.columns import BOOLEAN, INTEGER, NUMBER, TEXT, TIME, Table
+from gpulake.schemas.tables.columns import BOOLEAN, INTEGER, NUMBER, TEXT, TIME, Table
 
 SQL_TYPES = {
     TEXT: "VARCHAR",

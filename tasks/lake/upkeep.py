@@ -10,8 +10,8 @@ from functools import partial
 
 import pyarrow as pa
 
-from gpulake.schemas.columns import Table
 from gpulake.schemas.tables import HARVESTS, UNITS, commit_table_of
+from gpulake.schemas.tables.columns import Table
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.commits import READERS, Commit, list_hours, read_commits
 from gpulake.tasks.lake.keys import key_of, list_units, partitions_of, units_in

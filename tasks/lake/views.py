@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from gpulake.schemas.advice_tables import CAPACITY, RECOMMENDATIONS
-from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.columns import Table
-from gpulake.schemas.config import Config
-from gpulake.schemas.workloads import NAME_PATTERNS, kubernetes_label
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.tables.advice import CAPACITY, RECOMMENDATIONS
+from gpulake.schemas.tables.columns import Table
+from gpulake.schemas.telemetry.catalogue import Catalogue
+from gpulake.schemas.telemetry.workloads import NAME_PATTERNS, kubernetes_label
 from gpulake.tasks.lake.sql_text import identifier, literal
 
 OWNER_SIGNALS = ("pod_owner_info", "replicaset_owner_info", "job_owner_info")

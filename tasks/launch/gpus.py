@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from gpulake.schemas.run import Device
+from gpulake.schemas.records.run import Device
 from gpulake.tasks.launch.local import LaunchError
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpulake.schemas.errors import GpulakeError
-from gpulake.schemas.run import Accounting, Run
-from gpulake.schemas.times import Clock, format_duration
+from gpulake.base.errors import GpulakeError
+from gpulake.base.times import Clock, format_duration
+from gpulake.schemas.records.run import Accounting, Run
 from gpulake.tasks.engine import task
 from gpulake.tasks.launch.cancel import Cancellation
 

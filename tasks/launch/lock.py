@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from gpulake.schemas.errors import CancelledError, GpulakeError
-from gpulake.schemas.times import format_time, now
-from gpulake.tasks.engine import log
+from gpulake.base.errors import CancelledError, GpulakeError
+from gpulake.base.logging import log
+from gpulake.base.times import format_time, now
 from gpulake.tasks.launch.cancel import Cancellation
 
 _DEFAULT_PATH = "/tmp/gpulake.lock"  # not TMPDIR, which differs between users

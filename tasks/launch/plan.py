@@ -5,9 +5,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gpulake.schemas.benchmark import MOST_RUNS, Benchmark
-from gpulake.schemas.errors import UsageError
-from gpulake.schemas.run import Resources
+from gpulake.base.errors import UsageError
+from gpulake.schemas.config.benchmark import MOST_RUNS, Benchmark
+from gpulake.schemas.records.run import Resources
 from gpulake.schemas.templates import Parameters
 
 

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import requests
 
-from gpulake.schemas.benchmark import Server
-from gpulake.schemas.errors import CancelledError
-from gpulake.schemas.templates import Parameters, expand_variables, fill, public_url
-from gpulake.schemas.times import SECOND, format_duration
-from gpulake.tasks.engine import log, task
+from gpulake.base.errors import CancelledError
+from gpulake.base.http import public_url
+from gpulake.base.logging import log
+from gpulake.base.times import SECOND, format_duration
+from gpulake.schemas.config.benchmark import Server
+from gpulake.schemas.templates import Parameters, expand_variables, fill
+from gpulake.tasks.engine import task
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.local import LaunchError, ProcessTree
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import requests
 
-from gpulake.schemas.errors import GpulakeError
-from gpulake.schemas.network import session_for
+from gpulake.base.errors import GpulakeError
+from gpulake.base.http import session_for
 from gpulake.tasks.launch.local import ProcessTree
 
 _START_SECONDS = 180

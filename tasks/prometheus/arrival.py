@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Sequence
 
-from gpulake.schemas.series import usual_spacing
-from gpulake.schemas.times import SECOND, Window, now
-from gpulake.tasks.engine import log
+from gpulake.base.logging import log
+from gpulake.base.times import SECOND, Window, now
+from gpulake.schemas.telemetry.series import usual_spacing
 from gpulake.tasks.prometheus.errors import BadQueryError, QueryError
 from gpulake.tasks.prometheus.fetch import Fetcher
 from gpulake.tasks.prometheus.promql import Request, Selector

@@ -6,9 +6,9 @@ from urllib.parse import quote, urlsplit
 import requests
 from requests.auth import AuthBase, HTTPBasicAuth
 
-from gpulake.schemas.config import Prometheus, SigV4
-from gpulake.schemas.errors import UsageError
-from gpulake.schemas.network import is_loopback
+from gpulake.base.errors import UsageError
+from gpulake.base.http import is_loopback
+from gpulake.schemas.config.settings import Prometheus, SigV4
 from gpulake.tasks.prometheus.errors import ServerError
 
 

@@ -10,10 +10,9 @@ import requests
 from prometheus_api_client import PrometheusApiClientException, PrometheusConnect
 from requests.adapters import HTTPAdapter
 
-from gpulake.schemas.config import Prometheus
-from gpulake.schemas.network import describe_failure
-from gpulake.schemas.templates import public_url
-from gpulake.schemas.times import SECOND, Window
+from gpulake.base.http import describe_failure, public_url
+from gpulake.base.times import SECOND, Window
+from gpulake.schemas.config.settings import Prometheus
 from gpulake.tasks.prometheus.auth import open_session
 from gpulake.tasks.prometheus.errors import (
     PassingError,

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.entities import disown_exporters, identify
-from gpulake.schemas.series import Block, Floats, Integers, Series
+from gpulake.schemas.telemetry.catalogue import Catalogue
+from gpulake.schemas.telemetry.entities import disown_exporters, identify
+from gpulake.schemas.telemetry.series import Block, Floats, Integers, Series
 from gpulake.tasks.prometheus.errors import PartialAnswerError, PassingError, QueryError
 from gpulake.tasks.prometheus.histograms import NativeHistogram, classic_series
 

@@ -6,8 +6,8 @@ from email.utils import parsedate_to_datetime
 
 import requests
 
-from gpulake.schemas.errors import GpulakeError
-from gpulake.schemas.templates import public_url
+from gpulake.base.errors import GpulakeError
+from gpulake.base.http import public_url
 
 # How Prometheus, Thanos, Mimir and VictoriaMetrics say that a query asks for too much at once.
 _TOO_LARGE = re.compile(

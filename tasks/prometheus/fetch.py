@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.harvest import USAGE_INTERVAL
-from gpulake.schemas.series import Block
-from gpulake.schemas.times import SECOND, Window
-from gpulake.schemas.workloads import any_of
+from gpulake.base.times import SECOND, Window
+from gpulake.schemas.records.harvest import USAGE_INTERVAL
+from gpulake.schemas.telemetry.catalogue import Catalogue
+from gpulake.schemas.telemetry.series import Block
+from gpulake.schemas.telemetry.workloads import any_of
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.decode import Decoder
 from gpulake.tasks.prometheus.errors import BadQueryError, PartialAnswerError, QueryError, RetryableError, TooLargeError

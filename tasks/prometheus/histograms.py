@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import numpy as np
 
-from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.entities import identify
-from gpulake.schemas.series import Block
+from gpulake.schemas.telemetry.catalogue import Catalogue
+from gpulake.schemas.telemetry.entities import identify
+from gpulake.schemas.telemetry.series import Block
 
 
 class NativeHistogram(msgspec.Struct):

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpulake.schemas.config import Config
-from gpulake.schemas.profiles import Profile, Query
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.telemetry.profiles import Profile, Query
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.prometheus.promql import Request, Selector
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import promql_parser
 
-from gpulake.schemas.errors import UsageError
-from gpulake.schemas.profiles import Query
+from gpulake.base.errors import UsageError
+from gpulake.base.times import SECOND
+from gpulake.schemas.telemetry.profiles import Query
+from gpulake.schemas.telemetry.workloads import any_of
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, text_of
-from gpulake.schemas.times import SECOND
-from gpulake.schemas.workloads import any_of
 
 _OPERATORS = {"Equal": "=", "NotEqual": "!=", "Re": "=~", "NotRe": "!~"}
 _STRING_OR_NOT = re.compile(

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gpulake.schemas.series import Block, Floats, Integers, Series, usual_spacing
+from gpulake.schemas.telemetry.series import Block, Floats, Integers, Series, usual_spacing
 
 
 def merge_replicas(blocks: Iterable[Block]) -> Block:

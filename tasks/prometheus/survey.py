@@ -1,8 +1,8 @@
 """Cheap questions about what a server has right now."""
 
-from gpulake.schemas.benchmark import Target
-from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.times import Window
+from gpulake.base.times import Window
+from gpulake.schemas.config.benchmark import Target
+from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.fetch import Fetcher
 from gpulake.tasks.prometheus.promql import Request, Selector

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from gpulake.schemas.benchmark import Target
-from gpulake.schemas.catalogue import LABELS
-from gpulake.schemas.series import Series
-from gpulake.schemas.times import Window
-from gpulake.schemas.workloads import Selection, any_of, kubernetes_label
+from gpulake.base.times import Window
+from gpulake.schemas.config.benchmark import Target
+from gpulake.schemas.telemetry.catalogue import LABELS
+from gpulake.schemas.telemetry.series import Series
+from gpulake.schemas.telemetry.workloads import Selection, any_of, kubernetes_label
 from gpulake.tasks.prometheus.fetch import Fetcher
 from gpulake.tasks.prometheus.promql import Matcher, Request, Selector
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from gpulake.schemas.benchmark import Target
-from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.config import Config
-from gpulake.schemas.run import ENOUGH_COVERAGE, Health, Run, SourceStatus
-from gpulake.schemas.series import Block, Coverage, Series
-from gpulake.schemas.times import Window, now
-from gpulake.schemas.validation import validate
+from gpulake.base.times import Window, now
+from gpulake.schemas.config.benchmark import Target
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.run import ENOUGH_COVERAGE, Health, Run, SourceStatus
+from gpulake.schemas.telemetry.catalogue import Catalogue
+from gpulake.schemas.telemetry.series import Block, Coverage, Series
+from gpulake.schemas.telemetry.validation import validate
 from gpulake.tasks.engine import task
 from gpulake.tasks.prometheus.arrival import await_arrival
 from gpulake.tasks.prometheus.client import Client

@@ -1,1 +1,1 @@
-"""What people read: terminal output and Prefect artifacts."""
+"""What people read: terminal output, the HTML report, Markdown for Prefect's artifacts, and patches."""

@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from gpulake.schemas.advice import GIB
-from gpulake.schemas.times import format_time, from_datetime
-from gpulake.schemas.words import amount, quantity
-from gpulake.tasks.report.words import describe_parameters, markdown_table
+from gpulake.base.quantities import GIB, quantity
+from gpulake.base.times import format_time, from_datetime
+from gpulake.schemas.resources import amount
+from gpulake.schemas.templates import describe_parameters
+from gpulake.tasks.report.markdown import markdown_table
 
 Row = Mapping[str, Any]
 R = TypeVar("R", bound=Row)

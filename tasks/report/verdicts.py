@@ -7,8 +7,10 @@ from datetime import timedelta
 from typing import Any
 from xml.etree import ElementTree
 
-from gpulake.schemas.words import counted, quantity
-from gpulake.tasks.report.words import describe_parameters, markdown_table, markdown_text, printable
+from gpulake.base.quantities import counted, quantity
+from gpulake.base.text import printable
+from gpulake.schemas.templates import describe_parameters
+from gpulake.tasks.report.markdown import markdown_table, markdown_text
 
 Row = Mapping[str, Any]
 

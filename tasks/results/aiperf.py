@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 from pathlib import Path
 
-from gpulake.schemas.times import Window
+from gpulake.base.times import Window
 from gpulake.tasks.results.document import Document, Parsed, Reader, error_ratio, result, statistics
 
 _FIGURES = {

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta, tzinfo
 import dateutil.parser
 import dateutil.tz
 
-from gpulake.schemas.times import DAY, SECOND, from_datetime
+from gpulake.base.times import DAY, SECOND, from_datetime
 
 _GROUPING = re.compile(r"[\s'\u2019]")
 _DIGITS = re.compile(r"[+-]?([\d.,]*\d[\d.,]*)(?:[eE][+-]?\d+)?", re.ASCII)

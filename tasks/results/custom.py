@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from gpulake.schemas.benchmark import Figure
-from gpulake.schemas.errors import suggest
-from gpulake.schemas.run import Result
+from gpulake.base.errors import suggest
+from gpulake.schemas.config.benchmark import CustomFigure
+from gpulake.schemas.records.run import Result
 from gpulake.tasks.results.document import Document, Parsed, Reader, UnreadableError, result
 
 
@@ -46,7 +46,7 @@ def _follow(value: Any, path: str) -> Any:
     return value
 
 
-def _figure(name: str, value: Any, figure: Figure) -> Result:
+def _figure(name: str, value: Any, figure: CustomFigure) -> Result:
     found = result(name, value, figure.unit)
     found.better = figure.better or found.better
     return found

@@ -10,11 +10,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gpulake.schemas.benchmark import Figure
-from gpulake.schemas.errors import UsageError
-from gpulake.schemas.run import Result
-from gpulake.schemas.text import decode_text
-from gpulake.schemas.times import Window, from_datetime
+from gpulake.base.errors import UsageError
+from gpulake.base.text import decode_text
+from gpulake.base.times import Window, from_datetime
+from gpulake.schemas.config.benchmark import CustomFigure
+from gpulake.schemas.records.run import Result
 from gpulake.tasks.results.units import to_base, usual_direction
 
 LARGEST_FILE = 512 << 20
@@ -29,7 +29,7 @@ class Document:
     path: Path
     zone: tzinfo | None = None
     """Of times that name none. None is this machine's."""
-    figures: Mapping[str, Figure] = field(default_factory=dict)
+    figures: Mapping[str, CustomFigure] = field(default_factory=dict)
     skip: int = 0
     """Bytes that were there before the run appended to the file."""
 

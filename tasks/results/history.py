@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC
 
+from gpulake.base.logging import log
+from gpulake.base.text import compact_json
 from gpulake.schemas.fields import canonical, check_name, typed
-from gpulake.schemas.run import Better, Result
-from gpulake.schemas.series import compact_json
-from gpulake.tasks.engine import log
+from gpulake.schemas.records.run import Better, Result
 from gpulake.tasks.results.cells import CellError, decimal_mark, parse_number, parse_times
 from gpulake.tasks.results.document import Document, UnreadableError, result
 

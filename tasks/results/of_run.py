@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpulake.schemas.benchmark import Benchmark, Results
-from gpulake.schemas.run import Health, Run
+from gpulake.base.times import SECOND, Window, format_duration
+from gpulake.schemas.config.benchmark import Benchmark, Results
+from gpulake.schemas.records.run import Health, Run
 from gpulake.schemas.templates import Parameters, fill
-from gpulake.schemas.times import SECOND, Window, format_duration
 from gpulake.tasks.engine import task
 from gpulake.tasks.results.document import LARGEST_FILE, Document, Parsed, UnreadableError
 from gpulake.tasks.results.read import READERS, candidates, choose, judge_errors, parse

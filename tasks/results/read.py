@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpulake.schemas.benchmark import CUSTOM_READERS, ReaderName
-from gpulake.schemas.run import Run
-from gpulake.schemas.times import is_plausible
+from gpulake.base.times import is_plausible
+from gpulake.schemas.config.benchmark import CUSTOM_READERS, ReaderName
+from gpulake.schemas.records.run import Run
 from gpulake.tasks.results import aiperf, custom, guidellm, nccl, serving, timers
 from gpulake.tasks.results.document import Document, Parsed, Reader, UnreadableError, spanning
 

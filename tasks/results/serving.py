@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from gpulake.schemas.run import Result
-from gpulake.schemas.times import SECOND, Window
+from gpulake.base.times import SECOND, Window
+from gpulake.schemas.records.run import Result
 from gpulake.tasks.results.document import Document, Parsed, Reader, distinct, error_ratio, result, spanning
 
 _FIGURES = {

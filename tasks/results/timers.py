@@ -6,8 +6,8 @@ from datetime import datetime
 from statistics import fmean, median, stdev
 from typing import Any
 
-from gpulake.schemas.run import Result
-from gpulake.schemas.times import from_datetime
+from gpulake.base.times import from_datetime
+from gpulake.schemas.records.run import Result
 from gpulake.tasks.results.document import Document, Parsed, Reader, distinct, error_ratio, result, statistics
 
 _STATS = {"mean": "mean", "median": "p50", "min": "min", "max": "max", "stddev": "stddev"}

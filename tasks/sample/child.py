@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gpulake.schemas.times import Clock
+from gpulake.base.times import Clock
 from gpulake.tasks.sample.journal import Journal
 from gpulake.tasks.sample.ticker import Setting, tick
 

@@ -12,7 +12,7 @@ import pynvml
 
 from gpulake.tasks.sample.child import UnavailableError
 from gpulake.tasks.sample.journal import Track
-from gpulake.tasks.sample.nvml import NoDriverError, Snapshot, Unit, open_driver, open_gpu
+from gpulake.tasks.sample.nvml import NoDriverError, Sample, Unit, open_driver, open_gpu
 from gpulake.tasks.sample.ticker import Sampler, Setting
 
 _SAME_MOMENT_MS = 50
@@ -52,14 +52,14 @@ class GpuSampler(Sampler):
                 ts = began
             index = unit.identity.gpu_index
             with self._working_on(index):
-                snapshot = unit.read()
+                sample = unit.read()
             if clock.now() - began > max(self._setting.interval, _LATE_MS):
-                snapshot = Snapshot(problems=["it answered too late to be trusted"])
-            for problem in snapshot.problems:
-                self._journal.problem(ts, "gpu", f"GPU {index}: {problem}", serious=snapshot.lost)
-            for metric, value in snapshot.readings:
+                sample = Sample(problems=["it answered too late to be trusted"])
+            for problem in sample.problems:
+                self._journal.problem(ts, "gpu", f"GPU {index}: {problem}", serious=sample.lost)
+            for metric, value in sample.readings:
                 track.add(ts, metric, value)
-            for pid, used in snapshot.processes.items():
+            for pid, used in sample.processes.items():
                 seen[unit, pid] = self._processes.get((unit, pid)) or Track(
                     self._journal, "gpu", labels | {"pid": str(pid), "owner": self._owner(pid)}
                 )

@@ -65,7 +65,7 @@ class Identity:
 
 
 @dataclass
-class Snapshot:
+class Sample:
     readings: list[Reading] = field(default_factory=list)
     processes: dict[int, int | None] = field(default_factory=dict)
     """Bytes by process id, as the host numbers them."""
@@ -85,26 +85,26 @@ class Unit:
         self._probes = probes
         self._resting: dict[Probe, float] = {}
 
-    def read(self) -> Snapshot:
+    def read(self) -> Sample:
         """A failure costs one field. Of each group of probes, the first that the card offers is used."""
         self.processes = {}
-        snapshot, now = Snapshot(), time.monotonic()
+        sample, now = Sample(), time.monotonic()
         for alternatives in self._probes:
             for probe in alternatives:
                 if self._resting.get(probe, 0) > now:
                     continue
                 try:
-                    snapshot.readings += probe(self)
+                    sample.readings += probe(self)
                 except nv.NVMLError as error:
                     if error.value in _NOT_OFFERED:
                         self._resting[probe] = now + _RETRY_SECONDS
                         continue
                     if error.value == nv.NVML_ERROR_GPU_IS_LOST:
-                        return Snapshot(problems=[str(error)], lost=True)
-                    snapshot.problems.append(f"{probe.__name__.lstrip('_')}: {error}")
+                        return Sample(problems=[str(error)], lost=True)
+                    sample.problems.append(f"{probe.__name__.lstrip('_')}: {error}")
                 break
-        snapshot.processes = self.processes
-        return snapshot
+        sample.processes = self.processes
+        return sample
 
 
 class _Activity:
@@ -350,8 +350,8 @@ def main() -> None:
         unit.read()
     time.sleep(0.2)
     for unit in units:
-        snapshot = unit.read()
-        print(json.dumps(asdict(unit.identity) | asdict(snapshot) | {"readings": dict(snapshot.readings)}))
+        sample = unit.read()
+        print(json.dumps(asdict(unit.identity) | asdict(sample) | {"readings": dict(sample.readings)}))
 
 
 if __name__ == "__main__":

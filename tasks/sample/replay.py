@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.entities import disown_exporters, identify
-from gpulake.schemas.run import ENOUGH_COVERAGE, Device, Health
-from gpulake.schemas.series import Block, Integers
-from gpulake.schemas.times import Window
-from gpulake.schemas.validation import validate
+from gpulake.base.times import Window
+from gpulake.schemas.records.run import ENOUGH_COVERAGE, Device, Health
+from gpulake.schemas.telemetry.catalogue import Catalogue
+from gpulake.schemas.telemetry.entities import disown_exporters, identify
+from gpulake.schemas.telemetry.series import Block, Integers
+from gpulake.schemas.telemetry.validation import validate
 
 _RECORD = np.dtype([("ts", "<i8"), ("series", "<u4"), ("value", "<f8")])
 _CHUNK_ROWS = 1_000_000

@@ -4,8 +4,7 @@ import time
 
 import requests
 
-from gpulake.schemas.network import describe_failure, session_for
-from gpulake.schemas.templates import public_url
+from gpulake.base.http import describe_failure, public_url, session_for
 from gpulake.tasks.sample.exposition import parse_line, parse_series, parse_type
 from gpulake.tasks.sample.ticker import Sampler, Setting
 

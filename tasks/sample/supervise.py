@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gpulake.schemas.times import Clock
+from gpulake.base.times import Clock
 from gpulake.tasks.sample.journal import Journal
 
 # -P keeps the benchmark's own folder, with its own modules, off the path.

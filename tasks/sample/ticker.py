@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gpulake.schemas.times import SECOND, Clock
+from gpulake.base.times import SECOND, Clock
 from gpulake.tasks.sample.journal import Journal
 
 # A sampler's glances may take this share of a core.

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gpulake.schemas.run import Result, Run
+from gpulake.schemas.records.run import Result, Run
 from gpulake.tasks.summarize import statistics
 from gpulake.tasks.summarize.readings import Reading
 from gpulake.tasks.summarize.summaries import Summary

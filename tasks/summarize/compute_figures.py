@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gpulake.schemas.run import ENOUGH_COVERAGE, Result, Run
-from gpulake.schemas.series import Coverage
-from gpulake.schemas.times import Window
-from gpulake.schemas.workloads import OUTPUT_SIDECAR
+from gpulake.base.times import Window
+from gpulake.schemas.records.run import ENOUGH_COVERAGE, Result, Run
+from gpulake.schemas.telemetry.series import Coverage
+from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
 from gpulake.tasks.summarize.devices import is_targets
 from gpulake.tasks.summarize.figures import figure, merge_copies, peak_of_sum, total_figure, weakness
 from gpulake.tasks.summarize.readings import Reading

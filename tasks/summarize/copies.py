@@ -7,8 +7,9 @@ endpoints repeat a container. A server can expose one metric under two names.
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from gpulake.schemas.catalogue import Metric, Scope
-from gpulake.schemas.series import Entity, Series, compact_json
+from gpulake.base.text import compact_json
+from gpulake.schemas.telemetry.catalogue import Metric, Scope
+from gpulake.schemas.telemetry.series import Entity, Series
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from gpulake.schemas.catalogue import LABELS
-from gpulake.schemas.entities import first_label
-from gpulake.schemas.run import Device, Run
+from gpulake.schemas.records.run import Device, Run
+from gpulake.schemas.telemetry.catalogue import LABELS
+from gpulake.schemas.telemetry.entities import first_label
 from gpulake.tasks.summarize.readings import Reading
 
 _MEMORY_PARTS = ("gpu_memory_used_bytes", "gpu_memory_free_bytes", "gpu_memory_reserved_bytes")

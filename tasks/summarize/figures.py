@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpulake.schemas.catalogue import Scope
-from gpulake.schemas.run import ENOUGH_COVERAGE, Better, Result
-from gpulake.schemas.series import GAP_SPACINGS
-from gpulake.schemas.times import SECOND, Window
+from gpulake.base.times import SECOND, Window
+from gpulake.schemas.records.run import ENOUGH_COVERAGE, Better, Result
+from gpulake.schemas.telemetry.catalogue import Scope
+from gpulake.schemas.telemetry.series import GAP_SPACINGS
 from gpulake.tasks.summarize.copies import quantity_of
 from gpulake.tasks.summarize.readings import Reading
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gpulake.schemas.catalogue import Scope
-from gpulake.schemas.run import ENOUGH_COVERAGE, Result, Run
+from gpulake.schemas.records.run import ENOUGH_COVERAGE, Result, Run
+from gpulake.schemas.telemetry.catalogue import Scope
 from gpulake.tasks.summarize.devices import is_targets
 from gpulake.tasks.summarize.figures import figure, merge_copies, peak_of_sum, total_figure, weakness
 from gpulake.tasks.summarize.readings import Reading

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.harvest import Harvest
-from gpulake.schemas.series import Block, compact_json
+from gpulake.base.text import compact_json
+from gpulake.base.times import Window
+from gpulake.schemas.records.harvest import Harvest
 from gpulake.schemas.tables import USAGE
-from gpulake.schemas.times import Window
+from gpulake.schemas.telemetry.catalogue import Catalogue
+from gpulake.schemas.telemetry.series import Block
 from gpulake.tasks.lake.publish import Derived
 from gpulake.tasks.lake.samples_file import read_parts, read_record
 from gpulake.tasks.summarize.usage import Usage

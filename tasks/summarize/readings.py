@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gpulake.schemas.catalogue import Catalogue, Metric
-from gpulake.schemas.run import Run
-from gpulake.schemas.series import Floats, Integers, Series, covered, usual_spacing
-from gpulake.schemas.times import Window
+from gpulake.base.times import Window
+from gpulake.schemas.records.run import Run
+from gpulake.schemas.telemetry.catalogue import Catalogue, Metric
+from gpulake.schemas.telemetry.series import Floats, Integers, Series, covered, usual_spacing
 from gpulake.tasks.lake.samples_file import read_parts
 
 

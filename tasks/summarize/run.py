@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from gpulake.schemas.run import Result, Run, stored_params
-from gpulake.schemas.series import compact_json
+from gpulake.base.text import compact_json
+from gpulake.base.times import Window
+from gpulake.schemas.records.run import Result, Run, stored_params
 from gpulake.schemas.tables import DEVICES, RESULTS, RUNS, SOURCES, SUMMARIES
-from gpulake.schemas.times import Window
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.publish import Derived
 from gpulake.tasks.lake.samples_file import read_record

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpulake.schemas.series import GAP_SPACINGS, Floats, Integers
-from gpulake.schemas.times import SECOND, Window
+from gpulake.base.times import SECOND, Window
+from gpulake.schemas.telemetry.series import GAP_SPACINGS, Floats, Integers
 
 QUANTILES = (0.5, 0.95, 0.99)
 _FLOWING = 0.8  # A counter that moves in this share of its intervals is taken to move all the time.

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gpulake.schemas.catalogue import Metric
-from gpulake.schemas.run import ENOUGH_COVERAGE, Run
-from gpulake.schemas.series import Entity, Floats, Series
-from gpulake.schemas.times import SECOND
+from gpulake.base.times import SECOND
+from gpulake.schemas.records.run import ENOUGH_COVERAGE, Run
+from gpulake.schemas.telemetry.catalogue import Metric
+from gpulake.schemas.telemetry.series import Entity, Floats, Series
 from gpulake.tasks.summarize import statistics
 from gpulake.tasks.summarize.copies import Copy, attribute, group_overlapping, quantity_of, scope_of
 from gpulake.tasks.summarize.readings import Reading

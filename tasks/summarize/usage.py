@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gpulake.schemas.arrays import repeated_text
-from gpulake.schemas.catalogue import Catalogue, Metric
-from gpulake.schemas.columns import TIME
-from gpulake.schemas.harvest import USAGE_INTERVAL
-from gpulake.schemas.series import GAP_SPACINGS, Block, Entity, Floats, Integers, Mask, Series, usual_spacing
+from gpulake.base.times import SECOND, Window
+from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.tables import USAGE
-from gpulake.schemas.times import SECOND, Window
+from gpulake.schemas.tables.arrays import repeated_text
+from gpulake.schemas.tables.columns import TIME
+from gpulake.schemas.telemetry.catalogue import Catalogue, Metric
+from gpulake.schemas.telemetry.series import GAP_SPACINGS, Block, Entity, Floats, Integers, Mask, Series, usual_spacing
 from gpulake.tasks.summarize.copies import Copy, attribute, group_overlapping, quantity_of, scope_of
 from gpulake.tasks.summarize.statistics import increments
 

@@ -9,10 +9,10 @@ import pytest
 import requests
 import yaml
 
+from gpulake.base.quantities import GIB
+from gpulake.base.times import HOUR, MINUTE
 from gpulake.demo import remote_write
 from gpulake.demo.synthetic import Deployment, Gpu, deployment_series, node_series
-from gpulake.schemas.advice import GIB
-from gpulake.schemas.times import HOUR, MINUTE
 from tests.support import servers
 from tests.support.series import hours_ago, iso
 from tests.support.user import until

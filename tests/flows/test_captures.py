@@ -9,8 +9,8 @@ import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from gpulake.schemas.profiles import built_in_profiles
-from gpulake.schemas.times import now
+from gpulake.base.times import now
+from gpulake.schemas.telemetry.profiles import built_in_profiles
 from tests.support import servers
 from tests.support.http import Answer, serve
 from tests.support.series import iso

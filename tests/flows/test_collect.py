@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 import requests
 
+from gpulake.base.times import HOUR, MINUTE
 from gpulake.demo import remote_write
-from gpulake.schemas.times import HOUR, MINUTE
 from tests.support import servers
 from tests.support.http import Answer, refusal
 from tests.support.native_histograms import write_native_histograms

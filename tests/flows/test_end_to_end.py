@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 import requests
 
+from gpulake.base.times import HOUR
 from gpulake.demo import remote_write
 from gpulake.schemas.tables import TABLES
-from gpulake.schemas.times import HOUR
 from tests.support import servers
 from tests.support.series import hours_ago, iso
 from tests.support.user import until

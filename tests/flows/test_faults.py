@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from gpulake import Lake
+from gpulake.base.times import HOUR
 from gpulake.demo import remote_write
-from gpulake.schemas.times import HOUR
 from gpulake.tasks.lake import logs
 from gpulake.tasks.lake.store import s3 as s3_store
 from tests.support import servers

@@ -5,8 +5,8 @@ import signal
 import pytest
 import yaml
 
+from gpulake.base.times import now
 from gpulake.demo import remote_write
-from gpulake.schemas.times import now
 from gpulake.tasks.launch.service import free_port
 from tests.support.http import fragile_link
 from tests.support.kubelet import DIGEST

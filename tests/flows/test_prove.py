@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
+from gpulake.base.quantities import MIB
+from gpulake.base.times import now
 from gpulake.demo import remote_write
-from gpulake.schemas.mig import MIB
-from gpulake.schemas.times import now
 from tests.support.user import python, until
 
 pytestmark = pytest.mark.slow

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import requests
 
+from gpulake.base.times import MINUTE, now
 from gpulake.demo import remote_write
-from gpulake.schemas.times import MINUTE, now
 from tests.support.http import refusal
 from tests.support.series import T0, iso
 from tests.support.user import until

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
+from gpulake.base.times import MINUTE
 from gpulake.demo import remote_write
-from gpulake.schemas.times import MINUTE
 from tests.support.series import T0
 from tests.support.user import python
 

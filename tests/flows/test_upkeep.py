@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from gpulake.base.times import HOUR
 from gpulake.demo import remote_write
-from gpulake.schemas.times import HOUR
 from gpulake.tasks.lake.rollups import ROLLED_UP
 from tests.support.history import clock, land_run, noisy
 from tests.support.series import hours_ago, iso

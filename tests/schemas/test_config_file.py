@@ -2,8 +2,8 @@ import codecs
 
 import pytest
 
-from gpulake.schemas.config_file import load_config
-from gpulake.schemas.errors import UsageError
+from gpulake.base.errors import UsageError
+from gpulake.schemas.config.file import load_config
 
 BENCHMARK = "benchmarks:\n  b:\n    command: [sleep, 1]\n"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gpulake.schemas.series import Entity
+from gpulake.schemas.telemetry.series import Entity
 from tests.support.series import block
 
 GPU = {"UUID": "GPU-a", "Hostname": "node-1"}

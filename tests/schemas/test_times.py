@@ -1,6 +1,6 @@
 import pytest
 
-from gpulake.schemas.times import HOUR, format_duration, now, parse_duration, parse_time
+from gpulake.base.times import HOUR, format_duration, now, parse_duration, parse_time
 from tests.support.series import T0
 
 

@@ -4,10 +4,10 @@ import math
 import pyarrow as pa
 import pytest
 
-from gpulake.schemas.catalogue import Catalogue, Metric
-from gpulake.schemas.columns import ShapeError
-from gpulake.schemas.series import FLAGS
 from gpulake.schemas.tables import SOURCES
+from gpulake.schemas.tables.columns import ShapeError
+from gpulake.schemas.telemetry.catalogue import Catalogue, Metric
+from gpulake.schemas.telemetry.series import FLAGS
 from tests.support.series import block
 
 GPU = {"UUID": "GPU-a"}

@@ -5,10 +5,10 @@ from collections import Counter
 
 import numpy as np
 
-from gpulake.flows.landing import land
-from gpulake.schemas.config_file import load_config
-from gpulake.schemas.run import Device, Health, Result, Run, run_id
-from gpulake.schemas.times import DAY, HOUR, now
+from gpulake.base.times import DAY, HOUR, now
+from gpulake.flows.steps.land_run import land
+from gpulake.schemas.config.file import load_config
+from gpulake.schemas.records.run import Device, Health, Result, Run, run_id
 from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.lake.spool import Spool
 from gpulake.tasks.lake.store import open_store

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.entities import disown_exporters, identify
-from gpulake.schemas.run import Run
-from gpulake.schemas.series import Block
-from gpulake.schemas.times import HOUR, now, to_datetime
-from gpulake.schemas.validation import validate
+from gpulake.base.times import HOUR, now, to_datetime
+from gpulake.schemas.records.run import Run
+from gpulake.schemas.telemetry.catalogue import Catalogue
+from gpulake.schemas.telemetry.entities import disown_exporters, identify
+from gpulake.schemas.telemetry.series import Block
+from gpulake.schemas.telemetry.validation import validate
 from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.summarize.run import summarize_run
 

@@ -6,10 +6,10 @@ from datetime import datetime
 
 import numpy as np
 
-from gpulake.schemas.advice import Subject
-from gpulake.schemas.mig import MIB
-from gpulake.schemas.times import from_datetime
-from gpulake.tasks.advise.history import COMPUTE_COLUMNS, GPU_COLUMNS, GpuUse, Rows, Workload
+from gpulake.base.quantities import MIB
+from gpulake.base.times import from_datetime
+from gpulake.schemas.records.recommendation import Subject
+from gpulake.tasks.advise.sizing.history import COMPUTE_COLUMNS, GPU_COLUMNS, GpuUse, Rows, Workload
 from tests.support.user import SHARED
 
 TRACES = sorted((SHARED / "kruize").glob("*.csv.gz"))

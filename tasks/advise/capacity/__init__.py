@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from gpulake.schemas.advice import Room
+from gpulake.schemas.records.recommendation import Room
+from gpulake.tasks.advise.capacity.cluster_state import ClusterState
 from gpulake.tasks.advise.capacity.kubernetes import kubernetes
-from gpulake.tasks.advise.capacity.moment import Moment
 from gpulake.tasks.advise.capacity.queues import kueue, mcad, opencue
 from gpulake.tasks.advise.lookback import lookbacks
 from gpulake.tasks.advise.savings import freed
@@ -17,7 +17,7 @@ from gpulake.tasks.lake.query import Snapshot
 Row = dict[str, Any]
 
 # Each with the signals whose newest moment is the one that it describes.
-SCHEDULERS: dict[Callable[[Moment], Iterable[Room]], tuple[str, ...]] = {
+SCHEDULERS: dict[Callable[[ClusterState], Iterable[Room]], tuple[str, ...]] = {
     kubernetes: ("node_allocatable",),
     kueue: ("queue_quota",),
     mcad: ("mcad_available_cpu_cores", "mcad_capacity_cpu_cores"),
@@ -31,7 +31,7 @@ def measure_capacity(snapshot: Snapshot, recommendations: Sequence[Row], as_of: 
     for lookback in lookbacks(snapshot, as_of):
         frees = freed(row for row in recommendations if row["is_preferred"] and row["cluster"] == lookback.cluster)
         for describe, signals in SCHEDULERS.items():
-            if moment := Moment.newest(lookback, signals):
+            if moment := ClusterState.newest(lookback, signals):
                 for room in _with_binding(describe(moment)):
                     room.advice_frees = frees.get(room.resource) if room.scheduler == "kubernetes" else None
                     rows.append(asdict(room) | {"cluster": lookback.cluster, "measured_at": moment.at})

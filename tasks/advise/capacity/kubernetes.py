@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from gpulake.schemas.advice import Room
-from gpulake.schemas.words import amount
-from gpulake.schemas.workloads import resource_name
-from gpulake.tasks.advise.capacity.moment import Key, Moment
+from gpulake.schemas.records.recommendation import Room
+from gpulake.schemas.resources import amount, resource_name
+from gpulake.tasks.advise.capacity.cluster_state import ClusterState, Key
 
 Amounts = dict[str, float]
 
@@ -14,16 +13,16 @@ _POD = ("namespace", "pod")
 _CONTAINER = (*_POD, "container")
 
 
-def kubernetes(moment: Moment) -> Iterator[Room]:
-    closed = _closed_nodes(moment)
+def kubernetes(state: ClusterState) -> Iterator[Room]:
+    closed = _closed_nodes(state)
     allocatable: dict[str, Amounts] = defaultdict(dict)
-    for (node, name), value in moment.read("node_allocatable", "node", "resource", column="max_value").items():
+    for (node, name), value in state.read("node_allocatable", "node", "resource", column="max_value").items():
         if (resource := resource_name(name)) and node not in closed:
             allocatable[resource][node] = value
 
-    phases = moment.read("pod_phase", *_POD, "phase", column="max_value")
+    phases = state.read("pod_phase", *_POD, "phase", column="max_value")
     active = {key[:2] for key, value in phases.items() if value and key[2] not in ("Succeeded", "Failed")}
-    asked, placed = _pod_requests(moment), _placement(moment)
+    asked, placed = _pod_requests(state), _placement(state)
     requested: dict[str, Amounts] = defaultdict(lambda: defaultdict(float))
     for (namespace, pod, name), value in asked.items():
         is_active = not phases or (namespace, pod) in active  # Finished pods report too.
@@ -34,7 +33,7 @@ def kubernetes(moment: Moment) -> Iterator[Room]:
         resource: {node: max(size - requested[resource][node], 0) for node, size in nodes.items()}
         for resource, nodes in allocatable.items()
     }
-    used, taints = _used(moment, {pod for pod, node in placed.items() if node in closed}, closed), _taints(moment)
+    used, taints = _used(state, {pod for pod, node in placed.items() if node in closed}, closed), _taints(state)
     for resource in sorted({*allocatable, *requested}, key=lambda name: (name not in ("cpu", "memory"), name)):
         nodes, left = allocatable.get(resource, {}), free.get(resource, {})
         room = Room("kubernetes", "all", resource, sum(nodes.values()), used=used.get(resource))
@@ -49,21 +48,21 @@ def kubernetes(moment: Moment) -> Iterator[Room]:
             yield room
 
 
-def _closed_nodes(moment: Moment) -> set[str]:
+def _closed_nodes(state: ClusterState) -> set[str]:
     """Those that are cordoned, or not ready."""
-    cordons = moment.read("node_unschedulable", "node", column="max_value")
-    conditions = moment.read("node_condition", "node", "condition", "status", column="min_value")
+    cordons = state.read("node_unschedulable", "node", column="max_value")
+    conditions = state.read("node_condition", "node", "condition", "status", column="min_value")
     down = {key[0] for key, holds in conditions.items() if key[1:] == ("Ready", "true") and not holds}
     return down | {node for (node,), holds in cordons.items() if holds}
 
 
-def _pod_requests(moment: Moment) -> dict[Key, float]:
+def _pod_requests(state: ClusterState) -> dict[Key, float]:
     """By pod and resource, as the scheduler counts: init containers take turns, and sidecars stay throughout."""
-    policies = moment.read("init_container_info", *_CONTAINER, "restart_policy")
+    policies = state.read("init_container_info", *_CONTAINER, "restart_policy")
     together, in_turn, sidecars = (defaultdict[Key, float](float) for _ in range(3))
-    for key, value in moment.read("resource_request", *_CONTAINER, "resource", column="max_value").items():
+    for key, value in state.read("resource_request", *_CONTAINER, "resource", column="max_value").items():
         together[*key[:2], key[3]] += value
-    for key, value in moment.read("init_resource_request", *_CONTAINER, "resource", column="max_value").items():
+    for key, value in state.read("init_resource_request", *_CONTAINER, "resource", column="max_value").items():
         if (*key[:3], "Always") in policies:
             sidecars[*key[:2], key[3]] += value
         else:
@@ -71,14 +70,14 @@ def _pod_requests(moment: Moment) -> dict[Key, float]:
     return {key: max(together[key], in_turn[key]) + sidecars[key] for key in sorted({*together, *in_turn, *sidecars})}
 
 
-def _placement(moment: Moment) -> dict[Key, str]:
-    said = (key for signal in ("resource_request", "pod_info") for key in moment.read(signal, *_POD, "node"))
+def _placement(state: ClusterState) -> dict[Key, str]:
+    said = (key for signal in ("resource_request", "pod_info") for key in state.read(signal, *_POD, "node"))
     return {key[:2]: key[2] for key in said if key[2]}
 
 
-def _taints(moment: Moment) -> dict[str, set[str]]:
+def _taints(state: ClusterState) -> dict[str, set[str]]:
     found = defaultdict(set)
-    for node, name, effect in moment.read("node_taint_info", "node", "key", "effect"):
+    for node, name, effect in state.read("node_taint_info", "node", "key", "effect"):
         if effect != "PreferNoSchedule":
             found[node].add(name)
     return found
@@ -106,17 +105,15 @@ def _describe_roomiest(resource: str, free: Mapping[str, Amounts]) -> str:
     return f"Most is free on {node}" + (f", beside {' and '.join(others)}." if others else ".")
 
 
-def _used(moment: Moment, left_out: set[Key], closed: set[str]) -> Amounts:
+def _used(state: ClusterState, left_out: set[Key], closed: set[str]) -> Amounts:
     """A GPU or slice counts by the share of the time that it was busy."""
     used: Amounts = defaultdict(float)
     for resource, signal in (("cpu", "cpu_used_cores"), ("memory", "memory_used_bytes")):
-        for key, value in moment.read(signal, *_CONTAINER).items():
+        for key, value in state.read(signal, *_CONTAINER).items():
             if key[2] not in ("", "POD") and key[:2] not in left_out:
                 used[resource] += value
     device = ("node", "gpu_uuid", "gpu_instance", "GPU_I_PROFILE")
-    for key, value in (
-        moment.read("gpu_engine_active_ratio", *device) | moment.read("gpu_busy_ratio", *device)
-    ).items():
+    for key, value in (state.read("gpu_engine_active_ratio", *device) | state.read("gpu_busy_ratio", *device)).items():
         if key[0] not in closed:
             used[f"mig-{key[3]}" if key[3] else "gpu"] += min(value, 1)
     return used

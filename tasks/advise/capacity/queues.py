@@ -3,56 +3,55 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gpulake.schemas.advice import Room
-from gpulake.schemas.words import amount
-from gpulake.schemas.workloads import resource_name
-from gpulake.tasks.advise.capacity.moment import Moment
+from gpulake.schemas.records.recommendation import Room
+from gpulake.schemas.resources import amount, resource_name
+from gpulake.tasks.advise.capacity.cluster_state import ClusterState
 
 _MCAD = {"cpu": "cpu_cores", "memory": "memory_bytes", "gpu": "gpu_count"}
 
 
-def kueue(moment: Moment) -> Iterator[Room]:
+def kueue(state: ClusterState) -> Iterator[Room]:
     """Its usage is what admitted workloads request. It counts what waits in workloads, not in resources."""
     names = ("cluster_queue", "flavor", "resource")
-    admitted, borrowing = moment.read("queue_admitted", *names), moment.read("queue_borrowing_limit", *names)
-    for key, quota in sorted(moment.read("queue_quota", *names).items()):
+    admitted, borrowing = state.read("queue_admitted", *names), state.read("queue_borrowing_limit", *names)
+    for key, quota in sorted(state.read("queue_quota", *names).items()):
         room = _room("kueue", f"{key[0]}/{key[1]}", resource_name(key[2]) or key[2], quota, admitted.get(key))
         room.detail = f"It may borrow {amount(borrowing[key], room.resource)} more." if borrowing.get(key) else None
         yield room
     waiting: dict[str, float] = defaultdict(float)
-    for (queue, _), count in moment.read("queue_pending_count", "cluster_queue", "status").items():
+    for (queue, _), count in state.read("queue_pending_count", "cluster_queue", "status").items():
         waiting[queue] += count
     yield from (Room("kueue", queue, "workloads", pending=count) for queue, count in sorted(waiting.items()))
 
 
-def mcad(moment: Moment) -> Iterator[Room]:
+def mcad(state: ClusterState) -> Iterator[Room]:
     for resource, suffix in _MCAD.items():
-        nodes = moment.read(f"mcad_capacity_{suffix}", "node")
+        nodes = state.read(f"mcad_capacity_{suffix}", "node")
         if nodes:
             yield _room(
-                "mcad", "all", resource, sum(nodes.values()), moment.total(f"mcad_requested_{suffix}", "priority")
+                "mcad", "all", resource, sum(nodes.values()), state.total(f"mcad_requested_{suffix}", "priority")
             )
-        elif (offered := moment.total(f"mcad_available_{suffix}")) is not None:
+        elif (offered := state.total(f"mcad_available_{suffix}")) is not None:
             detail = "What the nodes have less what pods outside MCAD request. This version does not say what is free."
             yield Room("mcad", "all", resource, offered, detail=detail)
 
 
-def opencue(moment: Moment) -> Iterator[Room]:
-    idle, stranded = moment.read("cue_idle_cores", "alloc"), moment.read("cue_stranded_cores", "alloc")
-    allocations = moment.read("cue_allocation_cores", "alloc")
+def opencue(state: ClusterState) -> Iterator[Room]:
+    idle, stranded = state.read("cue_idle_cores", "alloc"), state.read("cue_stranded_cores", "alloc")
+    allocations = state.read("cue_allocation_cores", "alloc")
     for key, cores in sorted(allocations.items()):
         room = _room("opencue", key[0], "cpu", cores, cores - idle[key] if key in idle else None)
         if stranded.get(key) and room.headroom is not None:
             room.headroom = max(room.headroom - stranded[key], 0)
             room.detail = f"{amount(stranded[key], 'cpu')} more are idle for want of memory."
         yield room
-    usable = moment.total("cue_usable_cores")
-    if not allocations and (cores := usable if usable is not None else moment.total("cue_total_cores") or 0):
-        yield _room("opencue", "all", "cpu", cores, moment.total("cue_used_cores"))
+    usable = state.total("cue_usable_cores")
+    if not allocations and (cores := usable if usable is not None else state.total("cue_total_cores") or 0):
+        yield _room("opencue", "all", "cpu", cores, state.total("cue_used_cores"))
 
-    limits, held_up = moment.read("cue_limit_count", "name", "value"), defaultdict[str, float](float)
-    for (name, state, _), count in moment.read("cue_limited_frame_count", "limit", "status", "show").items():
-        held_up[name] += count if state.lower() in ("pending", "waiting") else 0
+    limits, held_up = state.read("cue_limit_count", "name", "value"), defaultdict[str, float](float)
+    for (name, status, _), count in state.read("cue_limited_frame_count", "limit", "status", "show").items():
+        held_up[name] += count if status.lower() in ("pending", "waiting") else 0
     for name in sorted(name for name, which in limits if which == "max"):
         room = _room("opencue", "all", f"limit:{name}", limits[name, "max"], limits.get((name, "current_running")))
         room.pending = held_up.get(name)
@@ -60,10 +59,10 @@ def opencue(moment: Moment) -> Iterator[Room]:
         yield room
 
     shows: dict[str, dict[str, float]] = defaultdict(dict)
-    for (show, state), count in sorted(moment.read("cue_frame_count", "show", "status").items()):
-        shows[show][state.lower()] = count
+    for (show, status), count in sorted(state.read("cue_frame_count", "show", "status").items()):
+        shows[show][status.lower()] = count
     for show, states in shows.items():
-        detail = ", ".join(f"{count:,.0f} {state}" for state, count in states.items()) + "."
+        detail = ", ".join(f"{count:,.0f} {status}" for status, count in states.items()) + "."
         waiting = states.get("pending", states.get("waiting"))
         yield Room("opencue", f"show:{show}", "frames", requested=states.get("running"), pending=waiting, detail=detail)
 

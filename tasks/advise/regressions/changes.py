@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
+from gpulake.base.quantities import quantity
 from gpulake.schemas.tables import DEVICES, SUMMARIES
-from gpulake.schemas.words import quantity
-from gpulake.tasks.advise.regressions.series import Row
+from gpulake.tasks.advise.regressions.configurations import Row
 from gpulake.tasks.lake.query import Snapshot
 
 _SIGNALS = (

@@ -7,9 +7,9 @@ from statistics import fmean, median, variance
 
 import numpy as np
 
-from gpulake.schemas.advice import Confirmation, VerdictName
-from gpulake.schemas.series import Floats
-from gpulake.schemas.words import counted
+from gpulake.base.quantities import counted
+from gpulake.schemas.records.recommendation import Confirmation, VerdictName
+from gpulake.schemas.telemetry.series import Floats
 from gpulake.tasks.advise.regressions.statistics import LEAST_NIGHTS, Noise, best_level, levels, without_outliers
 
 _TOO_NOISY = 0.3

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from gpulake.schemas.series import Floats
+from gpulake.schemas.telemetry.series import Floats
 
 FALSE_ALARMS = 0.011
 """The chance of calling a regression among unchanged figures, however many are tested together."""

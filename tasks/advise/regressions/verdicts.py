@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpulake.schemas.config import Compare
-from gpulake.schemas.errors import UsageError, suggest
-from gpulake.schemas.series import compact_json
-from gpulake.schemas.times import DAY, from_datetime
+from gpulake.base.errors import UsageError, suggest
+from gpulake.base.text import compact_json
+from gpulake.base.times import DAY, from_datetime
+from gpulake.schemas.config.settings import Compare
 from gpulake.tasks.advise.regressions.changes import what_changed
+from gpulake.tasks.advise.regressions.configurations import Configuration, Figure, Row, is_named_by, read_benchmark
 from gpulake.tasks.advise.regressions.judge import Judgement, Rules, against_chosen, against_history
-from gpulake.tasks.advise.regressions.series import Configuration, Figure, Row, is_named_by, read_benchmark
 from gpulake.tasks.advise.regressions.statistics import FALSE_ALARMS
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.query import Snapshot

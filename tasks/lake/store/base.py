@@ -8,7 +8,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gpulake.schemas.errors import StoreError, UsageError
+from gpulake.base.errors import StoreError, UsageError
 from gpulake.schemas.tables import FORMAT_VERSION
 
 MARKER = "gpulake.json"

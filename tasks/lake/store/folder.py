@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gpulake.schemas.errors import StoreError
+from gpulake.base.errors import StoreError
 from gpulake.tasks.lake.store.base import Stat, Store
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gpulake.schemas.errors import StoreError
-from gpulake.schemas.templates import public_url
-from gpulake.schemas.times import from_datetime
+from gpulake.base.errors import StoreError
+from gpulake.base.http import public_url
+from gpulake.base.times import from_datetime
 from gpulake.tasks.lake.store.base import Stat, Store
 
 READ_SECONDS = 60

@@ -9,8 +9,8 @@ from typing import Any
 
 from urllib3.exceptions import HTTPError
 
-from gpulake.schemas.errors import GpulakeError, UsageError
-from gpulake.schemas.network import describe_failure
+from gpulake.base.errors import GpulakeError, UsageError
+from gpulake.base.http import describe_failure
 
 Json = dict[str, Any]
 

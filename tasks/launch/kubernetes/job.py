@@ -8,11 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from gpulake.schemas.errors import GpulakeError
-from gpulake.schemas.run import Run
-from gpulake.schemas.times import SECOND, format_duration, now
-from gpulake.schemas.workloads import OUTPUT_SIDECAR
-from gpulake.tasks.engine import log, task
+from gpulake.base.errors import GpulakeError
+from gpulake.base.logging import log
+from gpulake.base.times import SECOND, format_duration, now
+from gpulake.schemas.records.run import Run
+from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
+from gpulake.tasks.engine import task
 from gpulake.tasks.lake.logs import runaway_log
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.kubernetes.cluster import Cluster, ClusterError, Json, UnreachableError

@@ -9,15 +9,16 @@ from typing import Any
 
 import yaml
 
-from gpulake.schemas.benchmark import Benchmark, Kubernetes
-from gpulake.schemas.config import Config
-from gpulake.schemas.config_checks import RUN_VALUES
-from gpulake.schemas.errors import UsageError, suggest
-from gpulake.schemas.run import Resources, Run
+from gpulake.base.errors import UsageError, suggest
+from gpulake.base.times import DAY, MINUTE, SECOND
+from gpulake.base.yaml_limits import check_extent
+from gpulake.schemas.config.benchmark import Benchmark, Kubernetes
+from gpulake.schemas.config.checks import RUN_VALUES
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.run import Resources, Run
+from gpulake.schemas.resources import as_quantities
+from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, fill
-from gpulake.schemas.times import DAY, MINUTE, SECOND
-from gpulake.schemas.workloads import OUTPUT_SIDECAR, as_quantities
-from gpulake.schemas.yaml_limits import check_extent
 from gpulake.tasks.launch.kubernetes.cluster import Json
 from gpulake.tasks.launch.kubernetes.output import MOST_BYTES
 from gpulake.tasks.launch.kubernetes.pods import MAIN_ANNOTATION

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from gpulake.schemas.errors import CancelledError
-from gpulake.tasks.engine import log
+from gpulake.base.errors import CancelledError
+from gpulake.base.logging import log
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.kubernetes.cluster import Cluster, ClusterError
 from gpulake.tasks.launch.kubernetes.job import HEARTBEAT_SECONDS, heartbeat

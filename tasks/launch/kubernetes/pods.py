@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from gpulake.schemas.run import RunStatus
-from gpulake.schemas.times import from_datetime
+from gpulake.base.times import from_datetime
+from gpulake.schemas.records.run import RunStatus
 from gpulake.tasks.launch.kubernetes.cluster import Json
 
 MAIN_ANNOTATION = "kubectl.kubernetes.io/default-container"

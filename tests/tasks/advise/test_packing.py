@@ -8,7 +8,8 @@ from functools import cache
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpulake.schemas.mig import MIB, card_of, cards
+from gpulake.base.quantities import MIB
+from gpulake.schemas.telemetry.mig import card_of, cards
 from gpulake.tasks.advise.packing import pack
 from tests.support.user import SHARED, needs_shared_data
 

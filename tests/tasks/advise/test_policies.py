@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gpulake.schemas.advice import GIB, Subject
-from gpulake.schemas.config import Prices
-from gpulake.schemas.mig import MIB
-from gpulake.schemas.times import DAY
-from gpulake.tasks.advise.history import COMPUTE_COLUMNS, GPU_COLUMNS, INTERVAL, GpuUse, Observation, Rows, Workload
-from gpulake.tasks.advise.policies import POLICIES
-from gpulake.tasks.advise.question import Question
-from gpulake.tasks.advise.recommend import recommend
-from gpulake.tasks.advise.vllm import describe_cache
+from gpulake.base.quantities import GIB, MIB
+from gpulake.base.times import DAY
+from gpulake.schemas.config.settings import Prices
+from gpulake.schemas.records.recommendation import Subject
+from gpulake.tasks.advise.lookback import INTERVAL
+from gpulake.tasks.advise.sizing.history import COMPUTE_COLUMNS, GPU_COLUMNS, GpuUse, Observation, Rows, Workload
+from gpulake.tasks.advise.sizing.policies import POLICIES
+from gpulake.tasks.advise.sizing.policy import Question
+from gpulake.tasks.advise.sizing.recommend import recommend
+from gpulake.tasks.advise.sizing.vllm import describe_cache
 from tests.support.series import T0
 from tests.support.traces import TRACES, read_trace
 from tests.support.user import needs_shared_data

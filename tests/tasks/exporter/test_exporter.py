@@ -8,12 +8,12 @@ import subprocess
 import pytest
 import requests
 
+from gpulake.base.times import HOUR, now
 from gpulake.demo import remote_write
 from gpulake.demo.programs import find_program
-from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.times import HOUR, now
+from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.tasks.exporter import pipeline
-from gpulake.tasks.exporter.page import Family
+from gpulake.tasks.exporter.text_format import Family
 from gpulake.tasks.sample.exposition import parse_line, parse_series
 from tests.support.series import hours_ago, iso
 from tests.support.servers import ROOT

@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pyarrow.parquet as pq
 
-from gpulake.schemas.run import Run
+from gpulake.base.times import Window
+from gpulake.schemas.records.run import Run
 from gpulake.schemas.tables import SAMPLES
-from gpulake.schemas.times import Window
 from gpulake.tasks.lake import samples_file
 from gpulake.tasks.lake.samples_file import SamplesWriter, read_parts, read_record
 from tests.support.series import T0, a_run, block

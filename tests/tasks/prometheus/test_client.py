@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl, quote, urlsplit
 import pytest
 import trustme
 
-from gpulake.schemas.config import Prometheus
-from gpulake.schemas.times import Window, now
+from gpulake.base.times import Window, now
+from gpulake.schemas.config.settings import Prometheus
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import ServerError
 from tests.support import http

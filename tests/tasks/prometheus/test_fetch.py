@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpulake.base.times import HOUR, MINUTE, Window
 from gpulake.demo import remote_write
-from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.config import Prometheus
-from gpulake.schemas.times import HOUR, MINUTE, Window
+from gpulake.schemas.config.settings import Prometheus
+from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.tasks.prometheus import decode
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import PassingError, PrometheusError

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpulake.schemas.errors import UsageError
-from gpulake.schemas.profiles import Query, built_in_profiles
+from gpulake.base.errors import UsageError
+from gpulake.schemas.telemetry.profiles import Query, built_in_profiles
 from gpulake.tasks.prometheus.promql import Matcher, Request, fill_query, parse_selector
 
 TEXT = st.text(st.sampled_from("\"'\\\n}{,|.*( #é") | st.characters(codec="utf-8", exclude_characters="\ufffd"))

@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from gpulake.schemas.run import Health
-from gpulake.tasks.report.page.timelines import thinned
+from gpulake.schemas.records.run import Health
+from gpulake.tasks.report.html.timelines import thinned
 from tests.support.history import SECONDS, land_a_month_of_sweeps, land_run
 
 HOSTILE = '</title><script>alert(1)</script><img src="http://127.0.0.1:1/x"> $\\frac{$ \x1b[31m 日本'

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpulake.schemas.times import DAY, HOUR
+from gpulake.base.times import DAY, HOUR
 from gpulake.tasks.results.cells import decimal_mark, parse_number
 from gpulake.tasks.results.document import Document, UnreadableError
 from gpulake.tasks.results.history import read_history

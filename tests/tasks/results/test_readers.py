@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from gpulake.schemas.benchmark import Figure, ReaderName
-from gpulake.schemas.times import Window
+from gpulake.base.times import Window
+from gpulake.schemas.config.benchmark import CustomFigure, ReaderName
 from gpulake.tasks.results.document import Document, UnreadableError
 from gpulake.tasks.results.read import READERS, candidates, choose, parse
 from gpulake.tasks.results.units import to_base
@@ -174,7 +174,7 @@ def save(path, content):
 
 
 def read(path, reader=None, zone=UTC, **figures):
-    wanted = {name: Figure.model_validate(figure) for name, figure in figures.items()}
+    wanted = {name: CustomFigure.model_validate(figure) for name, figure in figures.items()}
     name, documents = choose([Document(one, zone, wanted) for one in candidates(path)], reader)
     parsed = parse(name, documents)
     parsed.reader, parsed.values = name, {f"{r.case_name} {r.metric} {r.stat}".strip(): r.value for r in parsed.results}

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from gpulake.schemas.catalogue import Catalogue
+from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.tasks.sample import nvml
 
 

@@ -6,8 +6,8 @@ import math
 import numpy as np
 import pytest
 
-from gpulake.schemas.run import Device, Result
-from gpulake.schemas.times import Window
+from gpulake.base.times import Window
+from gpulake.schemas.records.run import Device, Result
 from tests.support.series import T0, a_run, block, derive
 
 MIB = 2**20

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpulake.schemas.catalogue import Catalogue
-from gpulake.schemas.times import MINUTE, Window
+from gpulake.base.times import MINUTE, Window
+from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.tasks.summarize.statistics import gauge_distribution, increments, time_shares
 from gpulake.tasks.summarize.usage import Usage
 from tests.support.series import T0, block

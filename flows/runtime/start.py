@@ -1,0 +1,54 @@
+"""Starting a flow from outside: as a Prefect flow run, or as a plain call."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from gpulake.base.errors import UsageError
+from gpulake.base.logging import log
+from gpulake.flows.runtime.configuration import using
+from gpulake.schemas.config.settings import Config
+from gpulake.tasks.engine.api import QUIET_PREFECT, prefect_is_configured
+from gpulake.tasks.engine.flow import Flow
+from gpulake.tasks.launch.service import free_port, is_taken, serving
+
+
+def start_flow(flow: Flow[...], config: Config, in_prefect: bool, **parameters: Any) -> None:
+    """`in_prefect` asks for a flow run even where no Prefect API is configured."""
+    with using(config):
+        if prefect_is_configured():
+            flow.start_in_prefect(**parameters)
+        elif in_prefect:
+            with tempfile.TemporaryDirectory() as folder, own_server(free_port(), Path(folder), "--no-ui"):
+                flow.start_in_prefect(**parameters)
+        else:
+            flow(**parameters)
+
+
+@contextmanager
+def own_server(port: int, folder: Path, *flags: str) -> Iterator[None]:
+    """A Prefect server on loopback. Prefect's own temporary one would die of the Ctrl-C that cancels a run, and
+    outlive a SIGKILL."""
+    if is_taken(port):
+        raise UsageError(
+            f"Port {port} is in use. Choose another with --port, or if a Prefect server is there, "
+            f"set PREFECT_API_URL=http://127.0.0.1:{port}/api."
+        )
+    log.info("Starting a Prefect server on loopback, which can take a minute")
+    url = os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
+    command = [sys.executable, "-P", "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
+    settings = {
+        # A lease that a restart forgot would hold its slot for ever.
+        "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
+        # By default the UI is unpacked inside Prefect's package, which may be read-only.
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
+    }
+    try:
+        with serving([*command, *flags], f"{url}/health", folder, QUIET_PREFECT | settings, "server.log"):
+            yield
+    finally:
+        del os.environ["PREFECT_API_URL"]

@@ -1,0 +1,1 @@
+"""What flows share: make one run, fetch one hour, seal, land and recover."""

@@ -1,0 +1,1 @@
+"""Plumbing with no domain in it: errors, times, text, HTTP sessions, secrets and logging."""

@@ -1,0 +1,1 @@
+"""The file gpulake.yaml: its keys, the checks across them, and reading it."""

@@ -1,0 +1,185 @@
+"""The configuration's keys for one benchmark."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from gpulake.schemas.fields import Duration, Model, Name, PositiveDuration, Text, Url, Value, duration_field
+from gpulake.schemas.records.run import Better
+from gpulake.schemas.telemetry.workloads import NAME_PATTERNS, Selection, any_of
+from gpulake.schemas.templates import Parameters, fill
+
+SAMPLERS = ("prometheus", "nvml", "host", "results")
+MOST_RUNS = 10_000
+
+
+def _no_shell(command: Any) -> Any:
+    if isinstance(command, str):
+        raise ValueError(
+            "A command is a list, such as [python, train.py], and runs without a shell. "
+            'For a shell, write [sh, -c, "…"].'
+        )
+    return command
+
+
+Command = Annotated[list[str], BeforeValidator(_no_shell), Field(min_length=1)]
+ReaderName = Literal[
+    "aiperf",
+    "vllm",
+    "sglang",
+    "guidellm",
+    "hyperfine",
+    "pytest-benchmark",
+    "google-benchmark",
+    "nccl-tests",
+    "json",
+    "regex",
+]
+CUSTOM_READERS = ("json", "regex")
+Parameter = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
+
+
+class Server(Model):
+    """A server to start before the command, and to stop after it."""
+
+    command: Command = Field(description="Its program and arguments.")
+    ready: Url | None = Field(None, description="An address that answers 2xx once it is ready.")
+    timeout: PositiveDuration = duration_field("10m", "How long it may take to get ready.")
+    per: Literal["run", "batch"] = Field("run", description="Start it afresh for each run, or once for all.")
+
+
+class Target(Model):
+    """The system under test, where that is something that already runs."""
+
+    namespace: Text | None = Field(None, description="The workload's namespace.")
+    workload: Text | None = Field(None, description="A Deployment, StatefulSet, DaemonSet, Job, CronJob or pod.")
+    labels: dict[Text, str] = Field(
+        {}, description="Or labels: of its series in Prometheus, or of its pods in Kubernetes."
+    )
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if bool(self.workload) == bool(self.labels) or (self.workload and not self.namespace):
+            raise ValueError("A target is either a namespace and a workload, or labels.")
+        return self
+
+    def filled(self, values: Parameters) -> "Target":
+        names = {key: fill(text, values) for key in ("namespace", "workload") if (text := getattr(self, key))}
+        return self.model_copy(
+            update=names | {"labels": {key: fill(text, values) for key, text in self.labels.items()}}
+        )
+
+    def by_name(self) -> Selection:
+        """What can be told from the names alone."""
+        if self.namespace and self.workload:
+            return Selection(pods={self.namespace: f"{any_of([self.workload])}({'|'.join(NAME_PATTERNS)})?"})
+        return Selection(labels=self.labels | ({"namespace": self.namespace} if self.namespace else {}))
+
+
+class Kubernetes(Model):
+    """A Job: from `image` and the benchmark's `command`, or from your own `manifest`."""
+
+    image: Text | None = Field(None, description="The container image.")
+    manifest: Path | None = Field(None, description="Or a file with a Job, whose first container is the benchmark.")
+    namespace: Text | None = Field(None, description="By default the manifest's, else that of the context or pod.")
+    context: Text | None = Field(None, description="A kubeconfig context. By default the current one.")
+    resources: dict[Text, Text] = Field(
+        {},
+        description="Requests and limits alike, such as `cpu`, `memory`, `nvidia.com/gpu`, `nvidia.com/mig-1g.10gb`.",
+    )
+    queue: Text | None = Field(None, description="A Kueue LocalQueue to wait in.")
+    start_timeout: PositiveDuration = duration_field("30m", "How long it may be queued, pending or pulling.")
+    sidecar_image: Text | None = Field(
+        None,
+        description="Brings `output_dir` home; needs `sh`, `tar`, `gzip` and `base64`. By default the benchmark's.",
+    )
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.image) == bool(self.manifest):
+            raise ValueError("Give either an `image` or a `manifest`.")
+        return self
+
+
+class CustomFigure(Model):
+    """One figure for the `json` or `regex` reader. Plain text stands for its `at`."""
+
+    at: Text = Field(description="A dotted path such as `runs.0.speed`, or a pattern with one group.")
+    unit: str | None = Field(None, description="Its unit in the file, such as `ms` or `MiB`; it is converted.")
+    better: Better | None = Field(None, description="The good direction.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, data: Any) -> Any:
+        return {"at": data} if isinstance(data, str) else data
+
+
+class Results(Model):
+    """Where the benchmark tool leaves its own figures."""
+
+    path: Text | None = Field(None, description="A file or a folder. By default `{{ output_dir }}`, then the log.")
+    reader: ReaderName | None = Field(None, description="The format. By default it is detected from the content.")
+    metrics: dict[Text, CustomFigure] = Field({}, description="The figures to read, for `json` and `regex`.")
+    max_error_ratio: float = Field(0.01, ge=0, le=1, description="A run with more failed requests fails.")
+
+    @model_validator(mode="after")
+    def _figures_suit_the_reader(self) -> Self:
+        if bool(self.metrics) != (self.reader in CUSTOM_READERS):
+            raise ValueError("The readers json and regex need `metrics`, and no other takes them.")
+        for name, figure in self.metrics.items() if self.reader == "regex" else ():
+            try:
+                groups = re.compile(figure.at).groups
+            except re.error as error:
+                raise ValueError(f'The pattern of "{name}" is wrong: {error}. Correct it.') from None
+            if groups != 1:
+                raise ValueError(f'The pattern of "{name}" needs exactly one (group), around the number.')
+        return self
+
+
+class Benchmark(Model):
+    """One benchmark. Its commands, addresses, `env` and `results.path` may use `{{ parameter }}`."""
+
+    command: Command | None = Field(None, description="The program and its arguments. No shell is involved.")
+    kubernetes: Kubernetes | None = Field(None, description="Run it as a Job, rather than on this machine.")
+    params: dict[Parameter, Value] = Field({}, description="Parameters that every run has.")
+    matrix: dict[Parameter, Annotated[list[Value], Field(min_length=1)]] = Field(
+        {}, description="Parameters to sweep: every combination runs."
+    )
+    repeats: int = Field(1, ge=1, le=MOST_RUNS, description="How often the whole matrix runs.")
+    timeout: PositiveDuration | None = Field(None, description="The longest that one command may take.")
+    warmup: Duration = duration_field("0s", "Left out of the measured phase, if the tool reports none.")
+    folder: Path = Field(Path(), description="The working directory.")
+    env: dict[Text, str] = Field({}, description="More environment variables for the command and the server.")
+    server: Server | None = Field(None, description="The server under test.")
+    target: Target | None = Field(None, description="Or a system under test that runs elsewhere.")
+    gpus: list[Text] | None = Field(
+        None,
+        description="Its GPUs, as `nvidia-smi` numbers or `GPU-…` and `MIG-…` UUIDs. By default, the visible ones.",
+    )
+    interval: PositiveDuration = duration_field("1s", "Between ticks of the live samplers.")
+    scrape: dict[Name, Url] = Field({}, description="`/metrics` addresses to read while it runs, by name.")
+    profiles: list[Name] = Field([], description="What to ask Prometheus for the run's window.")
+    results: Results | None = Field(None, description="How to read the tool's own figures.")
+    require: list[Name] = Field(
+        [],
+        description="Sources whose failure fails the command: `nvml`, `host`, `prometheus`, `results` or a scrape.",
+    )
+    tags: dict[Text, str] = Field({}, description="Stored with each run.")
+    nightly: bool = Field(True, description="Whether the `nightly` flow runs it.")
+    pool: Name | None = Field(None, description="The Prefect work pool on which it runs, at night and from the UI.")
+
+    @model_validator(mode="after")
+    def _runs_one_way(self) -> Self:
+        has_manifest = bool(self.kubernetes and self.kubernetes.manifest)
+        if has_manifest and self.command:
+            raise ValueError("A manifest has its own command. Remove `command`, or use kubernetes.image.")
+        if not has_manifest and not self.command:
+            raise ValueError("A benchmark needs a `command`, such as [python, train.py].")
+        if self.kubernetes and self.server:
+            raise ValueError(
+                "A `server` starts on this machine, not in Kubernetes. Name it as a `target`, or make it a sidecar "
+                "in a manifest."
+            )
+        return self

@@ -1,0 +1,86 @@
+"""Whose series it is: from an exporter's labels to the entity columns."""
+
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from gpulake.schemas.telemetry.catalogue import LABELS, Catalogue
+from gpulake.schemas.telemetry.series import Entity, Series
+
+_EXPORTER = re.compile(LABELS.exporter_names)
+
+
+def identify(metric: str, labels: Mapping[str, str], catalogue: Catalogue) -> Series:
+    entry = catalogue.known.get(metric)
+    scope = entry.scope if entry else None
+    uuid = first_label(labels, LABELS.gpu_uuid)
+    if entry is None and uuid and not uuid.startswith("GPU-"):
+        uuid = None  # Anything can have a `uuid`.
+    on_behalf = uuid is not None or metric.startswith(LABELS.reported_on_behalf)
+    node = first_label(labels, LABELS.node)
+    if node is None and (host := first_label(labels, LABELS.hostname)):
+        is_pod = host == labels.get("pod") or _EXPORTER.search(host)
+        node = None if is_pod or host == "localhost" else host
+    if node is None and scope == "node" and "instance" in labels:
+        node = re.sub(r":\d+$", "", labels["instance"])
+    workload = (None, None, None) if scope == "node" else _workload(labels, on_behalf)
+    if scope == "cluster":  # An object such as a ReplicaSet has a namespace; a scheduler's own is beside the point.
+        workload = (
+            labels.get("exported_namespace") or labels.get("namespace") if on_behalf else None,
+            None,
+            None,
+        )
+    instance = first_label(labels, LABELS.gpu_instance) if uuid else None
+    return Series.of(sys.intern(metric), labels, Entity(node, uuid, instance, *workload))
+
+
+def first_label(labels: Mapping[str, str], spellings: Sequence[str]) -> str | None:
+    for name in spellings:
+        if value := labels.get(name):
+            return sys.intern(value)
+    return None
+
+
+def disown_exporters(series: Sequence[Series]) -> Sequence[Series]:
+    """Clear a pod that other series show to be an exporter, whatever it is called.
+
+    A series with an `exported_pod` has its exporter in `pod`. An idle GPU has only that `pod`.
+    """
+    exporters = {
+        (labels.get("namespace"), labels.get("pod"))
+        for one in series
+        if one.entity.gpu_uuid and '"exported_pod":' in one.labels
+        if (labels := one.label_map()).get("exported_pod") != labels.get("pod")
+    }
+    if not exporters:
+        return series
+    return [
+        replace(one, entity=one.entity.without_workload())
+        if one.entity.gpu_uuid and (one.entity.namespace, one.entity.pod) in exporters
+        else one
+        for one in series
+    ]
+
+
+def _workload(labels: Mapping[str, str], on_behalf: bool) -> tuple[str | None, str | None, str | None]:
+    for namespace_label, pod_label, container_label in LABELS.workload:
+        if not (pod := labels.get(pod_label)) or (on_behalf and pod_label == "pod" and _is_exporter(pod, labels)):
+            continue
+        if namespace_label in labels or namespace_label != "exported_namespace":
+            return first_label(labels, [namespace_label]), sys.intern(pod), first_label(labels, [container_label])
+    # Objects such as ReplicaSets have a namespace and no pod.
+    namespace = labels.get("exported_namespace") or (None if labels.get("pod") else labels.get("namespace"))
+    return namespace or None, None, None
+
+
+def _is_exporter(pod: str, labels: Mapping[str, str]) -> bool:
+    """Whether `pod` was attached by the scrape, and so names the pod that was scraped."""
+    if "uid" in labels:
+        return False  # kube-state-metrics describing a pod, which may be an exporter
+    return bool(
+        _EXPORTER.search(pod)
+        or labels.get("container") in LABELS.exporter_containers
+        or ("service" in labels and pod.startswith(labels["service"] + "-"))
+        or "exported_namespace" in labels
+    )

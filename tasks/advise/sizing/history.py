@@ -1,0 +1,130 @@
+"""What the sizing rules look at. A row is 15 minutes of a fleet workload, or one run of a benchmark."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from gpulake.schemas.records.recommendation import Subject
+from gpulake.schemas.telemetry.series import Floats
+
+COMPUTE_COLUMNS = (
+    "end",
+    "cpu_busiest",  # the highest five-minute mean of any pod, or a run's 95th percentile
+    "cpu_max",
+    "cpu_mean",
+    "throttle_busiest",
+    "throttle_max",
+    "throttle_mean",
+    "memory_max",
+    "memory_mean",
+    "memory_spread",  # the highest less the lowest, of the working set or of RSS
+)
+GPU_COLUMNS = ("end", "memory_max", "sm_active", "engine_active", "busy", "dram_active", "memory_busy", "cache_used")
+"""Each is the highest sample. Ratios are of the device that the workload had."""
+
+
+class Rows:
+    """Named columns of floats, in time order. NaN is what was not measured."""
+
+    def __init__(self, names: tuple[str, ...], values: Floats) -> None:
+        """`values` has a line for each name."""
+        self._names, self._values = names, values
+
+    @classmethod
+    def of(cls, names: tuple[str, ...], **columns: Any) -> Self:
+        given = np.broadcast_arrays(*(np.asarray(columns.pop(name, np.nan), float) for name in names))
+        assert not columns, columns
+        return cls(names, np.stack(given))
+
+    def __len__(self) -> int:
+        return int(self._values.shape[1])
+
+    def __getitem__(self, name: str) -> Floats:
+        column: Floats = self._values[self._names.index(name)]
+        return column
+
+    def between(self, start: float, end: float) -> "Rows":
+        """Those that end after `start`, and no later than `end`."""
+        first, last = self["end"].searchsorted([start, end], "right")
+        return Rows(self._names, self._values[:, first:last])
+
+    def count(self, name: str) -> int:
+        return len(self) - int(np.count_nonzero(np.isnan(self[name])))
+
+    def peak(self, name: str) -> "Observation | None":
+        return highest(self["end"], self[name])
+
+
+@dataclass(frozen=True, order=True)
+class Observation:
+    value: float
+    at: int
+    """The end of its row."""
+
+
+def highest(ends: Floats, values: Floats) -> Observation | None:
+    """The first time that it was reached."""
+    if not len(values) or math.isnan(most := float(np.fmax.reduce(values))):
+        return None
+    return Observation(most, int(ends[(values == most).argmax()]))
+
+
+def percentile(ends: Floats, values: Floats, rank: float) -> Observation | None:
+    """A value that was really seen: the one at the rounded rank."""
+    if not (count := len(values) - int(np.count_nonzero(np.isnan(values)))):
+        return None
+    place = int(rank / 100 * (count - 1) + 0.5)
+    index = np.argpartition(values, place)[place]  # NaN sorts last.
+    return Observation(float(values[index]), int(ends[index]))
+
+
+@dataclass
+class Cache:
+    """A vLLM server's KV cache."""
+
+    size_bytes: float | None = None
+    size_from: str = ""
+    tokens: float | None = None
+    model: str | None = None
+    is_stated: bool = False
+    """Whether the server was given its size in bytes, rather than as a share of the GPU."""
+
+
+@dataclass
+class GpuUse:
+    rows: Rows
+    model: str | None
+    profile: str | None
+    """None on a whole GPU."""
+    count: int = 1
+    memory_bytes: float | None = None
+    """The device's own, where it was seen."""
+    obstacle: str | None = None
+    """Why it cannot be given a slice, whatever it uses."""
+    is_shared: bool = False
+    earlier_peak: Observation | None = None
+    """Of memory, on another kind of device."""
+    cache: Cache | None = None
+    per_node: int | None = None
+
+
+@dataclass
+class Workload:
+    """All that is known of a subject over the longest term."""
+
+    subject: Subject
+    end: int
+    compute: Rows
+    gpu: GpuUse | None = None
+    oom_kills: list[Observation] = field(default_factory=list)
+    """Each with the limit that it had, or NaN."""
+    requests: dict[str, float] = field(default_factory=dict)
+    limits: dict[str, float] = field(default_factory=dict)
+    replicas: dict[str, float] = field(default_factory=dict)
+    """The mean number running, by term, and the number `now`."""
+    role: Literal["main", "other", "init"] = "main"
+    """Of its container in the pod. Only a benchmark tells its main one from others."""
+    names: dict[int, str] = field(default_factory=dict)
+    """The run that each row stands for, by its end."""

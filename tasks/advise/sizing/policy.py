@@ -1,0 +1,62 @@
+"""What a sizing policy is asked, and what it may look at."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from gpulake.base.times import format_time
+from gpulake.schemas.records.recommendation import TERMS, Sizing, Term
+from gpulake.tasks.advise.sizing.history import COMPUTE_COLUMNS, Observation, Rows, Workload
+
+LiveSizes = Mapping[tuple[str, str], float]
+"""Usable bytes as this lake has seen them, by card and profile."""
+
+
+@dataclass(frozen=True)
+class Question:
+    workload: Workload
+    term: Term
+    live_sizes: LiveSizes
+    until: int
+    """Nothing later may be used. It is before the term's end when the rest is held out."""
+
+    @property
+    def start(self) -> int:
+        return self.workload.end - TERMS[self.term]
+
+    def in_term(self, rows: Rows) -> Rows:
+        return rows.between(self.start, self.until)
+
+    def ever(self, rows: Rows) -> Rows:
+        return rows.between(0, self.until)
+
+    def place(self, seen: Observation) -> str:
+        """Where to find it."""
+        run = self.workload.names.get(seen.at)
+        return f"in run {run}" if run else f"in the 15 minutes to {format_time(seen.at)[:-3]} UTC"
+
+    def evidence(self, rule: str, seen: Observation) -> dict[str, Any]:
+        return {"rule": rule, "observed": seen.value, "observed_in": self.place(seen).removeprefix("in ")}
+
+
+class Policy(ABC):
+    """It does no I/O, and declines with a reason. It is asked only where the term has some data."""
+
+    rank: int
+    """The percentile of CPU need that it means to cover."""
+    columns: ClassVar[tuple[str, ...]] = COMPUTE_COLUMNS
+    """Those that it looks at. A fleet's others are not read."""
+
+    @abstractmethod
+    def too_thin(self, question: Question, rows: Rows, column: str) -> str | None:
+        """Why the term has too little of a column to size from."""
+
+    @abstractmethod
+    def cpu(self, question: Question) -> Sizing: ...
+
+    @abstractmethod
+    def memory(self, question: Question) -> Sizing: ...
+
+    @abstractmethod
+    def gpu(self, question: Question) -> Sizing: ...

@@ -1,0 +1,75 @@
+"""vLLM reserves most of its GPU whatever its load. It needs what is not KV cache, and the cache that it uses."""
+
+import math
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from gpulake.base.quantities import MIB
+from gpulake.tasks.advise.sizing.history import Cache, GpuUse, Observation, Rows, highest
+
+# Layers, key-value heads and their width. vLLM's metrics count the cache in tokens, and do not say a token's size.
+_SHAPES = {
+    r"llama-?3(\.[13])?-8b|mistral-7b": (32, 8, 128),
+    r"llama-?3(\.[13])?-70b|qwen2(\.5)?-72b": (80, 8, 128),
+    r"llama-?3\.2-1b": (16, 8, 64),
+    r"llama-?3\.2-3b|qwen3-(0\.6|1\.7)b": (28, 8, 128),
+    r"qwen2(\.5)?-0\.5b": (24, 2, 64),
+    r"qwen2(\.5)?-1\.5b": (28, 2, 128),
+    r"qwen2\.5-3b": (36, 2, 128),
+    r"qwen2(\.5)?-7b": (28, 4, 128),
+    r"qwen2\.5-14b": (48, 8, 128),
+    r"qwen2\.5-32b|qwen3-32b": (64, 8, 128),
+    r"qwen3-[48]b": (36, 8, 128),
+    r"qwen3-14b": (40, 8, 128),
+}
+_USUAL_SHARE = 0.9
+
+
+def describe_cache(settings: Mapping[str, str], model: str | None, bytes_per_token: Mapping[str, int]) -> Cache:
+    """`settings` are the labels of vllm:cache_config_info."""
+    blocks, block_size, stated = (
+        settings.get(key, "") for key in ("num_gpu_blocks", "block_size", "kv_cache_memory_bytes")
+    )
+    tokens = int(blocks) * int(block_size) if blocks.isdecimal() and block_size.isdecimal() else None
+    if stated.isdecimal():
+        return Cache(int(stated), "stated by the server", tokens, model, is_stated=True)
+    if tokens and model and model in bytes_per_token:
+        return Cache(tokens * bytes_per_token[model], "from advise.kv_bytes_per_token", tokens, model)
+    name = (model or "").rpartition("/")[2].lower()
+    if tokens and (shape := next((one for key, one in _SHAPES.items() if re.search(rf"({key})\b", name)), None)):
+        is_narrow = settings.get("cache_dtype", "").startswith("fp8") or re.search("fp[48]|kv", name)
+        return Cache(tokens * 2 * math.prod(shape) * (1 if is_narrow else 2), "from the model's shape", tokens, model)
+    return Cache(tokens=tokens, model=model)
+
+
+def why_not_sizable(use: GpuUse, rows: Rows) -> str | None:
+    cache, peak = use.cache, rows.peak("memory_max")
+    assert cache
+    if not rows.count("cache_used") or not (cache.tokens or cache.size_bytes):
+        return "vLLM reserves memory whatever its load, and its cache metrics are missing. Collect the `vllm` profile."
+    if not cache.size_bytes:
+        return f'The bytes in a token of vLLM\'s cache are unknown. Set advise.kv_bytes_per_token for "{cache.model}".'
+    if not peak or cache.size_bytes >= peak.value:
+        return f"vLLM's cache, {cache.size_from}, is larger than the memory in use. Set advise.kv_bytes_per_token."
+    return None
+
+
+def needed_memory(use: GpuUse, rows: Rows) -> Observation:
+    """At the cache's fullest. Call it only for a server that is sizable."""
+    reserved, fullest = rows.peak("memory_max"), highest(rows["end"], np.minimum(rows["cache_used"], 1))
+    assert use.cache and use.cache.size_bytes and reserved and fullest
+    return Observation(reserved.value - (1 - fullest.value) * use.cache.size_bytes, fullest.at)
+
+
+def memory_setting(use: GpuUse, rows: Rows, need: float, usable: float) -> str:
+    """What makes the server take its new device, and no more. Its longest request must fit the cache."""
+    cache, reserved = use.cache, rows.peak("memory_max")
+    assert cache and cache.size_bytes and reserved
+    share = min(max(math.ceil(100 * need / usable) / 100, _USUAL_SHARE), 0.98)
+    room = (share * usable - (reserved.value - cache.size_bytes)) // MIB * MIB
+    setting = f"--kv-cache-memory-bytes={room:.0f}" if cache.is_stated else f"--gpu-memory-utilization={share:g}"
+    return setting + (
+        f", with --max-model-len at most {room * cache.tokens // cache.size_bytes:.0f}" if cache.tokens else ""
+    )

@@ -1,0 +1,1 @@
+"""Telling people of trouble: Prefect events, a webhook and notification blocks."""

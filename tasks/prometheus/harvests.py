@@ -1,0 +1,41 @@
+"""Which hours a window means."""
+
+import hashlib
+from collections.abc import Sequence
+
+from gpulake.base.errors import UsageError
+from gpulake.base.text import compact_json
+from gpulake.base.times import DAY, HOUR, Window
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.harvest import Harvest
+from gpulake.tasks.prometheus.plan import plan_queries
+
+_LONGEST_WINDOW = 3660 * DAY
+
+
+def hours_of(config: Config, profiles: Sequence[str], window: Window) -> list[Harvest]:
+    """Oldest first, since those are the next to fall out of retention."""
+    if window.end <= window.start:
+        raise UsageError(f"The window from {window} ends before it starts. Check --start and --end.")
+    if window.end - window.start > _LONGEST_WINDOW:
+        raise UsageError(f"The window from {window} is longer than ten years. Check --start and --end.")
+    settings = config.need_prometheus()
+    blanks = []
+    for name in profiles:
+        requests = [planned.request for planned in plan_queries(config, [name], {})]
+        # Only what decides the samples: rewording a description or respacing a selector is no new version.
+        essence = compact_json([{one.name: [str(one.expr), one.step] for one in requests}, settings.replica_label])
+        digest = hashlib.sha256(essence.encode()).hexdigest()[:12]
+        margin = max(settings.margin, *(one.step or 0 for one in requests))
+        blanks.append(
+            Harvest(
+                cluster=config.cluster,
+                profile=name,
+                start=0,
+                profile_digest=digest,
+                margin=margin,
+                metrics=config.metrics,
+            )
+        )
+    starts = range(window.start // HOUR * HOUR, window.end, HOUR)
+    return [blank.model_copy(update={"start": start}) for start in starts for blank in blanks]

@@ -1,0 +1,67 @@
+"""Progress bars and log lines, on standard error."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
+
+from gpulake.base.logging import log
+from gpulake.base.text import printable
+from gpulake.tasks.engine.artifacts import attach_progress
+
+_errors = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+_bars: list[Progress] = []
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _errors.print(printable(record.getMessage()), style="yellow" if record.levelno > logging.INFO else "dim")
+
+
+def show_log() -> None:
+    log.handlers = [_Handler()]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+@contextmanager
+def progress(description: str, total: int) -> Iterator[Callable[[], None]]:
+    """Yields a function that counts one step. Nothing is drawn unless standard error is a terminal."""
+    columns = (SpinnerColumn(), description, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    # Drawing takes CPU from the benchmark, so it is rare.
+    bar = Progress(
+        *columns,
+        console=_errors,
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=2,
+        disable=not _errors.is_terminal,
+    )
+    task = bar.add_task(description, total=total)
+    show_in_prefect = attach_progress(description)
+
+    def advance() -> None:
+        bar.advance(task)
+        show_in_prefect(bar.tasks[0].completed / total)
+
+    _bars.append(bar)
+    try:
+        with bar:
+            yield advance
+    finally:
+        _bars.remove(bar)
+
+
+@contextmanager
+def bars_hidden() -> Iterator[None]:
+    """For writing to standard output, which is usually the same terminal."""
+    shown = [bar for bar in _bars if not bar.disable]
+    for bar in shown:
+        bar.stop()
+    try:
+        yield
+    finally:
+        for bar in shown:
+            bar.start()

@@ -1,0 +1,134 @@
+"""Rows on standard output: as a table, JSON or CSV."""
+
+import csv
+import json
+import math
+import sys
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from itertools import chain, repeat
+from typing import Any
+
+import pyarrow as pa
+from rich.cells import cell_len
+
+from gpulake.base.errors import UsageError
+from gpulake.base.quantities import counted
+from gpulake.base.text import printable
+
+_MOST_TABLE_ROWS = 1000
+
+
+def print_rows(data: pa.Table, form: str) -> None:
+    printers: dict[str, Callable[[pa.Table], None]] = {"table": _print_table, "json": _print_json, "csv": _print_csv}
+    printers[form](data)
+
+
+def print_cells(rows: Sequence[Mapping[str, str]], below: str = "") -> None:
+    """A table of text, without the columns that are empty throughout. The column `below` goes under its row."""
+    names = [name for name in (rows[0] if rows else ()) if name != below and any(row[name] for row in rows)]
+    _print_table(pa.table({name: [row[name] for row in rows] for name in names}), [row.get(below, "") for row in rows])
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(_plain(value), ensure_ascii=False)
+
+
+def _rows(data: pa.Table) -> Iterator[tuple[Any, ...]]:
+    for batch in data.to_batches(10_000):
+        yield from zip(*map(_values, batch.columns), strict=True)
+
+
+def _values(column: pa.Array) -> list[Any]:
+    try:
+        return list(column.to_pylist())
+    except (OverflowError, ValueError):
+        raise UsageError("The result has a time that Python cannot hold. Cast that column to VARCHAR.") from None
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    if isinstance(value, datetime):
+        moment = value.astimezone(UTC) if value.tzinfo else value
+        return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral() else float(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if isinstance(value, pa.MonthDayNano):
+        days = "".join(f"{count}{unit}" for count, unit in ((value.months, "M"), (value.days, "D")) if count)
+        return f"P{days}T{value.nanoseconds / 1e9:.12g}S"
+    if isinstance(value, dict):
+        return {key: _plain(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(inner) for inner in value]
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _print_json(data: pa.Table) -> None:
+    names: list[str] = []
+    for name in data.column_names:  # A join can give two columns one name, and an object cannot.
+        while name in names:
+            name += "_1"
+        names.append(name)
+    sys.stdout.write("[")
+    for index, row in enumerate(_rows(data)):
+        sys.stdout.write((",\n " if index else "") + json_text(dict(zip(names, row, strict=True))))
+    sys.stdout.write("]\n")
+
+
+def _print_csv(data: pa.Table) -> None:
+    def cell(value: Any) -> str:
+        # A spreadsheet would run such text as a formula.
+        is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{value}" if is_formula and not _is_number(value) else _text(value)
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(data.column_names)
+    writer.writerows(map(cell, row) for row in _rows(data))
+
+
+def _print_table(data: pa.Table, remarks: Sequence[str] = ()) -> None:
+    """Nothing is cut to fit the terminal: half an id or half a number is worse than a long line."""
+
+    def cell(value: Any) -> str:
+        if isinstance(value, float):
+            return f"{value:.0f}" if 1e6 <= abs(value) < 1e18 else f"{value:.6g}"
+        return printable(_text(value)).replace("\n", "\\n")
+
+    lines = [
+        data.column_names,
+        *([cell(value) for value in row] for row in _rows(data.slice(0, _MOST_TABLE_ROWS))),
+    ]
+    widths = [max(cell_len(line[index]) for line in lines) for index in range(data.num_columns)]
+    numeric = [pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in data.schema.types]
+    lines.insert(1, ["-" * width for width in widths])
+    for line, remark in zip(lines, chain(["", ""], remarks, repeat("")), strict=False):
+        padding = (" " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True))
+        cells = (pad + text if right else text + pad for text, pad, right in zip(line, padding, numeric, strict=True))
+        print("  ".join(cells).rstrip())
+        if remark:
+            print(
+                textwrap.fill(printable(remark), max(sum(widths), 80), initial_indent="    ", subsequent_indent="    ")
+            )
+    if data.num_rows > _MOST_TABLE_ROWS:
+        print(f"The first {_MOST_TABLE_ROWS:,} of {counted(data.num_rows, 'row')}. Use --format csv or json for all.")
+    elif not data.num_rows:
+        print("No rows.")
+
+
+def _text(value: Any) -> str:
+    plain = _plain(value)
+    return "" if plain is None else plain if isinstance(plain, str) else json_text(plain)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
