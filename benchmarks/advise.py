@@ -1,6 +1,5 @@
 """`gpulake recommend --land` on 5,000 containers and 15 days of synthetic `usage`, written straight into a lake."""
 
-import json
 import os
 import subprocess
 import sys
@@ -16,11 +15,12 @@ from gpulake import Lake
 from gpulake.base.quantities import GIB
 from gpulake.base.text import compact_json
 from gpulake.base.times import HOUR, now
+from gpulake.schemas.records.commits import HarvestRow, StoredObject
 from gpulake.schemas.records.harvest import USAGE_INTERVAL, Harvest
-from gpulake.schemas.tables import HARVESTS, USAGE
 from gpulake.schemas.tables.columns import TIME
+from gpulake.schemas.tables.fleet import HARVESTS, USAGE
 from gpulake.tasks.lake.keys import key_of
-from gpulake.tasks.lake.parquet import write_table
+from gpulake.tasks.lake.parquet import file_sha256, write_table
 from gpulake.tasks.lake.store import open_store
 
 CONTAINERS, WITH_GPUS, HOURS, SLOTS = 5000, 250, 15 * 24, HOUR // USAGE_INTERVAL
@@ -96,19 +96,18 @@ def write_lake(folder: Path, end: int) -> int:
             for path in paths.values():
                 path.parent.mkdir(parents=True, exist_ok=True)
             write_table(paths[USAGE], USAGE.checked(usage.select(USAGE.schema.names)), {})
-            objects = json.dumps({key_of(USAGE, unit): {"bytes": paths[USAGE].stat().st_size}})
-            commit = {
-                "slot_start": start,
-                "slot_end": start + HOUR,
-                "status": "ok",
-                "row_count": len(level),
-                "flagged": 0,
-            }
-            write_table(
-                paths[HARVESTS],
-                HARVESTS.build([commit | {"profile_digest": "", "queries": "[]", "objects": objects}]),
-                {},
+            stored = StoredObject(paths[USAGE].stat().st_size, file_sha256(paths[USAGE]), len(level))
+            commit = HarvestRow(
+                slot_start=start,
+                slot_end=start + HOUR,
+                status="ok",
+                row_count=len(level),
+                flagged=0,
+                profile_digest="",
+                queries=[],
+                objects={key_of(USAGE, unit): stored},
             )
+            write_table(paths[HARVESTS], HARVESTS.from_records([commit]), {})
             total += len(level)
     return total
 

@@ -13,9 +13,8 @@ from gpulake.base.quantities import GIB, MIB
 from gpulake.base.times import DAY
 from gpulake.schemas.records.recommendation import Subject
 from gpulake.tasks.advise.lookback import INTERVAL
-from gpulake.tasks.advise.sizing.history import COMPUTE_COLUMNS, Rows, Workload
+from gpulake.tasks.advise.sizing.history import COMPUTE_COLUMNS, Rows, Workload, cpu_need
 from gpulake.tasks.advise.sizing.policies import POLICIES
-from gpulake.tasks.advise.sizing.policies.headroom import cpu_need
 from gpulake.tasks.advise.sizing.policy import Question
 from tests.support.traces import TRACES, read_trace
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.report import verdict
 from gpulake.schemas.config.settings import Compare
-from gpulake.tasks.advise.regressions.judge import Night, Rules, against_history
+from gpulake.tasks.advise.regressions.judge import Batch, Rules, against_history
 from gpulake.tasks.advise.regressions.statistics import FALSE_ALARMS
 
 Detector = Callable[[np.ndarray, int], bool]
@@ -29,7 +29,7 @@ def series(chance: np.random.Generator, metrics: int, later: int, change: float 
 
 def gpulake(values: np.ndarray, last: int) -> bool:
     rules = Rules(1, Compare().least_effect, FALSE_ALARMS / len(values), Compare().history)
-    figures = ([Night(at, ("",), (value,)) for at, value in enumerate(row)] for row in values.tolist())
+    figures = ([Batch(at, ("",), (value,)) for at, value in enumerate(row)] for row in values.tolist())
     return any(against_history(nights[:-last], nights[-last:], rules).verdict == "regression" for nights in figures)
 
 

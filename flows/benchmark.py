@@ -5,12 +5,21 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gpulake.base.errors import CancelledError
+from gpulake.base.errors import CancelledError, GpulakeError, UsageError
 from gpulake.flows.runtime.configuration import current_config
-from gpulake.flows.runtime.decorator import BenchmarkName, Overrides, flow
-from gpulake.flows.steps.batch import Batch, plan_batches
-from gpulake.flows.steps.land_run import Landing
+from gpulake.flows.runtime.decorator import flow
+from gpulake.flows.runtime.forms import BenchmarkName, Overrides
+from gpulake.flows.steps.announce import raise_alert, show_summary
+from gpulake.flows.steps.batch import Batch, plan_batches, run_batch
+from gpulake.flows.steps.conclude import backlog_of, conclude, failures_of
+from gpulake.flows.steps.land_run import LandedRun, check_store
+from gpulake.flows.steps.recover import land_leftovers
+from gpulake.schemas.records.commits import RunDetails
+from gpulake.schemas.templates import describe_parameters
+from gpulake.tasks.engine.artifacts import name_flow_run
+from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.launch.cancel import catching_signals
+from gpulake.tasks.launch.plan import FixedPlan
 from gpulake.tasks.report.terminal.progress import progress
 
 
@@ -21,7 +30,7 @@ def benchmark(
     tags: Mapping[str, str] = {},
     repeats: Annotated[int, Field(ge=1)] | None = None,
     purpose: Literal["regular", "confirmation"] = "regular",
-) -> None:
+) -> list[RunDetails]:
     """Run configured benchmarks, and land each run with its telemetry.
 
     Args:
@@ -33,13 +42,25 @@ def benchmark(
     """
     config = current_config()
     plans = plan_batches(config, benchmarks or list(config.benchmarks), parameters, repeats)
-    landing = Landing(config)
-    landing.check_store()
+    name_flow_run(f"benchmark {', '.join(plans)} {describe_parameters(parameters)}")
+    store = open_store(config.lake)
+    check_store(store)
+
+    runs: list[LandedRun] = []
+    unstarted = []
     with catching_signals() as cancelled, progress("Running", sum(map(len, plans.values()))) as advance:
         for name, planned_runs in plans.items():
-            if not cancelled:
-                with landing.noting_failure():
-                    Batch(config, name, tags, landing, purpose).run_all(planned_runs, cancelled, advance)
-    if not cancelled:
-        landing.land_leftovers()
-    landing.conclude(CancelledError(f"Cancelled by {cancelled.by}.") if cancelled else None)
+            try:
+                for landed in run_batch(Batch(config, name, tags, purpose), FixedPlan(planned_runs), store, cancelled):
+                    runs.append(landed)
+                    show_summary(landed)
+                    raise_alert(landed.run)
+                    advance()
+            except (UsageError, CancelledError):
+                raise
+            except GpulakeError as error:  # An unreachable cluster must not keep other benchmarks from running.
+                unstarted.append(str(error))
+
+    backlog = backlog_of(runs) if cancelled else land_leftovers(config, outage=runs[-1].outage if runs else None)
+    conclude(config, [*failures_of(runs), *unstarted], backlog, cancelled.by)
+    return [landed.details for landed in runs]

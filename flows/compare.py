@@ -1,11 +1,9 @@
 """The `compare` flow: verdicts, confirmed by reruns before anyone is told."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Annotated, Any
+from typing import Annotated, NamedTuple
 
-import pyarrow as pa
 from pydantic import Field
 
 from gpulake.base.errors import CancelledError, GpulakeError, RegressionError
@@ -17,10 +15,12 @@ from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.runtime.pools import Dispatcher, runs_elsewhere
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.fields import Time
+from gpulake.schemas.records.verdict import Verdict
 from gpulake.schemas.tables.advice import VERDICTS
-from gpulake.tasks.advise.regressions.verdicts import Asked, judge_benchmarks
-from gpulake.tasks.engine.artifacts import attach_markdown
-from gpulake.tasks.lake.advice import advice_id, as_advice, land_advice
+from gpulake.schemas.templates import Parameters
+from gpulake.tasks.advise.regressions.verdicts import Comparison, judge_benchmarks
+from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
+from gpulake.tasks.lake.advice import AdviceStamp, land_advice
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.notify.alerts import alert
 from gpulake.tasks.report.verdicts import describe_regressions, verdicts_markdown
@@ -29,7 +29,7 @@ from gpulake.tasks.report.verdicts import describe_regressions, verdicts_markdow
 @flow("compare")
 def compare(
     benchmarks: Sequence[str] = (), last: Annotated[int, Field(ge=1)] | None = None, since: Time | None = None
-) -> None:
+) -> Sequence[Verdict]:
     """Judge each configuration against its history, rerun the suspected ones, and land the verdicts.
 
     Args:
@@ -38,43 +38,58 @@ def compare(
         since: Leave out configurations that have not run since then.
     """
     config = current_config()
-    asked = Asked(now(), benchmarks, last, since=from_datetime(since) if since else 0)
-    rows = confirmed_verdicts(config, asked, land=True).to_pylist()
+    name_flow_run(f"compare {', '.join(benchmarks) or 'all benchmarks'}")
+    asked = Comparison(now(), benchmarks, last, since=from_datetime(since) if since else 0)
+    rows = confirmed_verdicts(config, asked, land=True).rows
     attach_markdown("verdicts", lambda: verdicts_markdown(rows))
-    for name, text in (regressions := describe_regressions(rows)):
-        alert("gpulake.regression", f"gpulake.benchmark.{name}", text)
+    regressions = describe_regressions(rows)
+    for regression in regressions:
+        alert("gpulake.regression", f"gpulake.benchmark.{regression.benchmark}", regression.text)
     if regressions:
-        raise RegressionError("\n".join(text for _, text in regressions))
+        raise RegressionError("\n".join(regression.text for regression in regressions))
+    return rows
 
 
-def verdicts(config: Config, asked: Asked, land: bool) -> pa.Table:
+class Judged(NamedTuple):
+    rows: Sequence[Verdict]
+    stamp: AdviceStamp
+
+
+def verdicts(config: Config, asked: Comparison, land: bool) -> Judged:
     snapshot = Snapshot(config)
-    identity = advice_id(asked.as_of, asdict(asked) | config.compare.model_dump(mode="json"))
-    data = as_advice(VERDICTS, judge_benchmarks(snapshot, config.compare, asked), identity, asked.as_of)
+    stamp = AdviceStamp.of(asked.as_of, asdict(asked) | config.compare.model_dump(mode="json"))
+    rows = judge_benchmarks(snapshot, config.compare, asked)
     if land:
-        land_advice(snapshot.store, VERDICTS, data, identity, asked.as_of)
-    return data
+        land_advice(snapshot.store, VERDICTS, rows, stamp)
+    return Judged(rows, stamp)
 
 
-def confirmed_verdicts(config: Config, asked: Asked, land: bool) -> pa.Table:
-    rows = verdicts(config, asked, land=False).to_pylist()
+def confirmed_verdicts(config: Config, asked: Comparison, land: bool) -> Judged:
+    rows = verdicts(config, asked, land=False).rows
     suspects = {
-        (row["benchmark"], row["params"]) for row in rows if row["verdict"] == "regression" and not row["confirmation"]
+        (row.benchmark, row.params): row for row in rows if row.verdict == "regression" and not row.confirmation
     }
-    for name, params in sorted(suspects) if config.compare.reruns else ():
-        if (one := config.benchmarks.get(name)) and json.loads(params).keys() == {*one.params, *one.matrix}:
-            _rerun(config, name, {"parameters": json.loads(params), "repeats": config.compare.reruns})
+    for _, suspect in sorted(suspects.items()):
+        if config.compare.reruns and _can_rerun(config, suspect):
+            _rerun(config, suspect.benchmark, suspect.parameters)
     return verdicts(config, replace(asked, as_of=now()), land)
 
 
-def _rerun(config: Config, name: str, parameters: dict[str, Any]) -> None:
+def _can_rerun(config: Config, suspect: Verdict) -> bool:
+    """Whether it is configured, and still has the same parameters."""
+    configured = config.benchmarks.get(suspect.benchmark)
+    return configured is not None and suspect.parameters.keys() == {*configured.params, *configured.matrix}
+
+
+def _rerun(config: Config, name: str, parameters: Parameters) -> None:
     """If that fails, the regression stands unconfirmed."""
     log.info(f"{name} looks worse than its history. Running it again to be sure")
     try:
         if not runs_elsewhere(config, name):
-            return benchmark([name], purpose="confirmation", **parameters)
+            benchmark([name], parameters, repeats=config.compare.reruns, purpose="confirmation")
+            return
         with Dispatcher(config) as pools:
-            pools.start(name, purpose="confirmation", **parameters)
+            pools.start(name, parameters=parameters, repeats=config.compare.reruns, purpose="confirmation")
             for _, failure in pools.failures():
                 raise failure
     except CancelledError:

@@ -1,9 +1,11 @@
 """The `nightly` flow: every stage in turn, whatever became of the one before."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
-from gpulake.base.errors import CancelledError, GpulakeError, UsageError
+from gpulake.base.errors import CancelledError, GpulakeError, RegressionError, SpooledError, UsageError
 from gpulake.base.logging import log
 from gpulake.base.times import MINUTE, now, to_datetime
 from gpulake.flows.advise import advise
@@ -15,60 +17,100 @@ from gpulake.flows.report import report
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.runtime.pools import Dispatcher, runs_elsewhere
-from gpulake.tasks.engine.artifacts import attach_markdown
-from gpulake.tasks.report.terminal.nightly_summary import NightlySummary
+from gpulake.schemas.config.settings import Config
+from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
+from gpulake.tasks.report.terminal.nightly_summary import Stage, print_stages, stages_markdown
 
 _CLOCK_SLACK = 5 * MINUTE  # Runs on other pools carry their own machines' times.
 
 
+_EXIT_CODE_ORDER = (UsageError.exit_code, SpooledError.exit_code, GpulakeError.exit_code, RegressionError.exit_code)
+
+
 @flow("nightly")
-def nightly() -> None:
+def nightly() -> list[Stage]:
     """Run the benchmarks, each on its pool, and judge them; collect the fleet's missing hours; maintain the lake;
     advise; and report."""
-    config, night = current_config(), NightlySummary()
+    config = current_config()
+    name_flow_run(f"nightly {config.cluster} {to_datetime(now()):%Y-%m-%d}")
     began = to_datetime(now() - _CLOCK_SLACK)
-    names = [name for name, one in config.benchmarks.items() if one.nightly]
+    names = [name for name, configured in config.benchmarks.items() if configured.nightly]
     if not names and not config.collect.profiles:
         raise UsageError("There is nothing to do at night. Configure `benchmarks` or collect.profiles.")
+
+    stages = _Stages()
     try:
-        with Dispatcher(config) as pools:
-            for name in sorted(names, key=lambda name: not runs_elsewhere(config, name)):
-                with _stage(night, f"benchmark {name}"):
-                    pools.start(name) if runs_elsewhere(config, name) else benchmark([name])
-            with _stage(night, "other pools", shown=False):
-                for name, error in pools.failures():
-                    night.note(f"benchmark {name}", error)
+        _run_benchmarks(config, names, stages)
         if names:
-            with _stage(night, "compare"):
-                compare(since=began)
+            stages.run("compare", lambda: compare(since=began))
         if config.collect.profiles:
-            with _stage(night, "collect"):
-                collect()
-        with _stage(night, "maintain"):
-            maintain()
-        with _stage(night, "advise"):
-            advise()
-        with _stage(night, "report"):
-            report()
+            stages.run("collect", collect)
+        stages.run("maintain", maintain)
+        stages.run("advise", advise)
+        stages.run("report", report)
     finally:
-        night.print()
-        attach_markdown("nightly", night.markdown)
-    if trouble := night.error():
-        raise trouble
+        print_stages(stages.done)
+        attach_markdown("nightly", lambda: stages_markdown(stages.done))
+    _raise_trouble(stages.done)
+    return stages.done
 
 
-@contextmanager
-def _stage(night: NightlySummary, name: str, shown: bool = True) -> Iterator[None]:
+class _Stages:
+    def __init__(self) -> None:
+        self._by_name: dict[str, Stage] = {}
+
+    @property
+    def done(self) -> list[Stage]:
+        return list(self._by_name.values())
+
+    def run(self, name: str, work: Callable[[], object], shows_success: bool = True) -> None:
+        """Only being cancelled ends the night."""
+        began = time.monotonic()
+        error = _error_of(name, work)
+        if error or shows_success:
+            self._by_name[name] = Stage(name, time.monotonic() - began, error)
+        if isinstance(error, CancelledError):
+            raise error
+
+    def fail(self, name: str, error: GpulakeError) -> None:
+        self._by_name[name] = replace(self._by_name[name], error=error)
+
+
+def _run_benchmarks(config: Config, names: Sequence[str], stages: _Stages) -> None:
+    """Those of other pools are sent off first, and run meanwhile."""
+    elsewhere = [name for name in names if runs_elsewhere(config, name)]
+    with Dispatcher(config) as pools:
+
+        def await_pools() -> None:
+            for name, error in pools.failures():
+                stages.fail(f"benchmark {name}", error)
+
+        for name in elsewhere:
+            stages.run(f"benchmark {name}", partial(pools.start, name))
+        for name in names:
+            if name not in elsewhere:
+                stages.run(f"benchmark {name}", partial(benchmark, [name]))
+        stages.run("other pools", await_pools, shows_success=False)
+
+
+def _error_of(name: str, work: Callable[[], object]) -> GpulakeError | None:
     try:
-        yield
-    except CancelledError as error:
-        night.note(name, error)
-        raise
+        work()
     except GpulakeError as error:
-        night.note(name, error)
+        return error
     except Exception as error:
         log.warning(f"The stage {name} broke down. This is a fault in gpulake; please report it.", exc_info=True)
-        night.note(name, GpulakeError(f"The stage {name} broke down: {error!r}"))
-    else:
-        if shown:
-            night.note(name, None)
+        return GpulakeError(f"The stage {name} broke down: {error!r}")
+    return None
+
+
+def _raise_trouble(stages: Sequence[Stage]) -> None:
+    """One error that says all that went wrong, with the exit code that comes first."""
+    failed = {stage.name: stage.error for stage in stages if stage.error}
+    if not failed:
+        return
+    code = min((error.exit_code for error in failed.values()), key=_EXIT_CODE_ORDER.index)
+    message = "\n".join([f"Not every stage went well: {', '.join(failed)}.", *map(str, failed.values())])
+    whole = RegressionError(message) if code == RegressionError.exit_code else GpulakeError(message)
+    whole.exit_code = code
+    raise whole

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from gpulake.base.errors import UsageError
 from gpulake.base.logging import log
 from gpulake.base.times import now, to_datetime
-from gpulake.flows.advise import Advice
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
+from gpulake.flows.steps.adviser import Adviser
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine import task
-from gpulake.tasks.engine.artifacts import attach_image, attach_markdown
+from gpulake.tasks.engine.artifacts import attach_image, attach_markdown, name_flow_run
 from gpulake.tasks.lake.store import open_store
 
 if TYPE_CHECKING:
@@ -23,26 +23,32 @@ _MOST_IMAGES = 8
 
 
 @flow("report")
-def report() -> None:
+def report() -> str:
     """Store the report in the lake, and show its key tables and plots here."""
     config, at = current_config(), to_datetime(now())
-    (store := open_store(config.lake)).prepare()
+    name_flow_run(f"report {at:%Y-%m-%d}")
+    store = open_store(config.lake)
+    store.prepare()
+    key = f"reports/dt={at:%Y-%m-%d}/{at:%Y%m%dT%H%M%S}.html"
     with tempfile.TemporaryDirectory() as folder:
-        page = write_report(config, file := Path(folder, "report.html"))
-        store.create(key := f"reports/dt={at:%Y-%m-%d}/{at:%Y%m%dT%H%M%S}.html", file)
+        file = Path(folder, "report.html")
+        page = write_report(config, file)
+        store.create(key, file)
         store.replace("reports/latest.html", file)
-    log.info(f"The report is at {store.url}/{key}")
-    attach_markdown("report", page.markdown, f"{store.url}/{key}")
-    for index, chart in enumerate(page.key_charts()[:_MOST_IMAGES]):
-        attach_image(f"report-plot-{index + 1}", chart.png, chart.markdown_caption)
+    address = f"{store.url}/{key}"
+    log.info(f"The report is at {address}")
+    attach_markdown("report", page.markdown, address)
+    for number, chart in enumerate(page.key_charts()[:_MOST_IMAGES], start=1):
+        attach_image(f"report-plot-{number}", chart.png, chart.markdown_caption)
+    return address
 
 
 @task
 def write_report(config: Config, file: Path, runs: Sequence[str] = ()) -> "Page":
     from gpulake.tasks.report.html import build_page, render
 
-    advice = Advice.at(config, None, None)
-    page = build_page(config, advice.as_of, runs, lambda: (advice.recommendations, advice.capacity))
+    adviser = Adviser(config)
+    page = build_page(config, adviser.stamp.as_of, runs, adviser.advice)
     try:
         file.write_text(render(page, config), "utf-8", errors="replace")
     except OSError as error:

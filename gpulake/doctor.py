@@ -19,17 +19,15 @@ from gpulake.base.errors import GpulakeError
 from gpulake.base.quantities import counted
 from gpulake.base.text import printable
 from gpulake.base.times import MINUTE, SECOND, Clock, Window, now
-from gpulake.flows.launchers.kubernetes import cluster_of
-from gpulake.flows.steps.batch import plan_batches
-from gpulake.schemas.config.checks import RUN_VALUES
+from gpulake.flows.launchers import launcher_of
+from gpulake.flows.steps.batch import Batch, plan_batches
+from gpulake.schemas.config.checks import trial_values
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.run import Run, run_id
+from gpulake.schemas.records.measurements import Device
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, expand_variables
 from gpulake.tasks.engine.api import check_prefect, prefect_is_configured
 from gpulake.tasks.lake.spool import Spool
 from gpulake.tasks.lake.store import open_store
-from gpulake.tasks.launch.gpus import assign_gpus
-from gpulake.tasks.launch.kubernetes.manifest import build_job
 from gpulake.tasks.launch.plan import plan_runs
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import BadQueryError, QueryError
@@ -164,36 +162,20 @@ def _this_machine(config: Config) -> Iterator[Check]:
         else:
             yield Check(name, "ok", f"{counted(health.row_count, 'sample')}. {health.detail or ''}".strip())
 
-    def benchmark(name: str) -> tuple[Status, str]:
-        one, runs = config.benchmark(name), plan_batches(config, [name], {}, None)[name]
-        if one.kubernetes:
-            return "ok", f"{counted(len(runs), 'run')}. {_dry_run(config, name, runs[0].params)}"
-        assign_gpus(devices, one.gpus, {})
-        for program in (*(one.command or ())[:1], *(one.server.command[:1] if one.server else ())):
-            where = str(one.folder / program) if "/" in program else program
-            if not PLACEHOLDER.search(program) and not shutil.which(where, path=one.env.get("PATH")):
-                return (
-                    "failed",
-                    f'"{program}" is not a program on this machine. Install it, or correct the command.',
-                )
-        return "ok", f"{counted(len(runs), 'run')}."
-
-    yield from (_check(f"benchmark {name}", partial(benchmark, name)) for name in config.benchmarks)
+    yield from (_check(f"benchmark {name}", partial(_benchmark, config, name, devices)) for name in config.benchmarks)
 
 
-def _dry_run(config: Config, name: str, params: Parameters) -> str:
-    cluster, identity = cluster_of(config, name), run_id(now(), "00000000")
-    run = Run(run_id=identity, batch_id=identity, benchmark=name, cluster=config.cluster, started_at=now())
-    job = build_job(config, run, {**params, **dict.fromkeys(RUN_VALUES, 0)})
-    cluster.call("POST", cluster.jobs(), job, dryRun="All", fieldValidation="Strict")
-    cluster.call("GET", cluster.core("pods"), limit=1)
-    return f"Kubernetes accepts its Job in the namespace {cluster.namespace}."
+def _benchmark(config: Config, name: str, devices: Sequence[Device]) -> tuple[Status, str]:
+    planned_runs = plan_batches(config, [name], {}, None)[name]
+    request = Batch(config, name, {}, "regular").request(planned_runs[0])
+    found = launcher_of(config.benchmark(name)).diagnose(config, request, trial_values(request.params), devices)
+    return "ok", f"{counted(len(planned_runs), 'run')}. {found}".strip()
 
 
 def _prometheus(config: Config, named: Sequence[str]) -> Iterator[Check]:
     uses: dict[str, Parameters] = {name: {} for name in config.collect.profiles}
     for name, one in config.benchmarks.items():
-        values = {**plan_runs(name, one, {}, 1)[0].params, **dict.fromkeys(RUN_VALUES, 0)}
+        values = trial_values(plan_runs(name, one, {}, 1)[0].params)
         uses = dict.fromkeys(one.profiles, values) | uses
     if config.prometheus is None and not uses and not named:
         yield Check("prometheus", "note", "None is configured. Runs get the direct samplers only.")
@@ -231,9 +213,12 @@ def _profile(config: Config, client: Client, name: str, values: Parameters, in_u
         except (QueryError, BadQueryError) as error:
             checks.append(Check(label, "failed", f"{error}. Correct its PromQL."))
             continue
-        missing = f"No series now{'; it ' + query.why if query.why else '. Check its name and labels'}."
-        status: Status = "ok" if count else "note" if query.optional or not in_use else "warning"
-        checks.append(Check(label, status, f"{counted(count, 'series', 'series')}." if count else missing))
+        if count:
+            checks.append(Check(label, "ok", f"{counted(count, 'series', 'series')}."))
+            continue
+        status: Status = "warning" if in_use and not query.optional else "note"
+        missing = f"No series now; it {query.why}." if query.why else "No series now. Check its name and labels."
+        checks.append(Check(label, status, missing))
     if in_use or any(check.status != "note" for check in checks):
         yield from checks
     else:

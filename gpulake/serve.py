@@ -9,6 +9,7 @@ from pathlib import Path
 from uuid import UUID
 
 from gpulake.base.errors import GpulakeError
+from gpulake.flows.deployed import FLOWS
 from gpulake.flows.runtime.deploy import deploy
 from gpulake.flows.runtime.start import own_server
 from gpulake.schemas.config.file import ConfigSource
@@ -24,7 +25,8 @@ _GRACE_SECONDS = 25  # for a run that is under way to land as cancelled
 def serve(source: ConfigSource, port: int, pool: str | None) -> None:
     config = source.section("prefect", "nightly", "benchmarks")
     pool = pool or config.prefect.name
-    (folder := state_folder() / "serve" / pool).mkdir(parents=True, exist_ok=True)
+    folder = state_folder() / "serve" / pool
+    folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         if not prefect_is_configured():
             stack.enter_context(own_server(port, folder))
@@ -35,10 +37,11 @@ def serve(source: ConfigSource, port: int, pool: str | None) -> None:
             raise GpulakeError(
                 f'The pool "{pool}" is of type {kind}. Name another with --pool, or use `gpulake deploy`.'
             )
-        made = deploy(source, pool, None, skips_missing_pools=True)
+        made = deploy(FLOWS, source, pool, None, skips_missing_pools=True)
         cancelled = stack.enter_context(catching_signals())
         worker = stack.enter_context(closing(ProcessTree()))
-        worker.start(_worker_command(pool), environment, folder, log := folder / "worker.log")
+        log = folder / "worker.log"
+        worker.start(_worker_command(pool), environment, folder, log)
         print(
             f"Serving {', '.join(made)}.\n"
             f'The nightly flow starts at "{config.nightly.cron}", {config.nightly.timezone}.\n'

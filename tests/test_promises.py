@@ -13,9 +13,9 @@ from pydantic import BaseModel
 
 import gpulake
 from gpulake.cli import COMMANDS
+from gpulake.flows.deployed import FLOWS
 from gpulake.flows.importing import import_results
 from gpulake.flows.prove import prove
-from gpulake.flows.runtime.deploy import FLOWS
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.tables import FORMAT_VERSION, TABLES
 from gpulake.tasks.exporter import dcgm, pipeline, server, sizing
@@ -52,7 +52,6 @@ def surface():
     yield from (f"event {name}" for name in get_args(Event))
     families = [
         *dcgm.FIELDS,
-        *sizing.RECOMMENDED.values(),
         *(one for module in (dcgm, pipeline, server, sizing) for one in vars(module).values()),
     ]
     yield from (f"metric {one.name}" for one in families if isinstance(one, Family))

@@ -5,8 +5,12 @@ from gpulake.flows.launchers.kubernetes import JobLauncher
 from gpulake.flows.launchers.local import LocalLauncher
 from gpulake.schemas.config.benchmark import Benchmark
 
-LAUNCHERS: dict[str, type[Launcher]] = {"local": LocalLauncher, "kubernetes": JobLauncher}
+LAUNCHERS: dict[str, type[Launcher]] = {"kubernetes": JobLauncher}
+"""By the key of a benchmark that chooses it. A benchmark with none of these keys runs on this machine."""
 
 
 def launcher_of(benchmark: Benchmark) -> type[Launcher]:
-    return LAUNCHERS["kubernetes" if benchmark.kubernetes else "local"]
+    for key, launcher in LAUNCHERS.items():
+        if getattr(benchmark, key):
+            return launcher
+    return LocalLauncher

@@ -1,22 +1,53 @@
-"""What a batch asks of a launcher."""
+"""The one interface through which a launcher is checked, deployed, launched and recovered."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from gpulake.base.errors import CancelledError
+from gpulake.base.times import now
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.measurements import Device, Health
 from gpulake.schemas.records.run import Run
+from gpulake.schemas.records.steps import Launch, Resources, RunRequest
 from gpulake.schemas.templates import Parameters
+from gpulake.tasks.engine import task
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.cancel import Cancellation
+from gpulake.tasks.launch.local import LaunchError
+
+
+@dataclass(frozen=True)
+class LaunchOrder:
+    request: RunRequest
+    entry: Entry
+    values: Parameters
+    """What its templates may use."""
+    size: Resources | None
+    """What a proof is held to."""
+
+
+class Checkpoint:
+    """What is known of a launch so far. Each version goes to the spool, in case gpulake is killed."""
+
+    def __init__(self, order: LaunchOrder, launch: Launch) -> None:
+        self._order = order
+        self.launch = launch
+
+    def save(self, launch: Launch) -> None:
+        self.launch = launch
+        self._order.entry.save_run(Run.of(self._order.request, launch))
 
 
 class Launcher(ABC):
     """It serves one batch. What it puts on `stack` is closed when the batch ends."""
 
     def __init__(self, config: Config, name: str, cancelled: Cancellation, stack: ExitStack) -> None:
-        self.config, self.benchmark, self.cancelled = config, config.benchmark(name), cancelled
+        self.config = config
+        self.benchmark = config.benchmark(name)
+        self.cancelled = cancelled
 
     @staticmethod
     @abstractmethod
@@ -25,19 +56,60 @@ class Launcher(ABC):
 
     @staticmethod
     @abstractmethod
+    def diagnose(config: Config, request: RunRequest, values: Parameters, devices: Sequence[Device]) -> str:
+        """For `doctor`: raise what would keep this run from starting, or say what was found to be well.
+
+        `devices` are this machine's.
+        """
+
+    @staticmethod
+    @abstractmethod
     def limit_name(config: Config) -> str:
         """The concurrency limit for a benchmark that names no pool."""
 
-    @abstractmethod
-    def launched(self, run: Run, entry: Entry, values: Parameters) -> AbstractContextManager[None]:
-        """Enter once the command has ended and `run` says how. Until the block ends, the run can be had again.
+    @staticmethod
+    def files_to_deploy(config: Config, name: str) -> dict[Path, str]:
+        """The checked text of the files that a worker needs along with the configuration."""
+        return {}
 
-        Raises `LaunchError` or `CancelledError` if it never started.
+    @staticmethod
+    def why_still_awaited(run: Run) -> str | None:
+        """Words for a run in the spool that outlived its gpulake, and so must not land as crashed."""
+        return None
+
+    def unfinished(self, usual: RunRequest) -> Iterator[RunRequest]:
+        """The runs that an earlier gpulake launched and did not land. `launch` takes these over.
+
+        `usual` supplies what the runs themselves do not say.
         """
-
-    def unfinished(self) -> Iterator[dict[str, Any]]:
-        """The fields of runs that an earlier gpulake launched and did not land. `launched` takes these over."""
         yield from ()
+
+    @task
+    def launch(self, order: LaunchOrder) -> Launch:
+        """Run the command, and say how it ended, even if it never started."""
+        checkpoint = Checkpoint(order, self._before_launch(order))
+        try:
+            self._run(order, checkpoint)
+        except (LaunchError, CancelledError) as error:
+            checkpoint.save(checkpoint.launch.never_started(error))
+        order.entry.free_reserve()
+        return checkpoint.launch
+
+    @abstractmethod
+    def _run(self, order: LaunchOrder, checkpoint: Checkpoint) -> None:
+        """Return once the checkpoint says how it ended. Raise `LaunchError` or `CancelledError` if it never started."""
+
+    def release(self) -> None:  # noqa: B027
+        """Called once the run's results are safe in the spool. Until then, the run can be had again."""
 
     def after_sealing(self, entry: Entry) -> None:  # noqa: B027
         """Called once Prometheus has been asked."""
+
+    def _before_launch(self, order: LaunchOrder) -> Launch:
+        launch = Launch(started_at=now(), resources=order.size)
+        if self.benchmark.profiles:
+            detail = "gpulake was stopped before asking."
+            launch = replace(launch, sources=[Health(source="prometheus", query="all", status="failed", detail=detail)])
+        if self.benchmark.target:
+            launch = replace(launch, subject="target", selection=self.benchmark.target.filled(order.values).by_name())
+        return launch

@@ -1,109 +1,195 @@
 """A run as a Kubernetes Job. This machine's NVML and host are not read: they say nothing about it."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from gpulake.base.errors import CancelledError
+from gpulake.base.errors import CancelledError, GpulakeError
 from gpulake.base.logging import log
-from gpulake.base.times import Clock
-from gpulake.flows.launchers.base import Launcher
-from gpulake.flows.steps.seal_run import RECORD, SAMPLERS_FOLDER, saved_run
+from gpulake.base.times import SECOND, Clock
+from gpulake.flows.launchers.base import Checkpoint, Launcher, LaunchOrder
+from gpulake.schemas.config.benchmark import Benchmark, Kubernetes
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.run import Health, JobName, Run
+from gpulake.schemas.records.measurements import Device, Health
+from gpulake.schemas.records.run import Run
+from gpulake.schemas.records.steps import Ending, JobName, Launch, RunRequest
 from gpulake.schemas.telemetry.workloads import Selection, any_of
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, expand_variables, fill
 from gpulake.tasks.lake.spool import Entry, Spool
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.kubernetes.cluster import Cluster
 from gpulake.tasks.launch.kubernetes.job import Job, LostContactError
-from gpulake.tasks.launch.kubernetes.manifest import benchmark_label, build_job, job_template
-from gpulake.tasks.launch.kubernetes.orphans import Orphan, adopt_orphans
+from gpulake.tasks.launch.kubernetes.manifest import RunJob, benchmark_label, build_job, job_template
+from gpulake.tasks.launch.kubernetes.orphans import adopt_orphans
 from gpulake.tasks.sample.supervise import Samplers
 
 
 class JobLauncher(Launcher):
     def __init__(self, config: Config, name: str, cancelled: Cancellation, stack: ExitStack) -> None:
         super().__init__(config, name, cancelled, stack)
-        self._cluster, self._label = cluster_of(config, name), benchmark_label(config, name)
-        self._orphans: dict[str, Orphan] = {}
+        self._cluster = _cluster_of(config, name)
+        self._label = benchmark_label(config, name)
+        self._orphans: dict[str, RunJob] = {}
+        self._to_delete: Job | None = None
 
     @staticmethod
     def check(config: Config, name: str) -> None:
-        cluster_of(config, name)
+        _cluster_of(config, name)
+
+    @staticmethod
+    def diagnose(config: Config, request: RunRequest, values: Parameters, devices: Sequence[Device]) -> str:
+        cluster = _cluster_of(config, request.benchmark)
+        job = build_job(config, request, values, proof=None)
+        cluster.call("POST", cluster.jobs(), job.manifest, dryRun="All", fieldValidation="Strict")
+        cluster.call("GET", cluster.core("pods"), limit=1)
+        return f"Kubernetes accepts its Job in the namespace {cluster.namespace}."
 
     @staticmethod
     def limit_name(config: Config) -> str:
         return f"gpulake-cluster-{config.cluster}"
 
-    def unfinished(self) -> Iterator[dict[str, Any]]:
-        for orphan in adopt_orphans(self._cluster, self._label, lambda run: any(self._left(run)), self.cancelled):
-            log.info(f"Reattaching to the Job {self._cluster.namespace}/{orphan.name}")
-            self._orphans[orphan.identity["run_id"]] = orphan
-            yield orphan.identity
+    @staticmethod
+    def files_to_deploy(config: Config, name: str) -> dict[Path, str]:
+        job_template(config, name)
+        manifest = _settings(config.benchmark(name)).manifest
+        return {manifest: config.read_file(manifest)} if manifest else {}
 
-    @contextmanager
-    def launched(self, run: Run, entry: Entry, values: Parameters) -> Iterator[None]:
+    @staticmethod
+    def why_still_awaited(run: Run) -> str | None:
+        if run.job is None:
+            return None
+        waits = f"Run {run.run_id} waits in the spool for its Job, {run.job.namespace}/{run.job.name}."
+        try:
+            cluster = Cluster(run.job.context, run.job.namespace)
+            exists = cluster.find(cluster.jobs(run.job.name))
+        except GpulakeError as error:
+            return f"{waits} {error}"
+        return f"{waits} `gpulake run {run.benchmark}` reattaches to it." if exists else None
+
+    def unfinished(self, usual: RunRequest) -> Iterator[RunRequest]:
+        def is_abandoned(identity: str) -> bool:
+            return any(self._entries_left_of(identity))
+
+        for orphan in adopt_orphans(self._cluster, self._label, is_abandoned, self.cancelled):
+            log.info(f"Reattaching to the Job {self._cluster.namespace}/{orphan.name}")
+            run = orphan.run
+            self._orphans[run.run_id] = orphan
+            yield replace(
+                usual,
+                run_id=run.run_id,
+                batch_id=run.batch_id,
+                params=run.params,
+                tags=run.tags,
+                repeat_index=run.repeat_index,
+                purpose=run.purpose,
+                git_commit=run.git_commit,
+            )
+
+    def release(self) -> None:
+        if self._to_delete:
+            self._to_delete.delete_job()
+            self._to_delete.stop_following()
+            self._to_delete = None
+
+    def _run(self, order: LaunchOrder, checkpoint: Checkpoint) -> None:
         if self.cancelled:
             raise CancelledError(f"Cancelled by {self.cancelled.by} before the Job was created.")
-        orphan = self._orphans.get(run.run_id)
-        manifest = {} if orphan else build_job(self.config, run, values)
-        job = Job(self._cluster, orphan.name if orphan else manifest["metadata"]["name"], self.cancelled)
-        run.image = orphan.image if orphan else manifest["spec"]["template"]["spec"]["containers"][0]["image"]
-        run.job = JobName(context=self._cluster.context, namespace=self._cluster.namespace, name=job.name)
-        run.subject, run.selection = "target", run.selection or Selection()
-        entry.save(RECORD, run)
-        for earlier in self._left(run.run_id):
-            with suppress(FileNotFoundError):
-                (earlier.folder / SAMPLERS_FOLDER).rename(entry.folder / SAMPLERS_FOLDER)
-            earlier.discard()
-        with ExitStack() as stack:
-            stack.callback(job.stop_following)
-            stack.push(lambda kind, *_: None if kind is LostContactError else job.delete_job())
-            if not orphan:
-                job.create_job(manifest)
-            self._follow(job, run, entry, values)
-            job.fetch_logs_and_output(run, Path(str(values["output_dir"])))
-            yield
+        orphan = self._orphans.get(order.request.run_id)
+        described = orphan or build_job(self.config, order.request, order.values, order.size)
+        checkpoint.save(
+            replace(
+                checkpoint.launch,
+                subject="target",
+                selection=checkpoint.launch.selection or Selection(),
+                image=described.image,
+                resources=described.run.resources,
+                job=JobName(self._cluster.context, self._cluster.namespace, described.name),
+            )
+        )
+        self._inherit_samples(order)
 
-    def _follow(self, job: Job, run: Run, entry: Entry, values: Parameters) -> None:
-        benchmark, saved = self.benchmark, None
-        assert benchmark.kubernetes
-        waiting = {name: expand_variables(url) for name, url in benchmark.scrape.items()}
+        job = self._to_delete = Job(self._cluster, described.name, self.cancelled)
+        if not orphan:
+            job.create_job(described.manifest)
+        try:
+            ending = self._follow(job, order, checkpoint)
+        except LostContactError:
+            job.stop_following()
+            self._to_delete = None
+            raise
 
-        def look() -> None:
-            nonlocal saved
-            if not (pods := job.pods):
+        launch = checkpoint.launch
+        if job.ended_at is None:
+            launch = launch.ended(ending, at=launch.started_at)
+        else:
+            launch = launch.ended(ending, at=max(job.ended_at, launch.started_at + 1))
+            launch = replace(launch, resolution=SECOND, sources=[*launch.sources, *self._missed_scrapes(order.entry)])
+        checkpoint.save(replace(launch, notes=job.fetch_logs_and_output(order.entry.output)))
+
+    def _follow(self, job: Job, order: LaunchOrder, checkpoint: Checkpoint) -> Ending:
+        unscraped = {name: expand_variables(url) for name, url in self.benchmark.scrape.items()}
+
+        def on_look() -> None:
+            if not job.pods:
                 return
-            if not benchmark.target:
-                nodes = {pod.place["node"]: pod.place.get("host_ip", "") for pod in pods if "node" in pod.place}
-                run.selection = Selection(pods={self._cluster.namespace: any_of(pod.name for pod in pods)}, nodes=nodes)
-            known = {**pods[0].place, **values}
-            ready = [name for name, url in waiting.items() if known.keys() >= set(PLACEHOLDER.findall(url))]
-            if ready and not pods[0].terminated:
-                samplers.start("scrape", {name: {"url": fill(waiting.pop(name), known)} for name in ready})
+            # A scrape starts once the pod's addresses, which it may name, are known.
+            known = {**job.pods[0].place, **order.values}
+            ready = [name for name, url in unscraped.items() if known.keys() >= set(PLACEHOLDER.findall(url))]
+            if ready and not job.pods[0].terminated:
+                samplers.start("scrape", {name: {"url": fill(unscraped.pop(name), known)} for name in ready})
                 samplers.mark()
-            if saved != (saved := (run.started_at, run.selection)):
-                entry.save(RECORD, run)
+            launch = self._as_pods_say(checkpoint.launch, job)
+            if launch != checkpoint.launch:
+                checkpoint.save(launch)
 
-        with closing(Samplers(entry.folder / SAMPLERS_FOLDER, Clock(), benchmark.interval)) as samplers:
-            job.follow_job(run, entry.attachments, benchmark.timeout, benchmark.kubernetes.start_timeout, look)
+        with closing(Samplers(order.entry.journals, Clock(), self.benchmark.interval)) as samplers:
+            start_timeout = _settings(self.benchmark).start_timeout
+            ending = job.follow_job(order.entry.attachments, self.benchmark.timeout, start_timeout, on_look)
             samplers.mark()
-        for name in waiting if run.lifetime.seconds else ():
-            if not any((entry.folder / SAMPLERS_FOLDER).glob(f"{name}.*.events")):
-                detail = "The pod had ended before its address was seen."
-                run.sources.append(Health(source=name, query="metrics", status="failed", detail=detail))
+        return ending
 
-    def _left(self, run_id: str) -> Iterator[Entry]:
-        """What a gpulake that died on this machine had of the run."""
+    def _as_pods_say(self, launch: Launch, job: Job) -> Launch:
+        """With its start, its image's digest, and its pods as the ones that the run measures."""
+        launch = replace(launch, started_at=job.started_at or launch.started_at)
+        digests = [pod.digest for pod in job.pods if pod.started_at and pod.digest]
+        if launch.image and digests and "@" not in launch.image:
+            launch = replace(launch, image=f"{launch.image}@{digests[0]}")
+        if self.benchmark.target:
+            return launch
+        pods = {self._cluster.namespace: any_of(pod.name for pod in job.pods)}
+        nodes = {pod.place["node"]: pod.place.get("host_ip", "") for pod in job.pods if "node" in pod.place}
+        return replace(launch, selection=Selection(pods=pods, nodes=nodes))
+
+    def _missed_scrapes(self, entry: Entry) -> list[Health]:
+        detail = "The pod had ended before its address was seen."
+        return [
+            Health(source=name, query="metrics", status="failed", detail=detail)
+            for name in self.benchmark.scrape
+            if not any(entry.journals.glob(f"{name}.*.events"))
+        ]
+
+    def _inherit_samples(self, order: LaunchOrder) -> None:
+        for earlier in self._entries_left_of(order.request.run_id):
+            with suppress(FileNotFoundError):
+                earlier.journals.rename(order.entry.journals)
+            earlier.discard()
+
+    def _entries_left_of(self, identity: str) -> Iterator[Entry]:
+        """What a gpulake that died on this machine had of a run."""
         for entry in Spool(self.config).abandoned():
             with suppress(ValueError):
-                if (run := saved_run(entry)) and run.run_id == run_id:
+                run = entry.saved_run()
+                if run and run.run_id == identity:
                     yield entry
 
 
-def cluster_of(config: Config, name: str) -> Cluster:
-    settings, template = config.benchmark(name).kubernetes, job_template(config, name)
-    assert settings
-    return Cluster(settings.context, settings.namespace or (template.get("metadata") or {}).get("namespace"))
+def _settings(benchmark: Benchmark) -> Kubernetes:
+    assert benchmark.kubernetes
+    return benchmark.kubernetes
+
+
+def _cluster_of(config: Config, name: str) -> Cluster:
+    settings = _settings(config.benchmark(name))
+    metadata = job_template(config, name).get("metadata") or {}
+    return Cluster(settings.context, settings.namespace or metadata.get("namespace"))

@@ -16,6 +16,9 @@ CONFIG_BLOCK = "GPULAKE_CONFIG_BLOCK"
 """The variable in which a deployment names the Secret block that holds its configuration."""
 
 
+_current: ContextVar[Config] = ContextVar("config")
+
+
 def load_with_secrets(source: ConfigSource, *, lake_only: bool = False) -> Config:
     """A variable that is set already wins over its block, so the same file works without Prefect."""
     for variable, block in source.section("prefect").prefect.secrets.items():
@@ -26,7 +29,8 @@ def load_with_secrets(source: ConfigSource, *, lake_only: bool = False) -> Confi
                 f'{variable} is to come from the Secret block "{block}", and no Prefect API is configured. '
                 f"Set PREFECT_API_URL, or export {variable}."
             )
-        os.environ[variable] = value if isinstance(value := read_secret(block), str) else json.dumps(value)
+        value = read_secret(block)
+        os.environ[variable] = value if isinstance(value, str) else json.dumps(value)
     return source.load(lake_only=lake_only)
 
 
@@ -34,9 +38,6 @@ def ambient_config() -> Config:
     """For a flow that no command started."""
     block = os.environ.get(CONFIG_BLOCK)
     return load_with_secrets(ConfigSource.model_validate(read_secret(block)) if block else ConfigSource.read(None))
-
-
-_current: ContextVar[Config] = ContextVar("config")
 
 
 @contextmanager

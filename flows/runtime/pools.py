@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from uuid import UUID
 
 from gpulake.base.errors import CancelledError, GpulakeError
@@ -26,12 +26,18 @@ def runs_elsewhere(config: Config, name: str) -> bool:
     return bool(config.benchmark(name).pool and flow_run_id())
 
 
+class _Sent(NamedTuple):
+    benchmark: str
+    pool: str | None
+    waiting_since: int
+
+
 class Dispatcher:
     """Flow runs of `benchmark` on other pools. Leaving the block cancels those that have not ended."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._running: dict[UUID, tuple[str, int]] = {}
+        self._running: dict[UUID, _Sent] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -44,7 +50,8 @@ class Dispatcher:
     def start(self, name: str, **parameters: Any) -> None:
         pool = self._config.benchmark(name).pool
         deployment = f"benchmark/{deployment_name(self._config, pool)}"
-        self._running[start_remote(deployment, name, {"benchmarks": [name], **parameters})] = name, now()
+        flow_run = start_remote(deployment, name, {"benchmarks": [name], **parameters})
+        self._running[flow_run] = _Sent(name, pool, now())
         log.info(f"Sent {name} to the pool {pool}")
 
     def failures(self) -> Iterator[tuple[str, GpulakeError]]:
@@ -64,18 +71,18 @@ class Dispatcher:
 
     def _ask(self) -> Iterator[tuple[str, GpulakeError]]:
         states = {flow_run: remote_state(flow_run) for flow_run in self._running}
-        pools = {flow_run: self._config.benchmark(name).pool for flow_run, (name, _) in self._running.items()}
-        working = {pools[flow_run] for flow_run, state in states.items() if state.stage != "scheduled"}
+        working = {self._running[flow_run].pool for flow_run, state in states.items() if state.stage != "scheduled"}
         for flow_run, state in states.items():
-            name, since = self._running[flow_run]
-            if pools[flow_run] in working:
-                self._running[flow_run] = name, now()  # A worker that takes one at a time is still a worker.
-            elif now() - since > self._config.nightly.wait:
-                cancel_remote(flow_run)
-                del self._running[flow_run]
-                waited = f"within {format_duration(self._config.nightly.wait)}"
-                yield name, GpulakeError(f'No worker of the pool "{pools[flow_run]}" took {name} {waited}. Start one.')
+            sent = self._running[flow_run]
             if state.stage not in ("scheduled", "running"):
                 del self._running[flow_run]
                 if state.stage != "completed":
-                    yield name, GpulakeError(state.message)
+                    yield sent.benchmark, GpulakeError(state.message)
+            elif sent.pool in working:  # A worker that takes one at a time is still a worker.
+                self._running[flow_run] = sent._replace(waiting_since=now())
+            elif now() - sent.waiting_since > self._config.nightly.wait:
+                cancel_remote(flow_run)
+                del self._running[flow_run]
+                waited = format_duration(self._config.nightly.wait)
+                problem = f'No worker of the pool "{sent.pool}" took {sent.benchmark} within {waited}. Start one.'
+                yield sent.benchmark, GpulakeError(problem)

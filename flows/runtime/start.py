@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gpulake.base.errors import UsageError
 from gpulake.base.logging import log
@@ -16,17 +16,18 @@ from gpulake.tasks.engine.api import QUIET_PREFECT, prefect_is_configured
 from gpulake.tasks.engine.flow import Flow
 from gpulake.tasks.launch.service import free_port, is_taken, serving
 
+R = TypeVar("R")
 
-def start_flow(flow: Flow[...], config: Config, in_prefect: bool, **parameters: Any) -> None:
+
+def start_flow(flow: Flow[..., R], config: Config, in_prefect: bool, **parameters: Any) -> R:
     """`in_prefect` asks for a flow run even where no Prefect API is configured."""
     with using(config):
         if prefect_is_configured():
-            flow.start_in_prefect(**parameters)
-        elif in_prefect:
-            with tempfile.TemporaryDirectory() as folder, own_server(free_port(), Path(folder), "--no-ui"):
-                flow.start_in_prefect(**parameters)
-        else:
-            flow(**parameters)
+            return flow.start_in_prefect(**parameters)
+        if not in_prefect:
+            return flow(**parameters)
+        with tempfile.TemporaryDirectory() as folder, own_server(free_port(), Path(folder), "--no-ui"):
+            return flow.start_in_prefect(**parameters)
 
 
 @contextmanager

@@ -1,43 +1,51 @@
 """One profile's hour, from Prometheus through the spool into the lake."""
 
-import json
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pydantic import BaseModel
 
 from gpulake.base.errors import SpooledError, StoreError
+from gpulake.flows.steps.land_hour import Intent, land_hour
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.harvest import Harvest, HourOutcome
-from gpulake.schemas.records.run import Health
-from gpulake.schemas.tables import FLEET_SAMPLES, HARVESTS
+from gpulake.schemas.records.measurements import Health
 from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.schemas.telemetry.validation import validate
-from gpulake.tasks.lake.commits import Commit, is_sound, read_commit
-from gpulake.tasks.lake.keys import key_of
-from gpulake.tasks.lake.publish import Derived, fetch_whole_samples, publish
-from gpulake.tasks.lake.samples_file import SamplesWriter, read_record
+from gpulake.tasks.engine.parallel import fan_out
+from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.lake.spool import Entry, Spool
 from gpulake.tasks.lake.store import Store, open_store
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import QueryError
 from gpulake.tasks.prometheus.fetch import Fetcher
 from gpulake.tasks.prometheus.plan import SOURCE, computed_types, plan_queries
-from gpulake.tasks.summarize.hour import describe_hour, save_margins, usage_from_file
+from gpulake.tasks.report.terminal.progress import progress
+from gpulake.tasks.summarize.hour import save_margins
 from gpulake.tasks.summarize.usage import Usage
 
-_INTENT = "intent.json"
-_MARGINS = "margins"
 
-
-class Intent(BaseModel):
-    """Kept in the spool, so that `flush` finishes what was asked for."""
-
-    refresh: bool = False
-    force: bool = False
+def collect_hours(config: Config, client: Client, hours: Sequence[Harvest], intent: Intent) -> Iterator[HourOutcome]:
+    """Those that have settled, several at a time. Outcomes come as the hours finish."""
+    if not hours:
+        return
+    present = client.now()
+    due = []
+    for hour in hours:
+        if hour.window.end + config.collect.settle > present:
+            yield HourOutcome(hour, "unsettled")
+        else:
+            due.append(hour)
+    if not due:
+        return
+    harvester = Harvester(config, intent, client.types(), give_up_before=present - config.collect.give_up_after)
+    concurrency = client.settings.concurrency
+    with progress("Collecting", len(due)) as advance:
+        for outcome in fan_out(harvester.collect_hour, due, "collect hour", concurrency, config.collect.dask):
+            yield outcome
+            advance()
 
 
 @dataclass
@@ -55,12 +63,13 @@ class Harvester:
     def collect_hour(self, blank: Harvest) -> HourOutcome:
         with Spool(self.config).new("hour", str(blank)) as entry:
             try:
-                entry.save(_INTENT, self.intent)
+                self.intent.save(entry)
                 usage = self._fetch_or_give_up(blank, entry)
-            except BaseException as error:
+            except QueryError as error:
                 entry.discard()
-                if isinstance(error, QueryError):
-                    return HourOutcome(blank, "failed", detail=str(error))
+                return HourOutcome(blank, "failed", detail=str(error))
+            except BaseException:
+                entry.discard()
                 raise
             try:
                 return land_hour(self._store, entry, usage)
@@ -76,29 +85,29 @@ class Harvester:
         return self._fetch(blank, entry, strict=False)
 
     def _fetch(self, blank: Harvest, entry: Entry, strict: bool) -> pa.Table:
-        """Seal the hour's samples, and return its usage, worked out while they streamed past."""
-        harvest, margins = blank.model_copy(update={"queries": []}), entry.folder / _MARGINS
-        margins.unlink(missing_ok=True)
-        planned = plan_queries(self.config, [harvest.profile], {})
-        catalogue = Catalogue(harvest.metrics, self.types | computed_types(planned))
-        usage = Usage(catalogue, harvest.margin)
+        """Seal the hour's samples, and return its usage, worked out while they streamed past.
+
+        Unless it is `strict`, it takes what can be had of a query that fails.
+        """
+        entry.margins.unlink(missing_ok=True)
+        planned = plan_queries(self.config, [blank.profile], {})
+        catalogue = Catalogue(blank.metrics, self.types | computed_types(planned))
+        usage = Usage(catalogue, blank.margin)
+        queries = []
         with SamplesWriter(entry.samples) as writer:
-            for request in (one.request for one in planned):
-                health, problems = Health(source=SOURCE, query=request.name, status="ok"), list[QueryError]()
-                for piece in self._fetcher.fetch(request, harvest.window, harvest.margin, None if strict else problems):
+            for request in (query.request for query in planned):
+                problems: list[QueryError] = []
+                row_count = flagged = 0
+                for piece in self._fetcher.fetch(request, blank.window, blank.margin, None if strict else problems):
                     block = validate(piece.block, catalogue)
                     usage.add(request.name, block, piece.window)
-                    save_margins(margins, block, harvest.window)
-                    writer.write(SOURCE, request.name, own := block.within(piece.window))
-                    health.row_count += len(own)
-                    health.flagged += own.flagged
-                if problems:
-                    health.status, health.detail = "partial" if health.row_count else "failed", str(problems[0])
-                elif not health.row_count:
-                    health.status = "empty"
-                harvest.queries.append(health)
-            harvest.types = catalogue.types_used()
-            writer.seal(harvest)
+                    save_margins(entry.margins, block, blank.window)
+                    inside = block.within(piece.window)
+                    writer.write(SOURCE, request.name, inside)
+                    row_count += len(inside)
+                    flagged += inside.flagged
+                queries.append(_health(request.name, row_count, flagged, problems))
+            writer.seal(replace(blank, queries=queries, types=catalogue.types_used()))
         return usage.table()
 
     @cached_property
@@ -113,46 +122,8 @@ class Harvester:
         return store
 
 
-def land_hour(store: Store, entry: Entry, usage: pa.Table | None = None) -> HourOutcome:
-    """Land a sealed hour, unless the lake has it already or would lose by it."""
-    harvest = Harvest.model_validate_json(read_record(entry.samples))
-    intent = Intent.model_validate_json((entry.folder / _INTENT).read_bytes())
-    replace = False
-    if commit := read_commit(store, HARVESTS, harvest.unit):
-        sound = is_sound(store, harvest.unit, commit)
-        loss = _loss(commit, harvest, intent.force)
-        # An hour whose replacement was cut short is mended from the samples that it has.
-        is_mendable = not sound and loss and fetch_whole_samples(store, key_of(FLEET_SAMPLES, harvest.unit), entry)
-        if (sound and not intent.refresh) or (loss and not is_mendable):
-            entry.discard()
-            return (
-                HourOutcome(harvest, "present")
-                if sound and not intent.refresh
-                else HourOutcome(harvest, "kept", detail=loss)
-            )
-        replace = not loss
-
-    def derive(samples: Path) -> Derived:
-        is_known = usage is not None and samples == entry.samples
-        return describe_hour(samples, usage if is_known else usage_from_file(samples, entry.folder / _MARGINS))
-
-    row = publish(
-        store, entry, HARVESTS, harvest.unit, derive, replace_samples=replace, replace_commit=bool(commit)
-    ).commit_row
-    entry.discard()
-    problems = [f'Query "{one["query"]}": {one["detail"]}' for one in json.loads(row["queries"]) if one["detail"]]
-    return HourOutcome(harvest, row["status"], row["row_count"], row["flagged"], next(iter(problems), None))
-
-
-def _loss(commit: Commit, harvest: Harvest, force: bool) -> str | None:
-    """What replacing the committed hour would cost, unless that is accepted."""
-    if commit.row.get("row_count") and not harvest.row_count:
-        return "Prometheus has nothing for it any more"
-    if harvest.problems and commit.row.get("status") == "ok":
-        return f"The new copy is partial. {harvest.problems[0].detail}"
-    rows = {query.query: query.row_count for query in harvest.queries}
-    for before in [] if force else json.loads(commit.row.get("queries", "[]")):
-        if (now := rows.get(before["query"], 0)) < before["row_count"]:
-            change = f"from {before['row_count']:,} rows to {now:,}"
-            return f'Query "{before["query"]}" would go {change}. --refresh --force accepts that'
-    return None
+def _health(query: str, row_count: int, flagged: int, problems: Sequence[QueryError]) -> Health:
+    health = Health(source=SOURCE, query=query, status="ok", row_count=row_count, flagged=flagged)
+    if problems:
+        return replace(health, status="partial" if row_count else "failed", detail=str(problems[0]))
+    return health if row_count else replace(health, status="empty")

@@ -23,3 +23,14 @@ def compact_json(value: Any) -> str:
 def printable(text: str) -> str:
     """Without the control codes with which outside text could take over a terminal."""
     return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
+def xml_text(text: str) -> str:
+    """Without the characters that no XML file may hold."""
+    return printable(text).replace("\ufffe", "").replace("\uffff", "")
+
+
+def sentence(text: str) -> str:
+    """On one line, and with one closing mark."""
+    text = " ".join(text.split()).rstrip(".")
+    return text if text.endswith("?") else f"{text}."

@@ -68,6 +68,10 @@ def format_time(at: int) -> str:
     return f"{to_datetime(at):%Y-%m-%d %H:%M:%S}"
 
 
+def format_minute(at: int) -> str:
+    return f"{to_datetime(at):%Y-%m-%d %H:%M}"
+
+
 def parse_duration(text: str) -> int:
     """Milliseconds in `90s`, `1h30m`, or a bare number of seconds."""
     if re.fullmatch(_NUMBER, text):

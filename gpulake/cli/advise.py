@@ -2,21 +2,22 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, get_args
 
 import click
 
 from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.cli import options
+from gpulake.schemas.choices import PolicyName, Term
 
 if TYPE_CHECKING:
-    from gpulake.flows.advise import Advice
+    from gpulake.flows.steps.adviser import Adviser
     from gpulake.schemas.config.settings import Config
 
 _as_of = click.option("--as-of", type=options.time, help="Look at nothing later than this. Default: now.")
 _policy = click.option(
     "--policy",
-    type=click.Choice(["balanced", "cost", "performance", "kruize", "kruize-performance"]),
+    type=click.Choice(get_args(PolicyName)),
     help="Default: `advise.policy`.",
 )
 _NO_DATA = "Collect the {} profiles first; `gpulake demo --fleet` shows it on synthetic data."
@@ -24,7 +25,7 @@ _NO_DATA = "Collect the {} profiles first; `gpulake demo --fleet` shows it on sy
 
 @click.command(short_help="Say what each workload should request.")
 @_as_of
-@click.option("--term", type=click.Choice(["1d", "7d", "15d"]), help="Default: the longest with enough data.")
+@click.option("--term", type=click.Choice(get_args(Term)), help="Default: the longest with enough data.")
 @_policy
 @click.option(
     "--prove",
@@ -39,7 +40,7 @@ _NO_DATA = "Collect the {} profiles first; `gpulake demo --fleet` shows it on sy
 def recommend(
     as_of: datetime | None,
     term: str | None,
-    policy: Any,
+    policy: PolicyName | None,
     to_prove: tuple[str, ...],
     land: bool,
     form: str,
@@ -48,38 +49,38 @@ def recommend(
 ) -> None:
     """Size CPU, memory and GPU for each fleet workload's containers and each benchmark configuration, the largest
     saving first. It changes nothing in a cluster."""
-    from gpulake.tasks.report.advice import ends_of, recommendation_cells
-    from gpulake.tasks.report.patches import mig_parted, patches
+    from gpulake.schemas.tables.advice import RECOMMENDATIONS
+    from gpulake.tasks.report.mig_layouts import mig_parted
+    from gpulake.tasks.report.patches import patches
+    from gpulake.tasks.report.sizing import describe_term_ends, recommendation_cells
     from gpulake.tasks.report.terminal.rows import print_cells, print_rows
 
     if to_prove and (as_of or term):
         raise UsageError("--prove tries today's advice from the longest term. Leave out --as-of and --term.")
-    config = (options.configure if to_prove else options.configure_reader)(file, lake)
+    config = options.configure(file, lake) if to_prove else options.configure_reader(file, lake)
     if to_prove:
         from gpulake.flows.prove import prove
         from gpulake.flows.runtime.start import start_flow
 
         start_flow(prove, config, False, benchmarks=list(to_prove), policy=policy)
-    advice = _advice(config, as_of, policy, land or bool(to_prove))
-    wanted = [
-        (row["term"] == term if term else row["is_preferred"]) and (not to_prove or row["benchmark"] in to_prove)
-        for row in advice.rows
-    ]
-    data = advice.recommendations.filter(wanted) if wanted else advice.recommendations
-    rows = data.to_pylist()
+    adviser = _adviser(config, as_of, policy, land or bool(to_prove))
+    rows = [row for row in adviser.recommendations if (row.term == term if term else row.is_preferred)]
+    if to_prove:
+        rows = [row for row in rows if row.benchmark in to_prove]
+
     if form in ("json", "csv"):
-        print_rows(data, form)
-    elif form != "table":
-        click.echo({"patches": patches, "mig-parted": mig_parted}[form](rows), nl=False)
+        print_rows(adviser.stamp.table(RECOMMENDATIONS, rows), form)
+    elif form == "patches":
+        click.echo(patches(rows), nl=False)
+    elif form == "mig-parted":
+        click.echo(mig_parted(rows), nl=False)
     elif rows:
         print_cells(recommendation_cells(rows), below="why")
-    note = (
-        ends_of(rows, "window_end")
-        if rows
-        else "There is nothing to size. " + _NO_DATA.format("cadvisor, kube-state and dcgm")
-    )
-    click.echo(note, err=True, nl=bool(note))
-    if to_prove and any(row["proof"] == "refuted" for row in rows):
+    if not rows:
+        click.echo("There is nothing to size. " + _NO_DATA.format("cadvisor, kube-state and dcgm"), err=True)
+    elif ends := describe_term_ends(rows):
+        click.echo(ends, err=True)
+    if to_prove and any(row.proof == "refuted" for row in rows):
         raise GpulakeError("The advice was refuted. Keep the present size, or try --policy performance.")
 
 
@@ -89,25 +90,28 @@ def recommend(
 @options.land
 @options.form()
 @options.location
-def capacity(as_of: datetime | None, policy: Any, land: bool, form: str, file: Path | None, lake: str | None) -> None:
+def capacity(
+    as_of: datetime | None, policy: PolicyName | None, land: bool, form: str, file: Path | None, lake: str | None
+) -> None:
     """Show what is allocatable, requested, used, pending and free, and what following the advice would free."""
-    from gpulake.tasks.report.advice import capacity_cells, ends_of
+    from gpulake.schemas.tables.advice import CAPACITY
+    from gpulake.tasks.report.capacity import capacity_cells, describe_measuring_times
     from gpulake.tasks.report.terminal.rows import print_cells, print_rows
 
-    data = _advice(options.configure_reader(file, lake), as_of, policy, land).capacity
-    rows = data.to_pylist()
+    adviser = _adviser(options.configure_reader(file, lake), as_of, policy, land)
+    rooms = adviser.capacity
     if form != "table":
-        print_rows(data, form)
-    elif rows:
-        print_cells(capacity_cells(rows), below="note")
+        print_rows(adviser.stamp.table(CAPACITY, rooms), form)
+    elif rooms:
+        print_cells(capacity_cells(rooms), below="note")
     nothing = "No scheduler's metrics are in the lake. " + _NO_DATA.format("kube-state, kueue, mcad or opencue")
-    click.echo(ends_of(rows, "measured_at") or nothing, err=True)
+    click.echo(describe_measuring_times(rooms) or nothing, err=True)
 
 
-def _advice(config: "Config", as_of: datetime | None, policy: Any, land: bool) -> "Advice":
-    from gpulake.flows.advise import Advice
+def _adviser(config: "Config", as_of: datetime | None, policy: PolicyName | None, land: bool) -> "Adviser":
+    from gpulake.flows.steps.adviser import Adviser
 
-    advice = Advice.at(config, as_of, policy)
+    adviser = Adviser(config, as_of, policy)
     if land:
-        advice.land()
-    return advice
+        adviser.land()
+    return adviser

@@ -37,8 +37,10 @@ def compare(
     from gpulake.base.times import now
     from gpulake.flows.compare import confirmed_verdicts, verdicts
     from gpulake.flows.runtime.configuration import using
-    from gpulake.tasks.advise.regressions.verdicts import Asked
+    from gpulake.schemas.tables.advice import VERDICTS
+    from gpulake.tasks.advise.regressions.verdicts import Comparison
     from gpulake.tasks.report import verdicts as shown
+    from gpulake.tasks.report.junit import verdicts_junit
     from gpulake.tasks.report.terminal.rows import print_cells, print_rows
 
     if last and candidate:
@@ -47,21 +49,22 @@ def compare(
         raise UsageError("--baseline and --candidate are the same. Name two different ones.")
     if confirm and (baseline or candidate):
         raise UsageError("--confirm reruns what is checked out now. Leave out --baseline and --candidate.")
-    config = (options.configure if confirm else options.configure_reader)(file, lake)
-    asked = Asked(now(), tuple(dict.fromkeys(benchmarks)), last, baseline, candidate)
+    config = options.configure(file, lake) if confirm else options.configure_reader(file, lake)
+    asked = Comparison(now(), tuple(dict.fromkeys(benchmarks)), last, baseline, candidate)
     with using(config), redirect_stdout(sys.stderr):  # Reruns print their summaries.
-        data = (confirmed_verdicts if confirm else verdicts)(config, asked, land)
-    rows = data.to_pylist()
+        rows, stamp = confirmed_verdicts(config, asked, land) if confirm else verdicts(config, asked, land)
     if form in ("json", "csv"):
-        print_rows(data, form)
-    elif form != "table":
-        click.echo({"markdown": shown.verdicts_markdown, "junit": shown.verdicts_junit}[form](rows), nl=False)
+        print_rows(stamp.table(VERDICTS, rows), form)
+    elif form == "markdown":
+        click.echo(shown.verdicts_markdown(rows), nl=False)
+    elif form == "junit":
+        click.echo(verdicts_junit(rows), nl=False)
     else:
         if cells := shown.verdict_cells(shown.notable(rows)):
             print_cells(cells)
         click.echo(printable("\n".join([*shown.other_changes(rows), shown.tally(rows)])))
     if regressions := shown.describe_regressions(rows):
-        raise RegressionError("\n".join(text for _, text in regressions))
+        raise RegressionError("\n".join(regression.text for regression in regressions))
 
 
 @click.command(short_help="Write the morning's report.")

@@ -19,14 +19,17 @@ def flush(old: str | None, file: Path | None, lake: str | None) -> None:
     A run whose gpulake was killed lands as `crashed`, with the samples that it had.
     """
     from gpulake.base.quantities import counted
-    from gpulake.flows.steps.land_run import Landing
+    from gpulake.flows.steps.conclude import conclude
+    from gpulake.flows.steps.recover import land_leftovers
     from gpulake.schemas.config.file import lake_address
 
-    landing = Landing(options.configure(file, lake, lake_only=True))
-    landing.land_leftovers(everywhere=True, moved_from=old and lake_address(old, Path.cwd()))
-    landing.conclude()
-    was_empty = not (landing.landed or landing.awaiting_jobs)
-    click.echo("Nothing waits in the spool." if was_empty else f"Landed {counted(landing.landed, 'entry', 'entries')}.")
+    config = options.configure(file, lake, lake_only=True)
+    backlog = land_leftovers(config, everywhere=True, moved_from=lake_address(old, Path.cwd()) if old else None)
+    conclude(config, [], backlog)
+    if backlog.landed or backlog.still_running:
+        click.echo(f"Landed {counted(backlog.landed, 'entry', 'entries')}.")
+    else:
+        click.echo("Nothing waits in the spool.")
 
 
 @click.command(short_help="Audit the lake.")
@@ -48,14 +51,16 @@ def verify(since: datetime | None, quick: bool, form: str, file: Path | None, la
     from gpulake.tasks.lake.store import open_store
     from gpulake.tasks.report.terminal.rows import print_rows
 
-    (store := open_store(options.configure_reader(file, lake).lake)).insist()
+    store = open_store(options.configure_reader(file, lake).lake)
+    store.insist()
     audit = Audit(store, f"{since:%Y-%m-%d}" if since else "", reads_all=not quick)
     findings = list(audit.findings())
     if findings or form != "table":
         schema = pa.schema(dict.fromkeys(Finding.__dataclass_fields__, pa.string()))
         print_rows(pa.Table.from_pylist([asdict(one) for one in findings], schema), form)
     outcome = counted(len(findings), "finding") if findings else "all is well"
-    click.echo(f"Checked {audit.scope()}{' by size' * quick}: {outcome}.", err=form != "table")
+    method = " by size" if quick else ""
+    click.echo(f"Checked {audit.scope()}{method}: {outcome}.", err=form != "table")
     if lost := sum(one.is_loss for one in findings):
         raise GpulakeError(f"{counted(lost, 'object is', 'objects are')} missing or damaged. Each row says what to do.")
 
@@ -87,5 +92,6 @@ def ddl(engine: str, schema: str, file: Path | None, lake: str | None) -> None:
     if not re.fullmatch(r"[a-z][a-z0-9_]*", schema):
         raise UsageError("--schema takes lower-case letters, digits and underscores, starting with a letter.")
     config = options.configure_reader(file, lake)
-    (store := open_store(config.lake)).exists()  # A lake of a newer format is refused.
+    store = open_store(config.lake)
+    store.exists()  # A lake of a newer format is refused.
     click.echo("".join(f"{one};\n\n" for one in ENGINES[engine](Warehouse(config, store, schema))), nl=False)

@@ -32,6 +32,8 @@ def nightly(file: Path | None, lake: str | None, prometheus: str | None, prefect
 def serve(port: int, pool: str | None, file: Path | None, lake: str | None, prometheus: str | None) -> None:
     """Start a Prefect server on loopback unless one is configured, deploy the flows, and run them until stopped."""
 
+    from gpulake.serve import serve
+
     serve(options.source(file, lake, prometheus), port, pool)
 
 
@@ -42,6 +44,8 @@ def serve(port: int, pool: str | None, file: Path | None, lake: str | None, prom
 @options.prometheus
 def deploy(pool: str | None, image: str | None, file: Path | None, lake: str | None, prometheus: str | None) -> None:
     """Create or update the deployments on the configured Prefect API. The configuration goes into a Secret block."""
+    from gpulake.flows.deployed import FLOWS
+    from gpulake.flows.runtime.deploy import deploy
     from gpulake.tasks.engine.api import check_prefect, prefect_is_configured
 
     source = options.source(file, lake, prometheus)
@@ -49,7 +53,7 @@ def deploy(pool: str | None, image: str | None, file: Path | None, lake: str | N
     if not prefect_is_configured():
         raise UsageError("No Prefect API is configured. Set PREFECT_API_URL, or on one machine use `gpulake serve`.")
     api = check_prefect()
-    click.echo(f"Deployed {', '.join(deploy(source, home, image))} to {api}.")
+    click.echo(f"Deployed {', '.join(deploy(FLOWS, source, home, image))} to {api}.")
 
 
 @click.command(short_help="Serve /metrics for Prometheus.")

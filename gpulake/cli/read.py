@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from gpulake.base.errors import UsageError, suggest
+from gpulake.base.errors import UsageError
 from gpulake.cli import options
 
 _RUNS = """
@@ -27,9 +27,7 @@ def runs(benchmarks: tuple[str, ...], limit: int | None, form: str, file: Path |
     from gpulake.tasks.report.terminal.rows import print_rows
 
     snapshot = Snapshot(options.configure_reader(file, lake))
-    known = set(snapshot.benchmarks)
-    for name in set(benchmarks) - known:
-        raise UsageError(f'The lake has no runs of "{name}". {suggest(name, known)}')
+    snapshot.check_benchmarks(benchmarks)
     more = "" if form == "table" else ", * EXCLUDE (run_id, benchmark, status, quality, started_at, params)"
     shown = limit or (30 if form == "table" else None)
     rows = snapshot.sql(_RUNS.format(more=more, limit=f"LIMIT {shown + 1}" if shown else ""), [list(benchmarks)])
@@ -55,7 +53,8 @@ def show(run: str, log_name: str | None, form: str, file: Path | None, lake: str
 
     JSON is the run's row with its results, sources and devices; CSV is its results.
     """
-    from gpulake.schemas.tables import DEVICES, RESULTS, RUNS, SOURCES
+    from gpulake.schemas.records.commits import RunDetails
+    from gpulake.schemas.tables.runs import DEVICES, RESULTS, RUNS, SOURCES
     from gpulake.tasks.lake.query import Snapshot
     from gpulake.tasks.report.terminal.rows import json_text, print_rows
     from gpulake.tasks.report.terminal.run_summary import RunSummary
@@ -68,13 +67,15 @@ def show(run: str, log_name: str | None, form: str, file: Path | None, lake: str
         sys.stdout.buffer.write(text)
         return
     tables = {table: snapshot.of_run(table, unit) for table in (RUNS, RESULTS, SOURCES, DEVICES)}
-    row = tables[RUNS].to_pylist()[0]
     if form == "table":
-        RunSummary(row["benchmark"], row, tables, in_full=True).print()
+        (run_row,) = RUNS.to_records(tables[RUNS])
+        details = RunDetails(run_row, RESULTS.to_records(tables[RESULTS]), SOURCES.to_records(tables[SOURCES]))
+        RunSummary(details, in_full=True).print()
     elif form == "csv":
         print_rows(tables[RESULTS], form)
     else:
-        click.echo(json_text([row | {table.name: tables[table].to_pylist() for table in (RESULTS, SOURCES, DEVICES)}]))
+        parts = {table.name: tables[table].to_pylist() for table in (RESULTS, SOURCES, DEVICES)}
+        click.echo(json_text([tables[RUNS].to_pylist()[0] | parts]))
 
 
 @click.command(short_help="Query the lake.")

@@ -11,15 +11,16 @@ from gpulake.base.logging import log
 from gpulake.base.times import DAY, HOUR, MINUTE, Window, now, to_datetime
 from gpulake.demo import fleet, remote_write
 from gpulake.demo.servers import start_prometheus, start_with_node_exporter
-from gpulake.flows.advise import Advice
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.collect import collect
 from gpulake.flows.report import write_report
 from gpulake.flows.runtime.start import start_flow
+from gpulake.flows.steps.adviser import Adviser
 from gpulake.schemas.config.file import with_benchmark
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.report.advice import capacity_cells, recommendation_cells
+from gpulake.tasks.report.capacity import capacity_cells
+from gpulake.tasks.report.sizing import recommendation_cells
 from gpulake.tasks.report.terminal.rows import print_cells, print_rows
 
 _QUERY = """SELECT params, metric, value, unit FROM results JOIN runs USING (run_id)
@@ -63,12 +64,13 @@ def run_fleet_demo(config: Config) -> None:
         config = config.model_copy(update={"prometheus": settings, "cluster": fleet.CLUSTER})
         start_flow(collect, config, False, start=to_datetime(week.start), end=to_datetime(end), profiles=fleet.PROFILES)
     for days_ago in range(6, -1, -1):  # as a week of nights would have
-        (advice := Advice.at(config, to_datetime(now() - days_ago * DAY), None)).land(quietly=True)
-    rows = [row for row in advice.rows if row["is_preferred"] and row["cluster"] == fleet.CLUSTER]
+        adviser = Adviser(config, to_datetime(now() - days_ago * DAY))
+        adviser.land(quietly=True)
+    rows = [row for row in adviser.advice().preferred if row.cluster == fleet.CLUSTER]
     print("\nAll of this is SYNTHETIC: no real cluster was measured.\n")
     print_cells([{name: text for name, text in row.items() if name != "why"} for row in recommendation_cells(rows)])
     print()
-    print_cells(capacity_cells([row for row in advice.capacity.to_pylist() if row["cluster"] == fleet.CLUSTER]))
+    print_cells(capacity_cells([room for room in adviser.capacity if room.cluster == fleet.CLUSTER]))
     print("\nTo see the reasons, the patches and the MIG layout:\n")
     for flags in ("", " --format patches", " --format mig-parted"):
         print(f"  {_command('recommend', config)}{flags}")

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from gpulake.schemas.choices import CUSTOM_READERS, ReaderName
 from gpulake.schemas.fields import Duration, Model, Name, PositiveDuration, Text, Url, Value, duration_field
-from gpulake.schemas.records.run import Better
+from gpulake.schemas.records.measurements import Better
 from gpulake.schemas.telemetry.workloads import NAME_PATTERNS, Selection, any_of
 from gpulake.schemas.templates import Parameters, fill
 
@@ -25,19 +26,6 @@ def _no_shell(command: Any) -> Any:
 
 
 Command = Annotated[list[str], BeforeValidator(_no_shell), Field(min_length=1)]
-ReaderName = Literal[
-    "aiperf",
-    "vllm",
-    "sglang",
-    "guidellm",
-    "hyperfine",
-    "pytest-benchmark",
-    "google-benchmark",
-    "nccl-tests",
-    "json",
-    "regex",
-]
-CUSTOM_READERS = ("json", "regex")
 Parameter = Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")]
 
 

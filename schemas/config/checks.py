@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from gpulake.base.errors import suggest
 from gpulake.schemas.config.benchmark import SAMPLERS, Benchmark
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.templates import PLACEHOLDER
+from gpulake.schemas.templates import PLACEHOLDER, Parameters
 
 KeyPath = tuple[str | int, ...]
 
@@ -36,6 +36,11 @@ _EXPECTED = {
 class Problem:
     path: KeyPath
     message: str
+
+
+def trial_values(params: Parameters) -> Parameters:
+    """For filling a benchmark's templates before it has a run."""
+    return {**params, **dict.fromkeys(RUN_VALUES, 0)}
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[Problem]:

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, field_valida
 from gpulake.base.errors import UsageError, suggest
 from gpulake.base.times import DAY, to_datetime
 from gpulake.base.yaml_limits import read_bounded
+from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.benchmark import Benchmark, Parameter
 from gpulake.schemas.fields import (
     Duration,
@@ -23,7 +24,6 @@ from gpulake.schemas.fields import (
     check_zone,
     duration_field,
 )
-from gpulake.schemas.records.recommendation import PolicyName
 from gpulake.schemas.telemetry.catalogue import Metric
 from gpulake.schemas.telemetry.mig import model_key
 from gpulake.schemas.telemetry.profiles import Profile, built_in_profiles

@@ -1,37 +1,47 @@
 """What is known about one profile's hour. The footer of the hour's samples holds it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Self
 
-from gpulake.base.times import HOUR, MINUTE, Window, format_time, to_datetime
-from gpulake.schemas.records.run import Health, Record
+from pydantic import with_config
+
+from gpulake.base.times import HOUR, MINUTE, Window, format_minute, to_datetime
+from gpulake.schemas.records.commits import HarvestRow, HarvestStatus
+from gpulake.schemas.records.declaring import JSON_SETTINGS
+from gpulake.schemas.records.measurements import Health
 from gpulake.schemas.telemetry.catalogue import Metric
-
-HarvestStatus = Literal["ok", "partial", "no_data"]
 
 USAGE_INTERVAL = 5 * MINUTE
 
+HourResult = Literal[HarvestStatus, "present", "outdated", "incomplete", "unsettled", "kept", "failed"]
 
-class Harvest(Record):
+
+@with_config(JSON_SETTINGS)
+@dataclass(frozen=True, kw_only=True)
+class Harvest:
     cluster: str
     profile: str
     start: int
     profile_digest: str
     margin: int
-    queries: list[Health] = []
-    metrics: dict[str, Metric] = {}
-    types: dict[str, str] = {}
+    queries: Sequence[Health] = ()
+    """Empty until the hour has been fetched."""
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    types: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def window(self) -> Window:
         return Window(self.start, self.start + HOUR)
 
     @property
+    def partition(self) -> str:
+        return f"dt={to_datetime(self.start):%Y-%m-%d}/cluster={self.cluster}/profile={self.profile}"
+
+    @property
     def unit(self) -> str:
         """The hour's place under each table's folder."""
-        at = to_datetime(self.start)
-        return f"dt={at:%Y-%m-%d}/cluster={self.cluster}/profile={self.profile}/{at:%H}"
+        return f"{self.partition}/{to_datetime(self.start):%H}"
 
     @property
     def row_count(self) -> int:
@@ -43,10 +53,12 @@ class Harvest(Record):
 
     @property
     def status(self) -> HarvestStatus:
-        return "partial" if self.problems else "ok" if self.row_count else "no_data"
+        if self.problems:
+            return "partial"
+        return "ok" if self.row_count else "no_data"
 
     def __str__(self) -> str:
-        return f"{self.profile} {format_time(self.start)[:-3]}"
+        return f"{self.profile} {format_minute(self.start)}"
 
 
 @dataclass(frozen=True)
@@ -54,13 +66,14 @@ class HourOutcome:
     """What `collect` did about an hour."""
 
     hour: Harvest
-    result: HarvestStatus | Literal["present", "outdated", "incomplete", "unsettled", "kept", "failed"]
+    result: HourResult
     row_count: int = 0
     flagged: int = 0
     detail: str | None = None
 
     @classmethod
-    def of_landed(cls, hour: Harvest, commit_row: Mapping[str, Any]) -> "HourOutcome":
-        if commit_row["status"] == "partial":
+    def of_landed(cls, hour: Harvest, commit: HarvestRow) -> Self:
+        """For an hour that the lake had already."""
+        if commit.status == "partial":
             return cls(hour, "incomplete")
-        return cls(hour, "present" if commit_row["profile_digest"] == hour.profile_digest else "outdated")
+        return cls(hour, "present" if commit.profile_digest == hour.profile_digest else "outdated")

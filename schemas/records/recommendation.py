@@ -1,63 +1,99 @@
-"""What advice is made of: the rows of `recommendations`, `capacity` and `verdicts`."""
+"""A row of `recommendations`. Amounts are cores, bytes, or shares of a GPU."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+import json
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from gpulake.base.times import DAY
+from gpulake.schemas.choices import PolicyName, Term
+from gpulake.schemas.records.declaring import Doc, Instant
+from gpulake.schemas.templates import describe_parameters
 
-Term = Literal["1d", "7d", "15d"]
-PolicyName = Literal["balanced", "cost", "performance", "kruize", "kruize-performance"]
 Resource = Literal["cpu", "memory", "gpu"]
 Proof = Literal["proven", "refuted", "inconclusive"]
-VerdictName = Literal["regression", "improvement", "no_change", "inconclusive"]
-Confirmation = Literal["confirmed", "not_confirmed"]
+Role = Literal["main", "other", "init"]
+"""Of a container in its pod. Only a benchmark tells its main one from others."""
 
 TERMS: dict[Term, int] = {"1d": DAY, "7d": 7 * DAY, "15d": 15 * DAY}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Subject:
     """A fleet workload's container, or a benchmark's configuration."""
 
-    cluster: str
-    namespace: str | None = None
-    workload: str | None = None
-    workload_kind: str | None = None
-    container: str | None = None
-    benchmark: str | None = None
-    params: str | None = None
+    cluster: Annotated[str, Doc("The cluster.")]
+    namespace: Annotated[str | None, Doc("A workload's namespace.")] = None
+    workload: Annotated[str | None, Doc("Its name.")] = None
+    workload_kind: Annotated[str | None, Doc("Its kind; null where it was told from its pods' names.")] = None
+    container: Annotated[str | None, Doc("The container.")] = None
+    benchmark: Annotated[str | None, Doc("Or a benchmark's name.")] = None
+    params: Annotated[str | None, Doc("Its parameters, as in `runs`.")] = None
+
+    @property
+    def title(self) -> str:
+        if self.benchmark:
+            parameters = describe_parameters(json.loads(self.params or "{}"))
+            return " ".join(filter(None, [self.benchmark, parameters, self.container]))
+        return "/".join(filter(None, [self.namespace, self.workload, self.container]))
 
 
-@dataclass(slots=True)
-class Sizing:
-    """One resource's part of a row of `recommendations`."""
+@dataclass(frozen=True)
+class GpuNeeds:
+    """With headroom. The shares are of the whole card."""
 
-    reason: str
-    status: Literal["ok", "declined"] = "ok"
-    request_value: float | None = None
-    limit_value: float | None = None
-    mig_profile: str | None = None
-    setting: str | None = None
-    evidence: dict[str, Any] = field(default_factory=dict)
+    memory_bytes: float
+    compute_share: float
+    bandwidth_share: float
 
 
-def declined(reason: str) -> Sizing:
-    return Sizing(reason, "declined")
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What a recommendation rests on. A field that has its default is left out of the JSON."""
+
+    rule: str | None = None
+    observed: float | None = None
+    observed_in: str | None = None
+    oom_kills: int | None = None
+    needs: GpuNeeds | None = None
+    runs: int | None = None
+    intervals: int | None = None
+    gpus_per_node: int | None = 0
+    """A GPU's row always has it, as null where it is unknown."""
+    role: Role | None = None
 
 
-@dataclass
-class Room:
-    """A row of `capacity`, in cores, bytes or counts."""
-
-    scheduler: str
-    pool: str
-    resource: str
-    allocatable: float | None = None
-    requested: float | None = None
-    used: float | None = None
-    pending: float | None = None
-    headroom: float | None = None
-    largest_free: float | None = None
-    advice_frees: float | None = None
-    is_binding: bool = False
-    detail: str | None = None
+@dataclass(frozen=True, kw_only=True)
+class Recommendation(Subject):
+    term: Annotated[Term, Doc("How far back it looked.")]
+    window_end: Annotated[Instant, Doc("The term's end: for a fleet, that of its newest hour.")]
+    is_preferred: Annotated[bool, Doc("Whether this is the longest term with enough data.")]
+    policy: Annotated[PolicyName, Doc("The policy.")]
+    resource: Annotated[Resource, Doc("What is sized.")]
+    status: Annotated[Literal["ok", "declined"], Doc("Whether there is advice.")]
+    current_request: Annotated[float | None, Doc("What one replica requests now.")]
+    current_limit: Annotated[float | None, Doc("Its limit; for a GPU, the device's usable bytes.")]
+    request_value: Annotated[float | None, Doc("The request to set.")]
+    limit_value: Annotated[
+        float | None, Doc("The limit to set; null to leave it. For a GPU, the slice's usable bytes.")
+    ]
+    peak_value: Annotated[float | None, Doc("The highest use in the term; for a GPU, of memory.")]
+    gpu_model: Annotated[str | None, Doc("The card.")] = None
+    current_profile: Annotated[str | None, Doc("Its MIG profile now, or `whole`.")] = None
+    mig_profile: Annotated[str | None, Doc("The profile to use, `whole` or `idle`.")] = None
+    setting: Annotated[str | None, Doc("What to change in the workload along with it.")] = None
+    is_idle: Annotated[bool | None, Doc("Whether its GPU showed no activity in the term.")] = None
+    reason: Annotated[str, Doc("The rule and the observation that set the number, or why there is none.")]
+    evidence: Annotated[Evidence, Doc("The same as JSON, with the number of intervals or runs.")]
+    coverage: Annotated[float | None, Doc("The share of the term in which a workload was seen, 0 to 1.")] = None
+    held_out: Annotated[str | None, Doc("How the rule fared on the last quarter of the term, given only the rest.")] = (
+        None
+    )
+    held_out_breached: Annotated[bool | None, Doc("Whether it fell short there.")] = None
+    mean_replicas: Annotated[float | None, Doc("The replicas that ran, on average over the term.")] = None
+    current_replicas: Annotated[float | None, Doc("Those that ran at its end.")] = None
+    saving: Annotated[float | None, Doc("The fall in the request times `mean_replicas`; negative where it grows.")] = (
+        None
+    )
+    saving_per_month: Annotated[float | None, Doc("The same in money, for 730 hours.")] = None
+    proof: Annotated[Proof | None, Doc("What running the benchmark at this size showed.")] = None
+    proof_detail: Annotated[str | None, Doc("The figures, and how the size was enforced.")] = None

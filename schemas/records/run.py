@@ -1,31 +1,23 @@
-"""What is known about one run.
+"""All that is known about one run.
 
 The spool keeps it current, and the footer of the run's samples holds it when the run is over, so that every
 other table of the run can be derived from that one file.
 """
 
-import math
 from collections import Counter
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import with_config
 
 from gpulake.base.text import compact_json
 from gpulake.base.times import Window, to_datetime
 from gpulake.schemas.fields import canonical
-from gpulake.schemas.telemetry.catalogue import Metric, Scope
-from gpulake.schemas.telemetry.workloads import Selection
+from gpulake.schemas.records.declaring import JSON_SETTINGS
+from gpulake.schemas.records.measurements import Result
+from gpulake.schemas.records.steps import Launch, Queried, RunRequest, Sampled, ToolResults, WindowFrom
 from gpulake.schemas.templates import Parameters
-
-RunStatus = Literal["succeeded", "failed", "timed_out", "cancelled", "crashed"]
-SourceStatus = Literal["ok", "empty", "partial", "failed", "unavailable"]
-WindowFrom = Literal["process", "warmup", "tool", "given"]
-Purpose = Literal["regular", "confirmation", "proof"]
-Origin = Literal["tool", "telemetry"]
-Better = Literal["higher", "lower"]
-
-# A source or a figure that covers less of a run than this is not trusted.
-ENOUGH_COVERAGE = 0.8
 
 
 def run_id(at: int, unique: str) -> str:
@@ -38,134 +30,63 @@ def stored_params(params: Parameters) -> str:
     return compact_json({name: canonical(value) for name, value in params.items()})
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="constants")
+def run_unit(benchmark: str, identity: str, started_at: int) -> str:
+    """The run's place under each table's folder."""
+    return f"dt={to_datetime(started_at):%Y-%m-%d}/benchmark={benchmark}/{identity}"
 
 
-class Device(Record):
-    gpu_uuid: str
-    gpu_instance: str | None = None
-    model: str | None = None
-    mig_profile: str | None = None
-    memory_bytes: int | None = None
-    driver: str | None = None
-    gpu_index: int | None = None
-    mig_uuid: str | None = None
-    assigned: bool = False
+@with_config(JSON_SETTINGS)
+@dataclass(frozen=True, kw_only=True)
+class Run(RunRequest, Launch):
+    """Its fields stand side by side, since that is how spools and lakes hold them."""
 
-
-class Health(Record):
-    """How one query of one source went."""
-
-    source: str
-    query: str
-    status: SourceStatus
-    row_count: int = 0
-    flagged: int = 0
-    coverage: float | None = None
-    gaps: int | None = None
-    detail: str | None = None
-    optional: bool = False
-
-    @property
-    def is_trouble(self) -> bool:
-        return self.status in ("partial", "failed") or (self.status == "empty" and not self.optional)
-
-
-class Result(Record):
-    origin: Origin = "tool"
-    case_name: str = ""
-    metric: str
-    stat: str = "value"
-    value: float | None
-    unit: str | None = None
-    better: Better | None = None
-    flag: str | None = None
-    raw_value: str | None = None
-    scope: Scope | None = None
-    method: str | None = None
-
-    def model_post_init(self, _context: Any) -> None:
-        if self.value is not None and not math.isfinite(self.value):
-            self.value, self.flag, self.raw_value = None, "not_finite", repr(self.value)
-
-
-class Accounting(Record):
-    """The kernel's own totals for a process tree that has ended."""
-
-    cpu_seconds: float
-    largest_process_bytes: int | None
-
-
-class Resources(Record):
-    """The size that a run was given, in cores and bytes."""
-
-    container: str | None = None
-    requests: dict[str, float] = {}
-    limits: dict[str, float] = {}
-    mig_profile: str | None = None
-    enforced: str | None = None
-    """How a proof was held to it."""
-
-
-class JobName(Record):
-    context: str | None
-    namespace: str
-    name: str
-
-
-class Run(Record):
-    run_id: str
-    benchmark: str
-    batch_id: str
-    cluster: str
-    started_at: int
-    ended_at: int | None = None
-    status: RunStatus = "crashed"
-    """Until gpulake lives to say otherwise."""
-    exit_code: int | None = None
-    reason: str | None = None
+    has_read_results: bool = False
+    results: Sequence[Result] = ()
     measured: Window | None = None
     window_from: WindowFrom = "process"
     warmed_up: bool = False
     """Whether warm-up traffic ran right up to the measured phase."""
-    params: dict[str, bool | int | float | str] = {}
-    tags: dict[str, str] = {}
-    repeat_index: int = 0
-    purpose: Purpose = "regular"
-    image: str | None = None
-    git_commit: str | None = None
-    cpu_model: str | None = None
-    flow_run_id: str | None = None
-    resources: Resources | None = None
-    job: JobName | None = None
-    resolution: int = 1
-    """Of its start and end. Kubernetes cuts them to whole seconds."""
-
-    subject: Literal["job", "server", "target", "unknown"] = "unknown"
-    """Whom the run's figures describe."""
-    narrowed: list[str] = []
+    narrowed: Sequence[str] = ()
     """The Prometheus queries that were narrowed to the target."""
-    selection: Selection | None = None
-    gpus: list[str] | None = None
-    interval: int | None = None
-    required: list[str] = []
-    accounting: Accounting | None = None
-    devices: list[Device] = []
-    sources: list[Health] = []
-    results: list[Result] = []
-    has_read_results: bool = False
-    notes: list[str] = []
-    metrics: dict[str, Metric] = {}
-    """The user's catalogue entries."""
-    types: dict[str, str] = {}
+    types: Mapping[str, str] = field(default_factory=dict)
     """What servers declared about their metrics."""
-    refreshes: dict[str, int] = {}
+    refreshes: Mapping[str, int] = field(default_factory=dict)
     """How often a scraped gpulake exporter renews its values, by source. It overrules the catalogue."""
 
-    @property
-    def lifetime(self) -> Window:
-        return Window(self.started_at, self.ended_at or self.started_at)
+    @classmethod
+    def of(cls, request: RunRequest, launch: Launch) -> Self:
+        return cls(**vars(request), **vars(launch))
+
+    def with_results(self, tool: ToolResults) -> Self:
+        run = replace(
+            self,
+            has_read_results=True,
+            results=tool.results,
+            sources=[*self.sources, tool.health] if tool.health else self.sources,
+            notes=[*self.notes, *tool.notes],
+            measured=tool.measured,
+            window_from=tool.window_from,
+            warmed_up=tool.warmed_up,
+        )
+        if tool.measured:  # A Job's end is cut to the second, and the tool knows better.
+            run = replace(run, ended_at=max(self.lifetime.end, tool.measured.end))
+        if tool.failure and self.status == "succeeded":
+            run = replace(run, status="failed", reason=tool.failure)
+        return run
+
+    def with_samples(self, sampled: Sampled) -> Self:
+        sources = [*sampled.sources, *self.sources]
+        return replace(self, sources=sources, types={**self.types, **sampled.types}, refreshes=sampled.refreshes)
+
+    def with_queries(self, queried: Queried) -> Self:
+        others = [health for health in self.sources if health.source != "prometheus"]
+        return replace(
+            self,
+            sources=[*others, *queried.sources],
+            types={**queried.types, **self.types},
+            selection=queried.selection,
+            narrowed=queried.narrowed,
+        )
 
     @property
     def window(self) -> Window:
@@ -173,8 +94,7 @@ class Run(Record):
 
     @property
     def unit(self) -> str:
-        """The run's place under each table's folder."""
-        return f"dt={to_datetime(self.started_at):%Y-%m-%d}/benchmark={self.benchmark}/{self.run_id}"
+        return run_unit(self.benchmark, self.run_id, self.started_at)
 
     @property
     def unmet(self) -> list[str]:
@@ -184,7 +104,7 @@ class Run(Record):
         return [source for source in self.required if source in troubled or source not in delivered]
 
     @property
-    def quality(self) -> str:
+    def quality(self) -> Literal["complete", "degraded"]:
         return "degraded" if self.unmet or any(health.is_trouble for health in self.sources) else "complete"
 
     @property
@@ -196,6 +116,3 @@ class Run(Record):
             if device.assigned
         )
         return " + ".join(f"{count}x {kind}" for kind, count in sorted(kinds.items())) or self.cpu_model
-
-    def fail(self, reason: str, status: RunStatus = "failed") -> None:
-        self.status, self.reason = status, reason

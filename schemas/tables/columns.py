@@ -1,9 +1,7 @@
 """How a table is declared, and the check that data has the declared shape."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,27 +32,28 @@ class Column:
     choices: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
 class Table:
-    name: str
-    doc: str
-    partitions: tuple[Column, ...]
-    columns: tuple[Column, ...]
-
-    @cached_property
-    def schema(self) -> pa.Schema:
+    def __init__(self, name: str, doc: str, partitions: tuple[Column, ...], columns: tuple[Column, ...]) -> None:
+        self.name = name
+        self.doc = doc
+        self.partitions = partitions
+        self.columns = columns
+        self.schema = pa.schema([pa.field(column.name, column.type, column.nullable) for column in columns])
         """The columns in a file. Partition columns live in the path alone."""
-        return pa.schema([pa.field(column.name, column.type, column.nullable) for column in self.columns])
 
-    def build(self, rows: Iterable[Mapping[str, Any]]) -> pa.Table:
-        """A checked table. Unlike `from_pylist`, it refuses a misspelt key or a fraction for an integer."""
-        rows = list(rows)
-        if unknown := {key for row in rows for key in row} - set(self.schema.names):
-            raise ShapeError(self.name, f"it has no column {', '.join(sorted(unknown))}")
+    def pick(self, *names: str) -> tuple[Column, ...]:
+        """Some of its columns, for another table that has the same."""
+        by_name = {column.name: column for column in self.columns}
+        return tuple(by_name[name] for name in names)
+
+    def from_columns(self, columns: Mapping[str, Sequence[object]]) -> pa.Table:
+        """A checked table. Unlike Arrow's own constructors, it refuses a fraction for an integer."""
+        if set(columns) != set(self.schema.names):
+            raise ShapeError(self.name, f"its columns are {list(columns)}, not {self.schema.names}")
         arrays = {}
         for column in self.columns:
-            values = [row.get(column.name) for row in rows]
-            if column.type in (INTEGER, TIME) and not all(isinstance(v, int | None) for v in values):
+            values = columns[column.name]
+            if column.type in (INTEGER, TIME) and not all(isinstance(value, int | None) for value in values):
                 raise ShapeError(self.name, f"{column.name} takes whole numbers")
             try:
                 arrays[column.name] = pa.array(values, column.type)
@@ -72,8 +71,10 @@ class Table:
                 raise ShapeError(self.name, f"{column.name} is {found}, not {column.type}")
             if values.null_count and not column.nullable:
                 raise ShapeError(self.name, f"{column.name} has nulls")
-            if column.choices and (odd := set(pc.unique(values).to_pylist()) - {*column.choices, None}):
-                raise ShapeError(self.name, f"{column.name} cannot be {', '.join(sorted(odd))}")
+            if column.choices:
+                unexpected = set(pc.unique(values).to_pylist()) - {*column.choices, None}
+                if unexpected:
+                    raise ShapeError(self.name, f"{column.name} cannot be {', '.join(sorted(unexpected))}")
         types = data.schema.types
         fields = [field.with_type(kind) for field, kind in zip(self.schema, types, strict=True)]
         return pa.Table.from_arrays(data.columns, schema=pa.schema(fields))

@@ -22,6 +22,11 @@ class MigProfile:
     usable_bytes: int | None
     sm_count: int | None
 
+    @property
+    def nominal_gigabytes(self) -> int:
+        """The number in its name."""
+        return int(self.name.partition(".")[2].removesuffix("gb"))
+
 
 @dataclass(frozen=True)
 class Card:
@@ -38,10 +43,12 @@ class Card:
         """None or `whole` is the whole card. Drivers differ in how they round a name's gigabytes."""
         if name in (None, WHOLE):
             return self.full
-        if not (match := re.search(r"(\d+)g\.(\d+)gb", name or "")):
+        match = re.search(r"(\d+)g\.(\d+)gb", name or "")
+        if not match:
             return None
-        alike = [one for one in self.profiles if one.compute_slices == int(match[1])]
-        return min(alike, key=lambda one: abs(int(one.name.partition(".")[2][:-2]) - int(match[2])), default=None)
+        slices, gigabytes = int(match[1]), int(match[2])
+        alike = [profile for profile in self.profiles if profile.compute_slices == slices]
+        return min(alike, key=lambda profile: abs(profile.nominal_gigabytes - gigabytes), default=None)
 
     def share(self, profile: MigProfile) -> float:
         """How much of the card it keeps from others."""
@@ -56,24 +63,22 @@ class Card:
 
 @cache
 def cards() -> dict[str, Card]:
-    return {
-        name: Card(
-            name,
-            tuple(card["models"]),
-            tuple(
-                MigProfile(
-                    label,
-                    int(label.partition("g")[0]),
-                    one["memory_slices"],
-                    tuple(one["starts"]),
-                    one.get("mib") and one["mib"] * MIB,
-                    one.get("sms"),
-                )
-                for label, one in card["profiles"].items()
-            ),
-        )
-        for name, card in yaml.safe_load(files(__package__).joinpath("mig.yaml").read_text("utf-8")).items()
-    }
+    written = yaml.safe_load(files(__package__).joinpath("mig.yaml").read_text("utf-8"))
+    found = {}
+    for name, card in written.items():
+        profiles = [
+            MigProfile(
+                name=label,
+                compute_slices=int(label.partition("g")[0]),
+                memory_slices=profile["memory_slices"],
+                starts=tuple(profile["starts"]),
+                usable_bytes=profile["mib"] * MIB if "mib" in profile else None,
+                sm_count=profile.get("sms"),
+            )
+            for label, profile in card["profiles"].items()
+        ]
+        found[name] = Card(name, tuple(card["models"]), tuple(profiles))
+    return found
 
 
 def card_of(model: str | None) -> Card | None:

@@ -1,9 +1,8 @@
 """Telling a workload's series from the rest of a cluster's."""
 
 import re
-from collections.abc import Iterable
-
-from pydantic import BaseModel
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from gpulake.schemas.telemetry.series import Series
 
@@ -32,18 +31,20 @@ def kubernetes_label(name: str) -> str:
     return "label_" + re.sub(r"\W", "_", re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", name), flags=re.ASCII).lower()
 
 
-class Selection(BaseModel):
+@dataclass(frozen=True)
+class Selection:
     """A target, as far as it has been resolved."""
 
-    pods: dict[str, str] = {}
+    pods: Mapping[str, str] = field(default_factory=dict)
     """A pattern for its pods' names, by namespace."""
-    labels: dict[str, str] = {}
-    nodes: dict[str, str] = {}
+    labels: Mapping[str, str] = field(default_factory=dict)
+    nodes: Mapping[str, str] = field(default_factory=dict)
     """The address of each node that its pods are known to be on."""
 
     def matches(self, series: Series) -> bool:
         entity = series.entity
-        if entity.pod and (pattern := self.pods.get(entity.namespace or "")) and re.fullmatch(pattern, entity.pod):
+        pattern = self.pods.get(entity.namespace or "")
+        if entity.pod and pattern and re.fullmatch(pattern, entity.pod):
             return True
         # The entity overrules the labels, in which `pod` may be an exporter.
         workload = {"namespace": entity.namespace, "pod": entity.pod, "container": entity.container}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -32,23 +32,26 @@ class Lookback:
             AND dt BETWEEN '{start.date()}' AND '{last.date()}' AND ts BETWEEN '{start}' AND '{last}'
             AND signal IN ({", ".join(map(literal, signals))}))"""
 
-    def rows(self, query: str) -> list[dict[str, Any]]:
-        return list(self.snapshot.sql(query).to_pylist())
-
     def days(self) -> Iterator[Window]:
         for start in range(self.window.start // DAY * DAY, self.window.end, DAY):
             yield Window(max(start, self.window.start), min(start + DAY, self.window.end))
 
-    def lend(self, name: str, rows: Sequence[dict[str, Any]], **columns: pa.DataType) -> None:
-        """Make rows a table that queries can join."""
-        self.snapshot.register(name, pa.Table.from_pylist(rows, pa.schema(columns)))
+    def lend(self, name: str, rows: Sequence[tuple[object, ...]], **columns: str) -> None:
+        """Make rows a table that queries can join. The keywords give its columns, in order, with Arrow's types."""
+        named = [dict(zip(columns, row, strict=True)) for row in rows]
+        self.snapshot.register(name, pa.Table.from_pylist(named, pa.schema(columns)))
+
+
+class _NewestHour(NamedTuple):
+    cluster: str
+    ends_at: int
 
 
 def lookbacks(snapshot: Snapshot, as_of: int) -> Iterator[Lookback]:
     """Terms end with each cluster's newest hour, since a fleet that is collected nightly is up to a day behind."""
-    newest = f"""SELECT cluster, epoch_ms(max(slot_end)) AS last FROM harvests
+    query = f"""SELECT cluster, epoch_ms(max(slot_end)) AS ends_at FROM harvests
         WHERE row_count > 0 AND epoch_ms(slot_start) < $1 AND epoch_ms(slot_end) > $1 - {LONGEST}
         GROUP BY ALL ORDER BY ALL"""
-    for row in snapshot.sql(newest, [as_of]).to_pylist():
-        end = min(row["last"], as_of // INTERVAL * INTERVAL)
-        yield Lookback(snapshot, row["cluster"], Window(end - LONGEST, end))
+    for newest in snapshot.rows(_NewestHour, query, [as_of]):
+        end = min(newest.ends_at, as_of // INTERVAL * INTERVAL)
+        yield Lookback(snapshot, newest.cluster, Window(end - LONGEST, end))

@@ -1,42 +1,72 @@
 """What following the advice would free, for the replicas that run now."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.telemetry.mig import IDLE, WHOLE, Card, card_of
 from gpulake.tasks.advise.packing import pack
 
-Row = Mapping[str, Any]
+
+class _Holding(NamedTuple):
+    """The devices that a workload's replicas hold together."""
+
+    model: str | None
+    profile: str | None
+    devices: float
 
 
-def slices_wanted(rows: Iterable[Row], column: str = "mig_profile") -> dict[Card, Counter[str]]:
-    """By card. A workload that gets no advice keeps the slice that it has."""
-    wanted: dict[Card, Counter[str]] = defaultdict(Counter)
+def advised_slices(rows: Iterable[Recommendation]) -> dict[Card, Counter[str]]:
+    """By card and profile."""
+    return _slices(map(_advised, rows))
+
+
+def freed(rows: Iterable[Recommendation]) -> dict[str, float]:
+    """Cores, bytes and GPUs, from one cluster's rows for one term each. It is negative where more is needed."""
+    amounts: dict[str, float] = defaultdict(float)
+    gpu_rows = []
     for row in rows:
-        name = row[column] or row["current_profile"]
-        if name not in (None, WHOLE, IDLE) and (card := card_of(row["gpu_model"])) and (profile := card.profile(name)):
-            is_kept = column == "current_profile" or not row[column]
-            devices = round((row["current_request"] or 0) / card.share(profile)) if is_kept else 1
-            wanted[card][profile.name] += devices * round(row["current_replicas"] or 0)
+        if not row.current_replicas or row.current_request is None:
+            continue
+        if row.resource == "gpu":
+            gpu_rows.append(row)
+        elif row.request_value is not None:
+            amounts[row.resource] += (row.current_request - row.request_value) * row.current_replicas
+    if gpu_rows:
+        needed_now = _gpus_needed([_current(row) for row in gpu_rows])
+        amounts["gpu"] = needed_now - _gpus_needed([_advised(row) for row in gpu_rows])
+    return amounts
+
+
+def _current(row: Recommendation) -> _Holding:
+    devices = row.current_request or 0
+    card = card_of(row.gpu_model)
+    if card and row.current_profile != WHOLE:
+        profile = card.profile(row.current_profile)
+        devices = round(devices / card.share(profile)) if profile else 0
+    return _Holding(row.gpu_model, row.current_profile, devices * (row.current_replicas or 0))
+
+
+def _advised(row: Recommendation) -> _Holding:
+    """A workload that gets no advice keeps what it has."""
+    if not row.mig_profile or row.mig_profile == row.current_profile == WHOLE:
+        return _current(row)
+    return _Holding(row.gpu_model, row.mig_profile, row.current_replicas or 0)
+
+
+def _slices(holdings: Iterable[_Holding]) -> dict[Card, Counter[str]]:
+    wanted: dict[Card, Counter[str]] = defaultdict(Counter)
+    for holding in holdings:
+        card = card_of(holding.model)
+        if not card or holding.profile in (None, WHOLE, IDLE):
+            continue
+        if profile := card.profile(holding.profile):
+            wanted[card][profile.name] += round(holding.devices)
     return wanted
 
 
-def freed(rows: Iterable[Row]) -> dict[str, float]:
-    """Cores, bytes and GPUs, from one cluster's rows for one term each. It is negative where more is needed."""
-    running = [row for row in rows if row["current_replicas"] and row["current_request"] is not None]
-    found: dict[str, float] = defaultdict(float)
-    for row in (row for row in running if row["status"] == "ok" and row["resource"] != "gpu"):
-        found[row["resource"]] += (row["current_request"] - row["request_value"]) * row["current_replicas"]
-    if gpus := [row for row in running if row["resource"] == "gpu"]:
-        found["gpu"] = _gpus_needed(gpus, "current_profile") - _gpus_needed(gpus, "mig_profile")
-    return found
-
-
-def _gpus_needed(rows: list[Row], column: str) -> float:
-    whole = sum(
-        (row["current_request"] if row["current_profile"] == WHOLE else 1) * row["current_replicas"]
-        for row in rows
-        if (row[column] or row["current_profile"]) == WHOLE
-    )
-    return float(whole + sum(len(pack(card, wanted)) for card, wanted in slices_wanted(rows, column).items()))
+def _gpus_needed(holdings: Sequence[_Holding]) -> float:
+    whole = sum(holding.devices for holding in holdings if holding.profile == WHOLE)
+    sliced = sum(len(pack(card, wanted)) for card, wanted in _slices(holdings).items())
+    return float(whole + sliced)

@@ -6,25 +6,85 @@ calls, and Prefect is never imported. Nothing relies on Prefect for retries or t
 
 import functools
 import sys
-from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Generic, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
+@dataclass
+class _Subject:
+    """What the tasks of a block are about, and what they have returned."""
+
+    title: str
+    outputs: list[tuple[object, Any]] = field(default_factory=list)
+    """Each with the Prefect state of the task run that returned it."""
+
+
+_subject: ContextVar[_Subject] = ContextVar("subject")
+
+
+class Work(Generic[R]):
+    """A call with its arguments bound. Prefect cannot look inside, so it meets neither samples nor secrets."""
+
+    def __init__(self, run_name: str, call: Callable[[], R]) -> None:
+        self.run_name = run_name
+        self.call = call
+
+
+@contextmanager
+def working_on(title: str) -> Iterator[None]:
+    """The block's task runs carry the title in their names. One that is given another's result follows it in
+    Prefect's graph."""
+    outer = _subject.set(_Subject(title))
+    try:
+        yield
+    finally:
+        _subject.reset(outer)
+
+
 def task(function: Callable[P, R]) -> Callable[P, R]:
-    """Mark a stage's entry point."""
+    """Mark a step that Prefect's UI is to show."""
+    name = function.__name__.replace("_", " ")
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if flow_run_id() is None:
             return function(*args, **kwargs)
-        # Bound arguments keep Prefect from walking through samples and secrets.
-        result: R = prefect_task(function.__name__)(functools.partial(function, *args, **kwargs))
+        subject = _subject.get(_Subject(""))
+        argument_ids = {id(argument) for argument in (*args, *kwargs.values())}
+        feeding = [state for output, state in subject.outputs if id(output) in argument_ids]
+        run_name = f"{name}: {subject.title}" if subject.title else name
+        work = Work(run_name, functools.partial(function, *args, **kwargs))
+        state = prefect_task(name)(work, wait_for=feeding, return_state=True)
+        result: R = state.result()
+        if not isinstance(result, int | None):  # Python shares these, so they say nothing of where they came from.
+            subject.outputs.append((result, state))
         return result
 
     return call
+
+
+@functools.cache
+def prefect_task(name: str) -> Any:
+    import prefect
+    from prefect.cache_policies import NO_CACHE
+
+    run_name: Any = _run_name  # Prefect passes it the task's parameters, which its annotation does not allow for.
+    # With a cache, a second identical call would be skipped, and repeats lost.
+    return prefect.task(name=name, task_run_name=run_name, cache_policy=NO_CACHE, persist_result=False)(_do)
+
+
+def _run_name(parameters: dict[str, Any]) -> str:
+    return str(parameters["work"].run_name)
+
+
+def _do(work: Work[R]) -> R:
+    return work.call()
 
 
 def flow_run_id() -> str | None:
@@ -34,16 +94,3 @@ def flow_run_id() -> str | None:
 
     context = FlowRunContext.get()
     return str(context.flow_run.id) if context and context.flow_run else None
-
-
-@functools.cache
-def prefect_task(name: str) -> Any:
-    import prefect
-    from prefect.cache_policies import NO_CACHE
-
-    # With a cache, a second identical call would be skipped, and repeats lost.
-    return prefect.task(name=name.replace("_", " "), cache_policy=NO_CACHE, persist_result=False)(_do)
-
-
-def _do(work: Callable[[], R]) -> R:
-    return work()

@@ -1,14 +1,15 @@
 """Finding Prefect's API, and talking to it."""
 
 import os
-import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpulake.base.errors import GpulakeError
+from dotenv import dotenv_values
+
+from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.base.http import public_url
 
 if TYPE_CHECKING:
@@ -26,11 +27,11 @@ def prefect_is_configured() -> bool:
     """Whether Prefect would find an API address. Asking Prefect itself takes seconds."""
     if "PREFECT_API_URL" in os.environ:
         return bool(os.environ["PREFECT_API_URL"])
-    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
+    home = Path(os.path.expanduser(os.environ.get("PREFECT_HOME", "~/.prefect")))
     profiles = _toml(Path(os.environ.get("PREFECT_PROFILES_PATH", home / "profiles.toml")))
     active = os.environ.get("PREFECT_PROFILE", profiles.get("active"))
     return bool(
-        re.search(r"^(export )?PREFECT_API_URL *= *\S", _text(Path(".env")), re.MULTILINE)
+        _read_settings(Path(".env"), dotenv_values).get("PREFECT_API_URL")
         or _toml(Path("prefect.toml")).get("api", {}).get("url")
         or _toml(Path("pyproject.toml")).get("tool", {}).get("prefect", {}).get("api", {}).get("url")
         or profiles.get("profiles", {}).get(active, {}).get("PREFECT_API_URL")
@@ -82,15 +83,16 @@ def connected() -> Iterator["SyncPrefectClient"]:
             ) from None
 
 
-def _text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8", errors="replace")
-    except OSError:
-        return ""
-
-
 def _toml(path: Path) -> dict[str, Any]:
+    return _read_settings(path, lambda file: tomllib.loads(file.read_text("utf-8")))
+
+
+def _read_settings(path: Path, read: Callable[[Path], dict[str, Any]]) -> dict[str, Any]:
+    """Passing over a file that cannot be read would run without the Prefect that it may name."""
     try:
-        return tomllib.loads(_text(path))
-    except tomllib.TOMLDecodeError:
-        return {}
+        return read(path) if os.path.isfile(path) else {}
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"Cannot read {path}, where Prefect looks for its settings: {error}. Correct the file, or set "
+            "PREFECT_API_URL, to nothing if there is no Prefect."
+        ) from None

@@ -2,11 +2,16 @@
 
 import base64
 import re
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from uuid import UUID
 
 from gpulake.base.logging import log
 from gpulake.tasks.engine import flow_run_id
+from gpulake.tasks.engine.api import connected
+
+_LONGEST_NAME = 200
 
 
 def attach_markdown(key: str, markdown: Callable[[], str], description: str | None = None) -> None:
@@ -37,12 +42,20 @@ def attach_progress(description: str) -> Callable[[float], None]:
 
     def update(share: float) -> None:
         nonlocal artifact, shown
-        if artifact and (percent := int(100 * share)) > shown:
-            bar, artifact, shown = artifact, None, percent  # One failure ends the updates.
+        percent = min(int(100 * share), 100)
+        if artifact and percent > shown:
+            bar, shown = artifact, percent
+            artifact = None  # One failure ends the updates.
             with _forgiving("the progress bar"):
                 artifact = update_progress_artifact(bar, percent, description)  # type: ignore[arg-type]
 
     return update
+
+
+def name_flow_run(name: str) -> None:
+    if identity := flow_run_id():
+        with _forgiving("the flow run's name"), connected() as client:
+            client.set_flow_run_name(UUID(identity), textwrap.shorten(name, _LONGEST_NAME, placeholder=" …"))
 
 
 def emit_event(name: str, resource: str, payload: Mapping[str, object]) -> None:

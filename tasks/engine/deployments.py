@@ -12,7 +12,7 @@ from gpulake.tasks.engine.flow import Flow
 
 @dataclass(frozen=True)
 class Deployment:
-    flow: Flow[...]
+    flow: Flow[..., Any]
     entrypoint: str
     name: str
     pool: str

@@ -2,10 +2,11 @@
 
 import functools
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, Generic, ParamSpec
+from typing import Any, Generic, ParamSpec, TypeVar
 from uuid import UUID
 
 from pydantic import ValidationError, validate_call
@@ -16,37 +17,37 @@ from gpulake.tasks.engine import flow_run_id
 from gpulake.tasks.engine.api import check_prefect, connected
 
 P = ParamSpec("P")
+R = TypeVar("R")
 
 _DRAIN_SECONDS = 10
 
 _lineage: ContextVar[tuple[str, ...]] = ContextVar("lineage", default=())
 """The flow runs of this process that the current code is inside."""
-_outcomes: ContextVar[list[Exception | None]] = ContextVar("outcomes")
-"""Gets the outcome of the innermost one's work, once that has run."""
+_outcome: ContextVar[Future[Any]] = ContextVar("outcome")
+"""Gets the result or the error of the innermost one's work. Prefect would walk through a result, row by row."""
 
 
-class Flow(Generic[P]):
-    """A flow function. It reports trouble by raising a `GpulakeError`."""
+class Flow(Generic[P, R]):
+    """A flow function. It returns what it made, and reports trouble by raising a `GpulakeError`."""
 
-    def __init__(self, name: str, function: Callable[P, None]) -> None:
+    def __init__(self, name: str, function: Callable[P, R]) -> None:
         self.name = name
         self._function = function
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> None:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Run as a subflow inside a flow run, and as a plain call outside one."""
         if flow_run_id() is None:
-            self._call(*args, **kwargs)
-        else:
-            self._run_in_prefect(*args, **kwargs)
+            return self._call(*args, **kwargs)
+        return self._run_in_prefect(*args, **kwargs)
 
-    def start_in_prefect(self, *args: P.args, **kwargs: P.kwargs) -> None:
+    def start_in_prefect(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Run as a flow run on the configured Prefect API, and return once the API has heard of all of it."""
         check_prefect()
         from prefect.events.worker import EventsWorker
         from prefect.logging.handlers import APILogWorker
 
         try:
-            self._run_in_prefect(*args, **kwargs)
+            return self._run_in_prefect(*args, **kwargs)
         finally:
             for worker in (EventsWorker, APILogWorker):
                 worker.drain_all(timeout=_DRAIN_SECONDS)
@@ -65,17 +66,17 @@ class Flow(Generic[P]):
                 log.addHandler(handler)
                 log.setLevel(logging.INFO)
             try:
-                with _noting_flow_run():
-                    return self._call(*args, **kwargs)
+                _do_in_flow_run(functools.partial(self._call, *args, **kwargs))
             except GpulakeError as error:
                 state = Cancelled if isinstance(error, CancelledError) else Failed
                 return state(message=str(error), data=error)
+            return None
 
         return prefect.flow(name=self.name, persist_result=False)(with_final_state)
 
-    def _call(self, *args: P.args, **kwargs: P.kwargs) -> None:
+    def _call(self, *args: P.args, **kwargs: P.kwargs) -> R:
         try:
-            validate_call(self._function)(*args, **kwargs)
+            return validate_call(self._function)(*args, **kwargs)
         except ValidationError as error:
             if error.title != self._function.__qualname__:
                 raise
@@ -84,38 +85,35 @@ class Flow(Generic[P]):
             )
             raise UsageError("\n".join(problems)) from None
 
-    def _run_in_prefect(self, *args: P.args, **kwargs: P.kwargs) -> None:
+    def _run_in_prefect(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """The work's own outcome counts, even if Prefect's server is no longer there to hear of it."""
         from httpx import HTTPError
 
-        outcomes: list[Exception | None] = []
-        outer = _outcomes.set(outcomes)
+        outcome: Future[R] = Future()
+        outer = _outcome.set(outcome)
         try:
-            outcome = self.as_prefect(*args, **kwargs, return_state=True).result(raise_on_failure=False)
+            in_prefect = self.as_prefect(*args, **kwargs, return_state=True).result(raise_on_failure=False)
         except HTTPError as error:
-            outcome = error
+            in_prefect = error
         finally:
-            _outcomes.reset(outer)
-        if isinstance(outcome, HTTPError):
+            _outcome.reset(outer)
+        if isinstance(in_prefect, HTTPError):
             log.warning(
                 f"Prefect's API does not answer, so its record of the flow {self.name} is incomplete. Check it."
             )
-            if not outcomes:
-                self._call(*args, **kwargs)
-            outcome = next(iter(outcomes), None)
-        if isinstance(outcome, BaseException):
-            raise outcome
+        elif isinstance(in_prefect, BaseException):
+            raise in_prefect
+        return outcome.result() if outcome.done() else self._call(*args, **kwargs)
 
 
-@contextmanager
-def _noting_flow_run() -> Iterator[None]:
+def _do_in_flow_run(work: Callable[[], object]) -> None:
     """Kept out of the flow's own function, which Dask pickles along with the variables that it names."""
+    outcome = _outcome.get(Future())
     outer = _lineage.set((*_lineage.get(), str(flow_run_id())))
     try:
-        yield
-        _outcomes.get([]).append(None)
+        outcome.set_result(work())
     except Exception as error:
-        _outcomes.get([]).append(error)
+        outcome.set_exception(error)
         raise
     finally:
         _lineage.reset(outer)

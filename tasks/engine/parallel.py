@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from gpulake.base.errors import GpulakeError, UsageError
-from gpulake.tasks.engine import flow_run_id, prefect_task
+from gpulake.tasks.engine import Work, flow_run_id, prefect_task
 
 R = TypeVar("R")
 T = TypeVar("T")
@@ -22,10 +22,10 @@ def fan_out(function: Callable[[T], R], items: Iterable[T], name: str, limit: in
         runner = stack.enter_context(_dask_runner(dask, limit)) if dask else None
 
         def call(item: T) -> Any:
-            work = functools.partial(function, item)
+            work = Work(f"{name}: {item}", functools.partial(function, item))
             if runner:
                 return runner.submit(prefect_task(name), {"work": work}).result()
-            return prefect_task(name)(work) if flow_run_id() else work()
+            return prefect_task(name)(work) if flow_run_id() else work.call()
 
         pool = ThreadPoolExecutor(limit)
         stack.callback(pool.shutdown, wait=False, cancel_futures=True)

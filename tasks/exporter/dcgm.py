@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from gpulake.base.errors import GpulakeError
 from gpulake.base.logging import log
 from gpulake.base.times import SECOND
-from gpulake.schemas.records.run import Device
+from gpulake.schemas.records.measurements import Device
 from gpulake.schemas.telemetry.catalogue import REFRESH_METRIC, Catalogue
 from gpulake.tasks.exporter.driver import Driver, UnitReading
 from gpulake.tasks.exporter.pod_resources import PodResources, Users

@@ -10,7 +10,7 @@ from typing import Any
 
 from gpulake.base.errors import GpulakeError
 from gpulake.base.logging import log
-from gpulake.schemas.records.run import Device
+from gpulake.schemas.records.measurements import Device
 
 _CHILD = [sys.executable, "-P", "-c", "from gpulake.tasks.exporter.reader import main; main()"]
 _LOAD_SECONDS = 60

@@ -1,11 +1,12 @@
 """The pipeline's own health."""
 
 from collections.abc import Iterator
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from gpulake.base.times import HOUR, SECOND, Window, now
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.run import RunStatus
+from gpulake.schemas.records.purpose import IS_ORDINARY_SQL
+from gpulake.schemas.records.steps import RunStatus
 from gpulake.tasks.engine.limits import read_limits
 from gpulake.tasks.exporter.text_format import Family, Point
 from gpulake.tasks.lake.query import Snapshot
@@ -14,7 +15,7 @@ from gpulake.tasks.lake.spool import Spool
 LAST_SUCCESS = Family(
     "gpulake_last_success_timestamp_seconds", "When a benchmark last succeeded; 0 for a nightly one that never has."
 )
-RUNS = Family("gpulake_recent_runs", "A benchmark's runs that ended in the last 24 hours, by status.")
+RECENT_RUNS = Family("gpulake_recent_runs", "A benchmark's runs that ended in the last 24 hours, by status.")
 DEGRADED = Family("gpulake_recent_degraded_runs", "How many of them are degraded.")
 BEHIND = Family(
     "gpulake_collect_behind_seconds", "The time since the end of a profile's newest hour, at most the horizon."
@@ -35,7 +36,7 @@ _BY_BENCHMARK = f"""
     SELECT benchmark, epoch(max(ended_at) FILTER (status = 'succeeded')) AS last_success,
         list(status) FILTER ({_IS_RECENT}) AS statuses,
         count(*) FILTER ({_IS_RECENT} AND quality = 'degraded') AS degraded
-    FROM runs WHERE cluster = $1 AND purpose <> 'proof' GROUP BY ALL"""
+    FROM runs WHERE cluster = $1 AND {IS_ORDINARY_SQL} GROUP BY ALL"""
 _FLAGGED_IN_RUNS = f"""
     SELECT sources.benchmark, sum(flagged)::BIGINT AS flagged FROM sources JOIN runs USING (run_id)
     WHERE cluster = $1 AND sources.dt >= current_date - 2 AND {_IS_RECENT} GROUP BY ALL"""
@@ -45,28 +46,57 @@ _BY_PROFILE = """
     FROM harvests WHERE cluster = $1 AND epoch_ms(slot_end) > $2 GROUP BY ALL"""
 
 
+class _RecentRuns(NamedTuple):
+    benchmark: str
+    last_success: float | None = None
+    statuses: list[RunStatus] | None = None
+    degraded: int = 0
+
+
+class _FlaggedRows(NamedTuple):
+    benchmark: str
+    flagged: int
+
+
+class _LandedHours(NamedTuple):
+    profile: str
+    first: int
+    last: int
+    hours: int = 0
+    flagged: int | None = None
+
+
 def lake_health(config: Config) -> Iterator[Point]:
     snapshot = Snapshot(config, Window(now() - config.collect.horizon - HOUR, now()))
-    found = {row["benchmark"]: row for row in snapshot.sql(_BY_BENCHMARK, [config.cluster]).to_pylist()}
-    for name in found.keys() | config.benchmarks.keys():
-        row, labels = found.get(name, {}), {"benchmark": name}
-        is_nightly = name in config.benchmarks and config.benchmarks[name].nightly
-        if is_nightly or row.get("last_success"):
-            yield LAST_SUCCESS.at(row.get("last_success") or 0, labels | {"nightly": str(is_nightly).lower()})
-        for status in get_args(RunStatus):
-            yield RUNS.at((row.get("statuses") or []).count(status), labels | {"status": status})
-        yield DEGRADED.at(row.get("degraded", 0), labels)
-    for row in snapshot.sql(_FLAGGED_IN_RUNS, [config.cluster]).to_pylist():
-        yield FLAGGED.at(row["flagged"], {"benchmark": row["benchmark"]})
+    yield from _benchmarks_health(snapshot, config)
+    yield from _collect_health(snapshot, config)
 
+
+def _benchmarks_health(snapshot: Snapshot, config: Config) -> Iterator[Point]:
+    benchmarks = {name: _RecentRuns(name) for name in config.benchmarks}
+    benchmarks |= {runs.benchmark: runs for runs in snapshot.rows(_RecentRuns, _BY_BENCHMARK, [config.cluster])}
+    for name, runs in benchmarks.items():
+        labels = {"benchmark": name}
+        is_nightly = name in config.benchmarks and config.benchmarks[name].nightly
+        if is_nightly or runs.last_success:
+            yield LAST_SUCCESS.at(runs.last_success or 0, labels | {"nightly": str(is_nightly).lower()})
+        for status in get_args(RunStatus):
+            yield RECENT_RUNS.at((runs.statuses or []).count(status), labels | {"status": status})
+        yield DEGRADED.at(runs.degraded, labels)
+    for row in snapshot.rows(_FlaggedRows, _FLAGGED_IN_RUNS, [config.cluster]):
+        yield FLAGGED.at(row.flagged, {"benchmark": row.benchmark})
+
+
+def _collect_health(snapshot: Snapshot, config: Config) -> Iterator[Point]:
     horizon = now() - config.collect.horizon
-    found = {row["profile"]: row for row in snapshot.sql(_BY_PROFILE, [config.cluster, horizon]).to_pylist()}
+    profiles = {hours.profile: hours for hours in snapshot.rows(_LandedHours, _BY_PROFILE, [config.cluster, horizon])}
     for name in config.collect.profiles:
-        row, labels = found.get(name, {"first": horizon, "last": horizon, "hours": 0}), {"profile": name}
-        yield BEHIND.at((now() - row["last"]) / SECOND, labels)
-        yield MISSING.at((row["last"] - row["first"]) // HOUR - row["hours"], labels)
-        if row.get("flagged") is not None:
-            yield FLAGGED.at(row["flagged"], labels)
+        landed = profiles.get(name, _LandedHours(name, first=horizon, last=horizon))
+        labels = {"profile": name}
+        yield BEHIND.at((now() - landed.last) / SECOND, labels)
+        yield MISSING.at((landed.last - landed.first) // HOUR - landed.hours, labels)
+        if landed.flagged is not None:
+            yield FLAGGED.at(landed.flagged, labels)
 
 
 def spool_health(config: Config) -> Iterator[Point]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpulake.base.errors import GpulakeError, UsageError
-from gpulake.schemas.records.run import Device
+from gpulake.schemas.records.measurements import Device
 
 _METHOD = "/v1.PodResourcesLister/List"
 _TIMEOUT_SECONDS = 1

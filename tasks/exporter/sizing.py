@@ -4,31 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.resources import resource_name
+from gpulake.schemas.tables.advice import RECOMMENDATIONS
 from gpulake.tasks.exporter.text_format import Family, Point
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.launch.kubernetes.cluster import Cluster
 
 ALLOCATABLE = Family("gpulake_cluster_allocatable", "What ready, schedulable nodes offer, in cores, bytes or devices.")
 NODES = Family("gpulake_cluster_nodes", "How many such nodes there are.")
-RECOMMENDED = {
-    "request_value": Family("gpulake_recommended_request", "For one replica, in cores, bytes or a share of a GPU."),
-    "limit_value": Family("gpulake_recommended_limit", "For one replica, in cores or bytes."),
-    "saving": Family("gpulake_recommended_saving", "The fall in the request, over the replicas that ran on average."),
-}
+REQUEST = Family("gpulake_recommended_request", "For one replica, in cores, bytes or a share of a GPU.")
+LIMIT = Family("gpulake_recommended_limit", "For one replica, in cores or bytes.")
+SAVING = Family("gpulake_recommended_saving", "The fall in the request, over the replicas that ran on average.")
 AS_OF = Family("gpulake_recommendations_timestamp_seconds", "The time as of which the recommendations were made.")
-
-_LABELS = (
-    "cluster",
-    "namespace",
-    "workload",
-    "workload_kind",
-    "container",
-    "benchmark",
-    "params",
-    "resource",
-    "mig_profile",
-)
 
 
 def allocatable(cluster: Cluster) -> Iterator[Point]:
@@ -36,9 +24,8 @@ def allocatable(cluster: Cluster) -> Iterator[Point]:
 
     totals, count = defaultdict[str, float](float), 0
     for node in cluster.items("/api/v1/nodes"):
-        is_ready = all(
-            one["status"] == "True" for one in node["status"].get("conditions", ()) if one["type"] == "Ready"
-        )
+        conditions = node["status"].get("conditions", ())
+        is_ready = all(condition["status"] == "True" for condition in conditions if condition["type"] == "Ready")
         if is_ready and not node["spec"].get("unschedulable"):
             count += 1
             for name, text in node["status"].get("allocatable", {}).items():
@@ -49,8 +36,25 @@ def allocatable(cluster: Cluster) -> Iterator[Point]:
 
 
 def recommendations(config: Config) -> Iterator[Point]:
-    rows = Snapshot(config).sql("SELECT * FROM latest_recommendations WHERE status = 'ok'").to_pylist()
-    yield from (AS_OF.at(row["as_of"].timestamp()) for row in rows[:1])
-    for row in rows:
-        labels = {name: row[name] for name in _LABELS if row[name]}
-        yield from (family.at(row[column], labels) for column, family in RECOMMENDED.items() if row[column] is not None)
+    data = Snapshot(config).sql("SELECT * FROM latest_recommendations WHERE status = 'ok'")
+    if data.num_rows:
+        yield AS_OF.at(data["as_of"][0].as_py().timestamp())
+    for row in RECOMMENDATIONS.to_records(data):
+        for family, value in ((REQUEST, row.request_value), (LIMIT, row.limit_value), (SAVING, row.saving)):
+            if value is not None:
+                yield family.at(value, _labels(row))
+
+
+def _labels(row: Recommendation) -> dict[str, str]:
+    labels = {
+        "cluster": row.cluster,
+        "namespace": row.namespace,
+        "workload": row.workload,
+        "workload_kind": row.workload_kind,
+        "container": row.container,
+        "benchmark": row.benchmark,
+        "params": row.params,
+        "resource": row.resource,
+        "mig_profile": row.mig_profile,
+    }
+    return {name: text for name, text in labels.items() if text}

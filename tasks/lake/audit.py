@@ -1,6 +1,5 @@
 """`gpulake verify`: commits against objects, checksums and schemas."""
 
-import hashlib
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -17,12 +16,16 @@ import pyarrow.parquet as pq
 
 from gpulake.base.quantities import counted
 from gpulake.base.times import HOUR, Window, from_datetime, now
-from gpulake.schemas.tables import HARVESTS, RUNS, TABLES, UNITS
+from gpulake.schemas.records.commits import StoredObject
+from gpulake.schemas.tables import TABLES, UNITS
 from gpulake.schemas.tables.advice import ADVICE_TABLES
 from gpulake.schemas.tables.columns import Table
-from gpulake.tasks.lake.commits import READERS, read_commit, read_commits
+from gpulake.schemas.tables.fleet import HARVESTS
+from gpulake.schemas.tables.record_table import RecordTable
+from gpulake.schemas.tables.runs import RUNS
+from gpulake.tasks.lake.commits import READERS, Commit, read_commit, read_commits
 from gpulake.tasks.lake.keys import is_key_of, key_of, partitions_of, unit_of, units_in
-from gpulake.tasks.lake.parquet import read_table
+from gpulake.tasks.lake.parquet import file_sha256, read_table
 from gpulake.tasks.lake.store import Stat, Store
 
 Kind = Literal["missing", "damaged", "missing_hours", "orphan", "stray"]
@@ -46,11 +49,10 @@ class Audit:
         self._store, self._reads_all = store, reads_all
         # Commits first: what lands meanwhile then shows as a new orphan, and never as missing.
         folders = dict.fromkeys([*(table.name for table in UNITS), *TABLES, "logs"])
-        listings = (store.listing(folder) for folder in folders)
         self._listing = {
             key: stat
-            for one in listings
-            for key, stat in one.items()
+            for folder in folders
+            for key, stat in store.listing(folder).items()
             if "/dt=" not in key or key.partition("/dt=")[2] >= since
         }
         self._units = {table: units_in(table, self._listing) for table in (*UNITS, *ADVICE_TABLES)}
@@ -60,44 +62,52 @@ class Audit:
         return f"{counted(runs, 'run')}, {counted(hours, 'hour')} and {counted(len(self._listing), 'object')}"
 
     def findings(self) -> Iterator[Finding]:
-        vouched: dict[str, Mapping[str, Any]] = {}
+        vouched: dict[str, StoredObject] = {}
         unreadable = set()
         with ThreadPoolExecutor(READERS) as pool:
             for table in UNITS:
                 units = self._units[table]
-                if self._reads_all:
-                    commits = dict(zip(units, pool.map(partial(read_commit, self._store, table), units), strict=True))
-                else:
-                    commits = dict(read_commits(self._store, table, units))
-                for unit, commit in commits.items():
-                    vouched |= commit.objects if commit else {}
-                    if commit and not commit.objects:
+                for unit, commit in self._read_commits(pool, table, units).items():
+                    vouched |= commit.objects
+                    if not commit.objects:
                         unreadable.add(unit)
                         yield _loss("damaged", key_of(table, unit), "It cannot be read as a commit.")
             yield from filter(None, pool.map(self._check, vouched, vouched.values()))
-            advice = [(table, key_of(table, unit)) for table in ADVICE_TABLES for unit in self._units[table]]
-            yield from filter(None, pool.map(lambda one: self._check_advice(*one), advice if self._reads_all else ()))
+            if self._reads_all:
+                for advice in ADVICE_TABLES:
+                    keys = [key_of(advice, unit) for unit in self._units[advice]]
+                    yield from filter(None, pool.map(partial(self._check_advice, advice), keys))
         yield from self._missing_hours()
         commits_and_advice = {key_of(table, unit) for table, units in self._units.items() for unit in units}
         for key in sorted(self._listing.keys() - vouched.keys() - commits_and_advice):
-            if (unit_of(key).rpartition("/")[0] if key.startswith("logs/") else unit_of(key)) not in unreadable:
+            if unit_of(key) not in unreadable:
                 yield _unvouched(key, self._listing[key])
 
-    def _check(self, key: str, facts: Mapping[str, Any]) -> Finding | None:
+    def _read_commits(
+        self, pool: ThreadPoolExecutor, table: RecordTable[Any], units: Mapping[str, Stat]
+    ) -> dict[str, Commit[Any]]:
+        """A full check trusts no rollup."""
+        if not self._reads_all:
+            return read_commits(self._store, table, units)
+        commits = pool.map(lambda unit: read_commit(self._store, table, unit), units)
+        return {unit: commit for unit, commit in zip(units, commits, strict=True) if commit}
+
+    def _check(self, key: str, stored: StoredObject) -> Finding | None:
         if key not in self._listing:
             return None if self._store.has_expired(key) else _loss("missing", key, "Its commit lists it.")
-        if (size := self._listing[key].size) != facts["bytes"]:
-            return _loss("damaged", key, f"It has {size:,} bytes, and its commit says {facts['bytes']:,}.")
+        size = self._listing[key].size
+        if size != stored.bytes:
+            return _loss("damaged", key, f"It has {size:,} bytes, and its commit says {stored.bytes:,}.")
         if not self._reads_all:
             return None
         with tempfile.TemporaryDirectory() as folder:
-            if not self._store.download(key, file := Path(folder, "object")):
+            file = Path(folder, "object")
+            if not self._store.download(key, file):
                 return _loss("missing", key, "It was deleted during this check.")
-            with file.open("rb") as opened:
-                if hashlib.file_digest(opened, "sha256").hexdigest() != facts["sha256"]:
-                    return _loss("damaged", key, "Its checksum is not that of its commit.")
+            if file_sha256(file) != stored.sha256:
+                return _loss("damaged", key, "Its checksum is not that of its commit.")
             table = TABLES.get(key.partition("/")[0])
-            problem = table and _wrong_shape(table, file, facts.get("rows"))
+            problem = _wrong_shape(table, file, stored.rows) if table else None
         return _loss("damaged", key, problem) if problem else None
 
     def _check_advice(self, table: Table, key: str) -> Finding | None:
@@ -114,7 +124,7 @@ class Audit:
                 from_datetime(datetime.fromisoformat(f"{place['dt']}T{unit[-2:]}"))
             )
         for (cluster, profile), own in starts.items():
-            for gap in (Window(one + HOUR, next_) for one, next_ in pairwise(own) if next_ > one + HOUR):
+            for gap in (Window(start + HOUR, end) for start, end in pairwise(own) if end > start + HOUR):
                 flags = f"--profile {profile} --start {gap.start // 1000} --end {gap.end // 1000}"
                 detail = f"{counted((gap.end - gap.start) // HOUR, 'hour')} from {gap}. Run: gpulake collect {flags}"
                 yield Finding("missing_hours", f"harvests/dt=*/cluster={cluster}/profile={profile}", detail)
@@ -133,7 +143,7 @@ def _wrong_shape(table: Table, file: Path, rows: int | None) -> str | None:
 
 
 def _loss(kind: Kind, key: str, problem: str) -> Finding:
-    unit = unit_of(key).rpartition("/")[0] if key.startswith("logs/") else unit_of(key)
+    unit = unit_of(key)
     if "/profile=" in key:
         step = "Restore it from a backup, or fetch its hour again with `gpulake collect --refresh`."
     else:

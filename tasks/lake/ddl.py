@@ -8,9 +8,10 @@ import pyarrow as pa
 from gpulake.base.errors import UsageError
 from gpulake.base.times import now, to_datetime
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.tables import HARVESTS, TABLES, UNITS, commit_table_of
+from gpulake.schemas.tables import TABLES, UNITS, commit_table_of
 from gpulake.schemas.tables.advice import CAPACITY, RECOMMENDATIONS, VERDICTS
 from gpulake.schemas.tables.columns import BOOLEAN, INTEGER, NUMBER, TEXT, TIME, Column, Table
+from gpulake.schemas.tables.fleet import HARVESTS
 from gpulake.tasks.lake.keys import list_units, partitions_of
 from gpulake.tasks.lake.sql_text import literal, select_from_files
 from gpulake.tasks.lake.store import Store

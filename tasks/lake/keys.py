@@ -12,7 +12,9 @@ def key_of(table: Table, unit: str) -> str:
 
 
 def unit_of(key: str) -> str:
-    return key.partition("/")[2].removesuffix(".parquet")
+    """Of a table's object, or of a log."""
+    folder, _, rest = key.partition("/")
+    return rest.rpartition("/")[0] if folder == "logs" else rest.removesuffix(".parquet")
 
 
 def partitions_of(unit: str) -> dict[str, str]:

@@ -2,11 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from gpulake.base.quantities import quantity
 
 LARGEST_LANDED = 64 << 20
 LARGEST_WRITTEN = 4 << 30
+_TAIL_BYTES = 4000
+_TAIL_LINES = 8
 
 
 def shorten(log: Path) -> None:
@@ -29,10 +32,12 @@ def runaway_log(folder: Path) -> str | None:
     return None
 
 
-_TAIL_BYTES, _TAIL_LINES = 4000, 8
+class LogTail(NamedTuple):
+    name: str
+    lines: list[str]
 
 
-def log_tail(path: Path) -> tuple[str, list[str]]:
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
-        return path.name, file.read().decode(errors="replace").splitlines()[-_TAIL_LINES:]
+def log_tail(log: Path) -> LogTail:
+    with log.open("rb") as file:
+        file.seek(max(log.stat().st_size - _TAIL_BYTES, 0))
+        return LogTail(log.name, file.read().decode(errors="replace").splitlines()[-_TAIL_LINES:])

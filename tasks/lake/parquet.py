@@ -1,5 +1,6 @@
 """How every Parquet file of the lake is encoded, and how a small one is read."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -51,7 +52,8 @@ def read_table(data: bytes, schema: pa.Schema) -> pa.Table | None:
     try:
         rows = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(use_threads=False)
         columns = [rows[one.name] if one.name in rows.column_names else pa.nulls(len(rows), one.type) for one in schema]
-        (rows := pa.table(columns, schema.names).cast(schema)).validate(full=True)
+        rows = pa.table(columns, schema.names).cast(schema)
+        rows.validate(full=True)
     except (pa.ArrowException, OSError, ValueError):
         return None
     return rows.replace_schema_metadata(pq.read_metadata(pa.BufferReader(data)).metadata)
@@ -64,3 +66,8 @@ def _own_words(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     whole = column.combine_chunks()
     used = whole.indices.dictionary_encode()
     return pa.DictionaryArray.from_arrays(used.indices, whole.dictionary.take(used.dictionary))
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

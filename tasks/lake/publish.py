@@ -1,21 +1,21 @@
 """The commit rule: samples first, create-only, and the commit row last."""
 
-import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Generic
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpulake.base.logging import log
-from gpulake.base.text import compact_json
+from gpulake.schemas.records.commits import CommitRow, StoredObject
 from gpulake.schemas.tables import UNITS
 from gpulake.schemas.tables.columns import Table
+from gpulake.schemas.tables.record_table import RecordTable
 from gpulake.tasks.lake.keys import key_of
-from gpulake.tasks.lake.parquet import write_table
-from gpulake.tasks.lake.samples_file import read_record
+from gpulake.tasks.lake.parquet import file_sha256, write_table
+from gpulake.tasks.lake.samples_file import is_sealed
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.lake.store import Store
 
@@ -23,94 +23,104 @@ _DERIVED_FROM = "gpulake.samples_sha256"
 
 
 @dataclass(frozen=True)
-class Derived:
+class Derived(Generic[CommitRow]):
     """All that follows from a unit's samples."""
 
-    commit_row: Mapping[str, Any]
+    commit_row: CommitRow
     tables: Mapping[Table, pa.Table]
 
 
 def publish(
     store: Store,
     entry: Entry,
-    commit: Table,
+    commit_table: RecordTable[CommitRow],
     unit: str,
-    derive: Callable[[Path], Derived],
+    derive: Callable[[Path], Derived[CommitRow]],
     *,
     replace_samples: bool = False,
     replace_commit: bool = False,
-) -> Derived:
+) -> Derived[CommitRow]:
     """Land an entry's samples and what `derive` makes of them. Safe to repeat, and to race.
 
     If other samples are there already, they are adopted: the rest is derived from them instead.
     """
-    samples_key = key_of(UNITS[commit][0], unit)
-    samples = entry.samples
-    derived = _checked(commit, derive(samples))
+    derived = _checked(commit_table, derive(entry.samples))
     store.prepare()
+    samples_key = key_of(UNITS[commit_table][0], unit)
     if replace_samples:
-        store.replace(samples_key, samples)
-    elif not store.create(samples_key, samples):
-        if not (theirs := fetch_whole_samples(store, samples_key, entry)):
-            log.warning(f"{store.url}/{samples_key} was damaged, and is replaced.")
-            store.replace(samples_key, samples)
-        elif _sha256(theirs) != _sha256(samples):
-            samples, derived = theirs, _checked(commit, derive(theirs))
+        store.replace(samples_key, entry.samples)
+        samples = entry.samples
+    else:
+        samples = _create_samples(store, samples_key, entry)
+    if samples != entry.samples:
+        derived = _checked(commit_table, derive(samples))
 
-    objects = {samples_key: _facts(samples)}
-    origin = str(objects[samples_key]["sha256"])
+    objects = {samples_key: _describe(samples)}
     for table, data in derived.tables.items():
         key, path = key_of(table, unit), entry.folder / f"{table.name}.parquet"
-        write_table(path, data, {_DERIVED_FROM: origin})
-        if not store.create(key, path):
-            theirs = entry.folder / f"adopted-{path.name}"
-            store.download(key, theirs)
-            if _origin(theirs) == origin:
-                path = theirs
-            else:
-                store.replace(key, path)
-        objects[key] = _facts(path)
+        objects[key] = _create_derived(store, key, path, data, origin=objects[samples_key].sha256)
     for path in sorted(entry.attachments.iterdir()):
         key = f"logs/{unit}/{path.name}"
-        if not store.create(key, path):
-            store.download(key, path := entry.folder / "adopted-attachment")
-        objects[key] = _facts(path)
+        objects[key] = _create_attachment(store, key, path, entry)
 
-    path = entry.folder / f"{commit.name}.parquet"
-    write_table(path, commit.build([{**derived.commit_row, "objects": compact_json(objects)}]), {})
+    commit_row = replace(derived.commit_row, objects=objects)
+    path = entry.folder / f"{commit_table.name}.parquet"
+    write_table(path, commit_table.from_records([commit_row]), {})
     if replace_commit:
-        store.replace(key_of(commit, unit), path)
+        store.replace(key_of(commit_table, unit), path)
     else:
-        store.create(key_of(commit, unit), path)
-    return derived
+        store.create(key_of(commit_table, unit), path)
+    return Derived(commit_row, derived.tables)
+
+
+def _create_samples(store: Store, key: str, entry: Entry) -> Path:
+    """A local copy of the samples that the lake has afterwards: the entry's own, or those that were there."""
+    if store.create(key, entry.samples):
+        return entry.samples
+    theirs = fetch_whole_samples(store, key, entry)
+    if theirs is None:
+        log.warning(f"{store.url}/{key} was damaged, and is replaced.")
+        store.replace(key, entry.samples)
+        return entry.samples
+    return entry.samples if file_sha256(theirs) == file_sha256(entry.samples) else theirs
+
+
+def _create_derived(store: Store, key: str, path: Path, data: pa.Table, origin: str) -> StoredObject:
+    """One that is there already stays, if it came from the same samples."""
+    write_table(path, data, {_DERIVED_FROM: origin})
+    if not store.create(key, path):
+        theirs = path.with_name(f"adopted-{path.name}")
+        store.download(key, theirs)
+        if _origin(theirs) == origin:
+            return _describe(theirs)
+        store.replace(key, path)
+    return _describe(path)
+
+
+def _create_attachment(store: Store, key: str, path: Path, entry: Entry) -> StoredObject:
+    if store.create(key, path):
+        return _describe(path)
+    theirs = entry.folder / "adopted-attachment"
+    store.download(key, theirs)
+    return _describe(theirs)
 
 
 def fetch_whole_samples(store: Store, key: str, entry: Entry) -> Path | None:
     """A local copy of the samples in the lake, unless they are missing or damaged."""
     copy = entry.folder / "adopted.parquet"
-    if not store.download(key, copy):
-        return None
-    try:
-        read_record(copy)
-    except (pa.ArrowException, OSError, KeyError, TypeError):
-        return None
-    return copy
+    return copy if store.download(key, copy) and is_sealed(copy) else None
 
 
-def _checked(commit: Table, derived: Derived) -> Derived:
+def _checked(commit_table: RecordTable[CommitRow], derived: Derived[CommitRow]) -> Derived[CommitRow]:
     """Refuse a wrong shape before anything is uploaded."""
-    commit.build([{**derived.commit_row, "objects": ""}])
-    return Derived(derived.commit_row, {table: table.checked(derived.tables[table]) for table in UNITS[commit][1:]})
+    commit_table.from_records([derived.commit_row])
+    tables = {table: table.checked(derived.tables[table]) for table in UNITS[commit_table][1:]}
+    return Derived(derived.commit_row, tables)
 
 
-def _facts(path: Path) -> dict[str, str | int]:
-    facts: dict[str, str | int] = {"bytes": path.stat().st_size, "sha256": _sha256(path)}
-    return facts | {"rows": pq.read_metadata(path).num_rows} if path.suffix == ".parquet" else facts
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _describe(path: Path) -> StoredObject:
+    rows = pq.read_metadata(path).num_rows if path.suffix == ".parquet" else None
+    return StoredObject(path.stat().st_size, file_sha256(path), rows)
 
 
 def _origin(path: Path) -> str | None:

@@ -1,18 +1,21 @@
 """SQL over the lake's committed units, through DuckDB."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
 
-from gpulake.base.errors import StoreError, UsageError
+from gpulake.base.errors import StoreError, UsageError, suggest
 from gpulake.base.times import DAY, Window, to_datetime
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.tables import HARVESTS, RUNS, TABLES, commit_table_of
+from gpulake.schemas.tables import TABLES, commit_table_of
 from gpulake.schemas.tables.columns import Table
+from gpulake.schemas.tables.fleet import HARVESTS
+from gpulake.schemas.tables.record_table import RecordTable
+from gpulake.schemas.tables.runs import RUNS
 from gpulake.tasks.lake.commits import list_hours, sound_hours
 from gpulake.tasks.lake.keys import key_of, list_units, partitions_of
 from gpulake.tasks.lake.parquet import read_table
@@ -20,6 +23,8 @@ from gpulake.tasks.lake.rollups import rolled_up, with_unit
 from gpulake.tasks.lake.sql_text import column_names, select_from_files
 from gpulake.tasks.lake.store import Stat, open_store
 from gpulake.tasks.lake.views import VIEWS
+
+R = TypeVar("R")
 
 _DAMAGE = r"(?i)\.parquet|thrift|TProtocol|ZSTD|corrupt|Invalid (string encoding|unicode)"
 
@@ -58,6 +63,19 @@ class Snapshot:
                 message = f"{message.splitlines()[0]} The lake offers: {', '.join([*TABLES, *VIEWS])}."
             raise UsageError(message) from None
 
+    def records(self, table: RecordTable[R], query: str, parameters: Sequence[Any] | None = None) -> list[R]:
+        """For a query that selects a table's own columns."""
+        return table.to_records(self.sql(query, parameters))
+
+    def rows(self, kind: Callable[..., R], query: str, parameters: Sequence[Any] | None = None) -> list[R]:
+        """For any other query. `kind` is a record with a field for each column."""
+        return [kind(**row) for row in self.sql(query, parameters).to_pylist()]
+
+    def value(self, query: str, parameters: Sequence[Any] | None = None) -> Any:
+        """The first column of the first row, or None if there is no row."""
+        found = self.sql(query, parameters)
+        return found[0][0].as_py() if found.num_rows else None
+
     def register(self, name: str, rows: pa.Table) -> None:
         self._connection.register(name, rows)
 
@@ -77,10 +95,15 @@ class Snapshot:
     def benchmarks(self) -> list[str]:
         return sorted({partitions_of(unit)["benchmark"] for unit in self.runs})
 
+    def check_benchmarks(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.benchmarks:
+                raise UsageError(f'The lake has no runs of "{name}". {suggest(name, self.benchmarks)}')
+
     def find_run(self, name: str) -> str:
         """The unit of the run with that in its id, or of the `latest`."""
         if name == "latest" and self.runs:
-            name = self.sql("SELECT arg_max(run_id, started_at) FROM runs")[0][0].as_py()
+            name = self.value("SELECT arg_max(run_id, started_at) FROM runs")
         units = [unit for unit in self.runs if name in unit.rpartition("/")[2]]
         if len(units) != 1:
             problem = f"{len(units)} runs have" if units else "No run has"

@@ -11,14 +11,15 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpulake.schemas.tables import DEVICES, HARVESTS, RESULTS, RUNS, SOURCES
 from gpulake.schemas.tables.advice import CAPACITY, VERDICTS
 from gpulake.schemas.tables.columns import TEXT, Table
+from gpulake.schemas.tables.fleet import HARVESTS
+from gpulake.schemas.tables.runs import DEVICES, RESULTS, RUNS, SOURCES
 from gpulake.tasks.lake.keys import partitions_of
 from gpulake.tasks.lake.parquet import read_table, write_table
 from gpulake.tasks.lake.store import Stat, Store
 
-ROLLED_UP = (RUNS, RESULTS, SOURCES, DEVICES, HARVESTS, VERDICTS, CAPACITY)
+ROLLED_UP: tuple[Table, ...] = (RUNS, RESULTS, SOURCES, DEVICES, HARVESTS, VERDICTS, CAPACITY)
 UNIT = "gpulake_unit"
 
 _COVERS = "gpulake.covers"

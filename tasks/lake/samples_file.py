@@ -6,24 +6,29 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from types import TracebackType
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pydantic import BaseModel
 
+from gpulake.schemas.records.declaring import from_json, to_json
+from gpulake.schemas.records.harvest import Harvest
 from gpulake.schemas.records.run import Run
-from gpulake.schemas.tables import FLEET_SAMPLES, PHASES, SAMPLES
 from gpulake.schemas.tables.arrays import repeated_text, text_codes
 from gpulake.schemas.tables.columns import TIME
+from gpulake.schemas.tables.fleet import FLEET_SAMPLES
+from gpulake.schemas.tables.runs import PHASES, SAMPLES
 from gpulake.schemas.telemetry.series import FLAGS, Block, Entity, Mask, Series
 from gpulake.tasks.lake.parquet import open_writer
 
 _RECORD = "gpulake.record"
 _GROUP_ROWS = 250_000
 _PASS_ROWS = 2_000_000
+
+
+R = TypeVar("R", Run, Harvest)
 
 
 class Part(NamedTuple):
@@ -59,9 +64,11 @@ class SamplesWriter:
         if sum(len(part.block) for part in self._waiting) >= _GROUP_ROWS:
             self._write_group()
 
-    def seal(self, record: BaseModel) -> None:
-        writer = self._write_group() if self._waiting or not self._writer else self._writer
-        writer.add_key_value_metadata({_RECORD: record.model_dump_json()})
+    def seal(self, record: Run | Harvest) -> None:
+        writer = self._writer
+        if self._waiting or writer is None:  # A file with no rows needs its schema too.
+            writer = self._write_group()
+        writer.add_key_value_metadata({_RECORD: to_json(record).decode()})
         writer.close()
         self._partial.replace(self._path)
 
@@ -73,9 +80,17 @@ class SamplesWriter:
         return self._writer
 
 
-def read_record(path: Path) -> bytes:
-    """The JSON that the file was sealed with."""
-    return bytes(pq.read_metadata(path).metadata[_RECORD.encode()])
+def read_record(path: Path, kind: type[R]) -> R:
+    """What the file was sealed with."""
+    return from_json(kind, pq.read_metadata(path).metadata[_RECORD.encode()])
+
+
+def is_sealed(path: Path) -> bool:
+    """Whether it is whole Parquet, with a record."""
+    try:
+        return _RECORD.encode() in (pq.read_metadata(path).metadata or {})
+    except (pa.ArrowException, OSError):
+        return False
 
 
 def read_parts(path: Path) -> Iterator[Part]:

@@ -18,9 +18,13 @@ from gpulake.base.http import public_url
 from gpulake.base.logging import log
 from gpulake.base.times import now
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.declaring import from_json, to_json
+from gpulake.schemas.records.run import Run
 from gpulake.tasks.lake.store import FolderStore, S3Store, Store, s3_endpoint
 
-_RESERVE, _RESERVE_BYTES = "reserve", 16 << 20
+_RUN = "run.json"
+_RESERVE = "reserve"
+_RESERVE_BYTES = 16 << 20
 _NEW_SECONDS = 60  # A folder is made before it is locked.
 
 
@@ -58,15 +62,28 @@ class Entry:
         """Appears once it is whole, with all that is known about the unit in its footer."""
         self.attachments = folder / "attachments"
         """Logs and other files that land beside the tables."""
+        self.journals = folder / "samplers"
+        self.output = folder / "output"
+        """A run's `output_dir`."""
+        self.margins = folder / "margins"
+        """An hour's samples from just outside it."""
 
-    def save(self, name: str, record: BaseModel) -> None:
+    def save_run(self, run: Run) -> None:
+        """Keep what is known so far, for whoever lands the run if this process is killed."""
+        self.save(_RUN, run)
+
+    def saved_run(self) -> Run | None:
+        file = self.folder / _RUN
+        return from_json(Run, file.read_bytes()) if file.exists() else None
+
+    def save(self, name: str, record: object) -> None:
         partial = self.folder / f"{name}.partial"
         try:
-            partial.write_text(record.model_dump_json(), "utf-8")
+            partial.write_bytes(to_json(record))
         except OSError:
             if not self.free_reserve():
                 raise
-            partial.write_text(record.model_dump_json(), "utf-8")
+            partial.write_bytes(to_json(record))
         partial.replace(self.folder / name)
 
     def reserve(self) -> None:

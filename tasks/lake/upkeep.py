@@ -7,11 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
-from gpulake.schemas.tables import HARVESTS, UNITS, commit_table_of
+from gpulake.schemas.tables import UNITS, commit_table_of
 from gpulake.schemas.tables.columns import Table
+from gpulake.schemas.tables.fleet import HARVESTS
+from gpulake.schemas.tables.record_table import RecordTable
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.commits import READERS, Commit, list_hours, read_commits
 from gpulake.tasks.lake.keys import key_of, list_units, partitions_of, units_in
@@ -50,7 +53,7 @@ def find_expired(store: Store, samples: Table, before: date) -> dict[str, Stat]:
     old = {unit: stat for unit, stat in list_units(store, samples).items() if partitions_of(unit)["dt"] < str(before)}
     if not old:
         return {}
-    committing = commit_table_of(samples)
+    committing = next(table for table, committed in UNITS.items() if samples in committed)
     commits = read_commits(
         store, committing, {unit: stat for unit, stat in list_units(store, committing).items() if unit in old}
     )
@@ -71,11 +74,11 @@ def roll_up(store: Store) -> Rolled:
         for unit, stat in list_units(store, committing).items():
             by_year[year_of(unit)][unit] = stat
         for year, units in by_year.items():
-            commits: Mapping[str, Commit] = {}
+            commits: Mapping[str, Commit[Any]] = {}
             for table in (table for table in ROLLED_UP if commit_table_of(table) is committing):
                 rows, covered = rolled_up(store, table, units)
                 loose = [unit for unit in units if unit not in covered]
-                if loose and table is not committing:
+                if loose and table is not committing and isinstance(committing, RecordTable):
                     commits = commits or read_commits(store, committing, units)
                 fresh = {unit: one for unit, one in _read_all(store, table, loose, commits) if one is not None}
                 if fresh:
@@ -87,16 +90,17 @@ def roll_up(store: Store) -> Rolled:
 
 
 def _read_all(
-    store: Store, table: Table, units: list[str], commits: Mapping[str, Commit]
+    store: Store, table: Table, units: list[str], commits: Mapping[str, Commit[Any]]
 ) -> Iterator[tuple[str, pa.Table | None]]:
     with ThreadPoolExecutor(READERS) as pool:
         yield from zip(units, pool.map(partial(_read, store, table, commits), units), strict=True)
 
 
-def _read(store: Store, table: Table, commits: Mapping[str, Commit], unit: str) -> pa.Table | None:
+def _read(store: Store, table: Table, commits: Mapping[str, Commit[Any]], unit: str) -> pa.Table | None:
     """Damage must not be copied, or it would outlast the object's repair."""
     data = store.read(key := key_of(table, unit))
-    promised = commits[unit].objects.get(key, {}).get("sha256") if unit in commits else None
+    stored = commits[unit].objects.get(key) if unit in commits else None
+    promised = stored.sha256 if stored else None
     if data is None or (commit_table_of(table) is not table and hashlib.sha256(data).hexdigest() != promised):
         return None
     rows = read_table(data, table.schema)

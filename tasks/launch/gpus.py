@@ -1,37 +1,53 @@
 """Which of the machine's GPUs are a run's own."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from gpulake.schemas.records.run import Device
+from gpulake.schemas.records.measurements import Device
 from gpulake.tasks.launch.local import LaunchError
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
-def assign_gpus(devices: Sequence[Device], gpus: Sequence[str] | None, env: Mapping[str, str]) -> dict[str, str]:
-    """Mark the run's devices, and return the variables that make CUDA use exactly those.
+@dataclass(frozen=True)
+class Assignment:
+    devices: Sequence[Device]
+    """All of the machine's, with the run's own marked."""
+    env: Mapping[str, str]
+    """The variables that make CUDA use exactly those."""
 
-    CUDA can number cards differently from NVML, so the command is given UUIDs where they are known.
-    """
+
+def assign_gpus(devices: Sequence[Device], gpus: Sequence[str] | None, env: Mapping[str, str]) -> Assignment:
+    """CUDA can number cards differently from NVML, so the command is given UUIDs where they are known."""
     if not devices:
-        return {} if gpus is None else {_VISIBLE: ",".join(gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-    if gpus is None and _VISIBLE not in env:
-        for device in devices:
-            device.assigned = device.gpu_instance is not None or not _instances(device, devices)
-        return {}
-    chosen: list[Device] = []
-    for name in env[_VISIBLE].split(",") if gpus is None else gpus:
-        if (found := _find(name.strip(), devices)) is None and gpus is None:
-            break  # CUDA, too, ignores everything from the first name that it does not know.
-        if found is None:
-            known = ", ".join(f"{d.gpu_index} ({d.gpu_uuid})" if not d.mig_uuid else d.mig_uuid for d in devices)
-            raise LaunchError(f'This machine has no GPU "{name}". Set `gpus` to some of: {known}.')
-        chosen += [device for device in _instances(found, devices) or [found] if device not in chosen]
-    for device in chosen:
-        device.assigned = True
-    by_uuid = {_VISIBLE: ",".join(device.mig_uuid or device.gpu_uuid for device in chosen)}
+        return Assignment([], {} if gpus is None else {_VISIBLE: ",".join(gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"})
+    if gpus is not None:
+        chosen = _named(gpus, devices, is_strict=True)
+    elif _VISIBLE in env:
+        chosen = _named(env[_VISIBLE].split(","), devices, is_strict=False)
+    else:
+        chosen = [device for device in devices if not _instances(device, devices)]
+    marked = [replace(device, assigned=device in chosen) for device in devices]
+
     # An inherited list is left as it is, unless CUDA's order could make it mean other cards.
-    return by_uuid if gpus is not None or len({device.model for device in devices}) > 1 else {}
+    has_mixed_models = len({device.model for device in devices}) > 1
+    if gpus is not None or (_VISIBLE in env and has_mixed_models):
+        return Assignment(marked, {_VISIBLE: ",".join(device.mig_uuid or device.gpu_uuid for device in chosen)})
+    return Assignment(marked, {})
+
+
+def _named(names: Sequence[str], devices: Sequence[Device], is_strict: bool) -> list[Device]:
+    """A sliced board stands for its slices."""
+    chosen: list[Device] = []
+    for name in names:
+        found = _find(name.strip(), devices)
+        if found is None and is_strict:
+            known = ", ".join(device.mig_uuid or f"{device.gpu_index} ({device.gpu_uuid})" for device in devices)
+            raise LaunchError(f'This machine has no GPU "{name}". Set `gpus` to some of: {known}.')
+        if found is None:
+            break  # CUDA, too, ignores everything from the first name that it does not know.
+        chosen += [device for device in _instances(found, devices) or [found] if device not in chosen]
+    return chosen
 
 
 def _instances(board: Device, devices: Sequence[Device]) -> list[Device]:

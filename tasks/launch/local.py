@@ -9,14 +9,12 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from gpulake.base.errors import GpulakeError
-from gpulake.base.times import Clock, format_duration
-from gpulake.schemas.records.run import Accounting, Run
-from gpulake.tasks.engine import task
+from gpulake.schemas.records.steps import Accounting, Ending
 from gpulake.tasks.launch.cancel import Cancellation
 
 _WARDEN = Path(__file__).with_name("warden.py")
@@ -80,9 +78,11 @@ class ProcessTree:
 
     def wait(self, seconds: float) -> Exit | None:
         """How the command ended, once it and all it started are gone."""
-        if self._exit is None and (event := self._next_event(seconds)) is not None:
+        event = self._next_event(seconds) if self._exit is None else None
+        if event is not None:
             if event:
-                self._exit = Exit(event["exit_code"], event["at"], Accounting.model_validate(event))
+                accounting = Accounting(event["cpu_seconds"], event["largest_process_bytes"])
+                self._exit = Exit(event["exit_code"], event["at"], accounting)
             else:
                 self._kill_group()
                 self._exit = Exit(None, time.monotonic(), None)
@@ -120,36 +120,30 @@ class ProcessTree:
                 os.killpg(self._root, signal.SIGKILL)
 
 
-@task
 def await_command(
-    run: Run,
-    job: ProcessTree,
-    server: ProcessTree | None,
-    clock: Clock,
-    timeout: int | None,
-    cancelled: Cancellation,
-    guard: Callable[[], str | None],
-) -> None:
-    """Wait for a started command to end, or end it, and note in `run` how it went. `guard` may give a reason to."""
-    run.status = "succeeded"
-    while (ended := job.wait(_POLL_SECONDS)) is None:
-        if cancelled:
-            run.fail(f"Cancelled by {cancelled.by}.", "cancelled")
-        elif timeout and clock.now() - run.started_at > timeout:
-            run.fail(f"The command ran past its timeout of {format_duration(timeout)}.", "timed_out")
-        elif breach := guard():
-            run.fail(breach)
-        elif server is None or server.wait(0) is None:
-            continue
-        ended = job.stop()
-        break
-    run.ended_at = max(clock.at(ended.at), run.started_at + 1)
-    run.exit_code, run.accounting = ended.code, ended.accounting
-    if run.status != "succeeded":
-        return
-    if cancelled and ended.code != 0:
-        run.fail(f"Cancelled by {cancelled.by}.", "cancelled")
-    elif server and (gone := server.wait(0)):
-        run.fail(f"The server {gone} during the run.")
-    elif ended.code != 0:
-        run.fail(f"The command {ended}.")
+    job: ProcessTree, server: ProcessTree | None, cancelled: Cancellation, reason_to_stop: Callable[[], Ending | None]
+) -> tuple[Ending, Exit]:
+    """Wait for a started command to end. End it if it is cancelled, its server dies, or there is another reason."""
+    while not job.wait(_POLL_SECONDS):
+        ending = _as_cancelled(cancelled) if cancelled else reason_to_stop()
+        if ending:
+            stopped = job.stop()
+            return replace(ending, exit_code=stopped.code), stopped
+        if server and server.wait(0):
+            break
+
+    exited = job.wait(0) or job.stop()
+    server_exit = server.wait(0) if server else None
+    if cancelled and exited.code != 0:
+        ending = _as_cancelled(cancelled)
+    elif server_exit:
+        ending = Ending("failed", f"The server {server_exit} during the run.")
+    elif exited.code != 0:
+        ending = Ending("failed", f"The command {exited}.")
+    else:
+        ending = Ending("succeeded")
+    return replace(ending, exit_code=exited.code), exited
+
+
+def _as_cancelled(cancelled: Cancellation) -> Ending:
+    return Ending("cancelled", f"Cancelled by {cancelled.by}.")

@@ -2,12 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gpulake.base.errors import UsageError
 from gpulake.schemas.config.benchmark import MOST_RUNS, Benchmark
-from gpulake.schemas.records.run import Resources
+from gpulake.schemas.records.commits import RunDetails
+from gpulake.schemas.records.steps import Resources
 from gpulake.schemas.templates import Parameters
 
 
@@ -19,6 +21,22 @@ class PlannedRun:
     """What a proof is held to."""
 
 
+class RunPlan(ABC):
+    """A batch asks it for one run after another, so it can choose each from the results so far."""
+
+    @abstractmethod
+    def next_run(self, made: Sequence[RunDetails]) -> PlannedRun | None:
+        """`made` has the runs that it has asked for, in order. None ends the batch."""
+
+
+@dataclass(frozen=True)
+class FixedPlan(RunPlan):
+    runs: Sequence[PlannedRun]
+
+    def next_run(self, made: Sequence[RunDetails]) -> PlannedRun | None:
+        return self.runs[len(made)] if len(made) < len(self.runs) else None
+
+
 def plan_runs(name: str, benchmark: Benchmark, overrides: Parameters, repeats: int | None) -> list[PlannedRun]:
     """The whole matrix, then the whole matrix again, so that slow drift touches every configuration alike."""
     fixed = {key: value for key, value in overrides.items() if key in benchmark.params or key in benchmark.matrix}
@@ -26,7 +44,8 @@ def plan_runs(name: str, benchmark: Benchmark, overrides: Parameters, repeats: i
         key: values for key, values in benchmark.matrix.items() if key not in fixed
     }
     repeats = repeats or benchmark.repeats
-    if (count := math.prod(map(len, axes.values())) * repeats) > MOST_RUNS:
+    count = math.prod(map(len, axes.values())) * repeats
+    if count > MOST_RUNS:
         raise UsageError(f'Benchmark "{name}" would make {count:,} runs, and the limit is {MOST_RUNS:,}. Split it.')
     return [
         PlannedRun({**benchmark.params, **dict(zip(axes, values, strict=True)), **fixed}, repeat_index)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gpulake.base.errors import UsageError
 from gpulake.base.text import compact_json
@@ -38,4 +39,4 @@ def hours_of(config: Config, profiles: Sequence[str], window: Window) -> list[Ha
             )
         )
     starts = range(window.start // HOUR * HOUR, window.end, HOUR)
-    return [blank.model_copy(update={"start": start}) for start in starts for blank in blanks]
+    return [replace(blank, start=start) for start in starts for blank in blanks]

@@ -13,7 +13,7 @@ SOURCE = "prometheus"
 
 
 @dataclass(frozen=True)
-class Planned:
+class PlannedQuery:
     profile: Profile
     query: Query
     request: Request
@@ -27,18 +27,18 @@ class Planned:
         return self.profile.narrow != "none" and not self.is_computed
 
 
-def plan_queries(config: Config, profiles: Sequence[str], values: Parameters) -> list[Planned]:
+def plan_queries(config: Config, profiles: Sequence[str], values: Parameters) -> list[PlannedQuery]:
     """Raw samples come first, and node profiles last, as they need the nodes that the others find."""
     chosen = {name: config.profile(name) for name in profiles}
     uses = Counter(query for profile in chosen.values() for query in profile.queries)
     planned = [
-        Planned(profile, query, Request.of(name if uses[name] == 1 else f"{profile_name}.{name}", query, values))
+        PlannedQuery(profile, query, Request.of(name if uses[name] == 1 else f"{profile_name}.{name}", query, values))
         for profile_name, profile in chosen.items()
         for name, query in profile.queries.items()
     ]
     return sorted(planned, key=lambda one: (one.request.step is not None, one.profile.narrow == "node"))
 
 
-def computed_types(planned: Sequence[Planned]) -> dict[str, str]:
+def computed_types(planned: Sequence[PlannedQuery]) -> dict[str, str]:
     """An expression's result goes by its query's name, and is a gauge whatever that name suggests."""
     return {one.request.name: "gauge" for one in planned if one.is_computed}

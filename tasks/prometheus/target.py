@@ -1,7 +1,8 @@
 """Narrowing selectors to a target's pods and nodes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from gpulake.base.times import Window
 from gpulake.schemas.config.benchmark import Target
@@ -25,8 +26,9 @@ class Narrower:
         for namespace, pod in self.pods(target):
             names[namespace].append(pod)
         selection = target.by_name()
-        selection.pods = {namespace: any_of(pods) for namespace, pods in names.items()} or selection.pods
-        return selection
+        if not names:
+            return selection
+        return replace(selection, pods={namespace: any_of(pods) for namespace, pods in names.items()})
 
     def pods(self, target: Target) -> Iterator[tuple[str, str]]:
         for one in self._owned(target) if target.workload else self._labelled(target):
@@ -38,14 +40,15 @@ class Narrower:
         placed = [one for one in self._find("kube_pod_info", pod_spellings(selection)) if selection.matches(one)]
         names = {one.entity.node for one in (*placed, *seen) if one.entity.node} | set(selection.nodes)
         names |= {value for label, value in selection.labels.items() if label in (*LABELS.node, *LABELS.hostname)}
-        spellings = [own] if (own := _equal(selection.labels)) else []
+        own_labels = _equal(selection.labels)
+        spellings = [own_labels] if own_labels else []
         if not names:
             return spellings
-        addresses = names | {address for one in placed if (address := one.label_map().get("host_ip"))}
+        addresses = names | _label_values(placed, "host_ip")
         addresses |= set(filter(None, selection.nodes.values()))
         # A node exporter's `instance` may be any address; its own `nodename` says whose it is.
         exporters = self._find("node_uname_info", [(Matcher("nodename", "=~", any_of(names)),)])
-        instances = [address for one in exporters if (address := one.label_map().get("instance"))]
+        instances = _label_values(exporters, "instance")
         pattern = "|".join(filter(None, [f"({any_of(addresses)})(:[0-9]+)?", any_of(instances)]))
         by_name = [(Matcher(label, "=~", any_of(names)),) for label in ("node", "kubernetes_node")]
         return [*spellings, *by_name, (Matcher("instance", "=~", pattern),)]
@@ -57,7 +60,8 @@ class Narrower:
         owners = {target.workload}
         for metric, label in (("kube_replicaset_owner", "replicaset"), ("kube_job_owner", "job_name")):
             for labels in (one.label_map() for one in self._find(metric, within)):
-                owners |= {labels.get(label)} if labels.get("owner_name") == target.workload else set()
+                if labels.get("owner_name") == target.workload:
+                    owners.add(labels.get(label))
         for one in self._find("kube_pod_owner", within):
             if one.label_map().get("owner_name", "") in owners or one.entity.pod == target.workload:
                 yield one
@@ -87,7 +91,11 @@ def pod_spellings(selection: Selection) -> Spellings:
     return [matchers for matchers in dict.fromkeys(spellings) if matchers]
 
 
-def _equal(labels: dict[str, str]) -> tuple[Matcher, ...]:
+def _label_values(found: Iterable[Series], label: str) -> set[str]:
+    return {series.label_map().get(label, "") for series in found} - {""}
+
+
+def _equal(labels: Mapping[str, str]) -> tuple[Matcher, ...]:
     """A Kubernetes label such as `app.kubernetes.io/name` is no label of a series."""
     usable = all(name.isidentifier() for name in labels)
     return tuple(Matcher(name, "=", value) for name, value in labels.items()) if usable else ()

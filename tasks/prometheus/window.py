@@ -1,12 +1,16 @@
 """Asking Prometheus for one run's window."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 from gpulake.base.times import Window, now
 from gpulake.schemas.config.benchmark import Target
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.run import ENOUGH_COVERAGE, Health, Run, SourceStatus
+from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, Health, SourceStatus
+from gpulake.schemas.records.run import Run
+from gpulake.schemas.records.steps import Queried
 from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.schemas.telemetry.series import Block, Coverage, Series
 from gpulake.schemas.telemetry.validation import validate
@@ -15,7 +19,7 @@ from gpulake.tasks.prometheus.arrival import await_arrival
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import BadQueryError, PrometheusError, QueryError
 from gpulake.tasks.prometheus.fetch import Fetcher, Piece
-from gpulake.tasks.prometheus.plan import SOURCE, Planned, computed_types
+from gpulake.tasks.prometheus.plan import SOURCE, PlannedQuery, computed_types
 from gpulake.tasks.prometheus.promql import Request, selectors_in
 from gpulake.tasks.prometheus.target import Narrower, Spellings, pod_spellings
 
@@ -26,91 +30,113 @@ _NEIGHBOURS = 2  # One bounds a counter's increase, and the next shows whether i
 
 @task
 def query_prometheus(
-    run: Run, config: Config, planned: Sequence[Planned], target: Target | None, write: Write, stop: Callable[[], bool]
-) -> None:
-    """Write the samples, and note each query's health in `run`. No failure here is the run's."""
-    healths = [
-        Health(source=SOURCE, query=one.request.name, status="failed", optional=one.query.optional) for one in planned
-    ]
-    run.sources = [health for health in run.sources if health.source != SOURCE] + healths
+    run: Run,
+    config: Config,
+    queries: Sequence[PlannedQuery],
+    target: Target | None,
+    write: Write,
+    stop_waiting: Callable[[], bool],
+) -> Queried:
+    """Write the samples, and say how each query did. No failure here is the run's."""
+    sources: list[Health] = []
+    narrowed: list[str] = []
+    selection, types = run.selection, {}
     try:
         client = Client(config.need_prometheus())
-        catalogue = Catalogue(run.metrics, client.types() | computed_types(planned))
-        fetcher = Fetcher(client, catalogue)
-        # A target's own series are watched, rather than a whole fleet's. It may have new pods by the end.
-        watcher = _Reader(run, fetcher, target)
-        awaited = [[found for request in watcher.requests(one) for found in selectors_in(request)] for one in planned]
-        late = await_arrival(fetcher, [found for some in awaited for found in some], run.lifetime.end, stop)
-        reader = _Reader(run, fetcher, target)
-        for one, health, selectors in zip(planned, healths, awaited, strict=True):
-            reader.read(one, health, write, is_late=bool(late.intersection(selectors)))
-            run.types = catalogue.types_used() | run.types
+        fetcher = Fetcher(client, Catalogue(run.metrics, client.types() | computed_types(queries)))
+        # A target's own series are watched, rather than a whole fleet's.
+        late = _await_queries(_Reader(run, fetcher, target), queries, stop_waiting)
+        reader = _Reader(run, fetcher, target)  # The target may have new pods by now.
+        selection = reader.selection
+        for planned in queries:
+            if reader.narrows(planned):
+                narrowed.append(planned.request.name)
+            sources.append(reader.read(planned, write, is_late=planned.request.name in late))
+            types = fetcher.catalogue.types_used()
     except PrometheusError as error:
-        for health in healths:
-            if health.status == "failed" and not health.detail:
-                health.detail = str(error)
+        sources += [replace(_unasked(planned), detail=str(error)) for planned in queries[len(sources) :]]
+    return Queried(sources=sources, types=types, selection=selection, narrowed=narrowed)
+
+
+def _unasked(planned: PlannedQuery) -> Health:
+    return Health(source=SOURCE, query=planned.request.name, status="failed", optional=planned.query.optional)
+
+
+def _await_queries(reader: "_Reader", queries: Sequence[PlannedQuery], stop: Callable[[], bool]) -> set[str]:
+    """The names of those whose last samples had not arrived when the wait ran out."""
+    selectors = {
+        planned.request.name: [found for request in reader.requests(planned) for found in selectors_in(request)]
+        for planned in queries
+    }
+    late = await_arrival(reader.fetcher, list(chain(*selectors.values())), reader.run.lifetime.end, stop)
+    return {name for name, own in selectors.items() if late.intersection(own)}
 
 
 class _Reader:
     def __init__(self, run: Run, fetcher: Fetcher, target: Target | None) -> None:
-        self._run, self._fetcher = run, fetcher
+        self.run, self.fetcher = run, fetcher
         self._narrower = Narrower(fetcher, run.lifetime)
-        self._selection = run.selection = self._narrower.resolve(target) if target else run.selection
+        self.selection = self._narrower.resolve(target) if target else run.selection
         self._targets_series: set[Series] = set()
 
-    def requests(self, planned: Planned) -> list[Request]:
+    def narrows(self, planned: PlannedQuery) -> bool:
+        return self.selection is not None and planned.can_be_narrowed
+
+    def requests(self, planned: PlannedQuery) -> list[Request]:
         """The query as it stands, or once for each way of spelling the target."""
-        if not self._selection or not planned.can_be_narrowed:
+        if not self.selection or not planned.can_be_narrowed:
             return [planned.request]
-        spellings = pod_spellings(self._selection) if planned.profile.narrow == "pod" else self._node_spellings
+        spellings = pod_spellings(self.selection) if planned.profile.narrow == "pod" else self._node_spellings
         return [planned.request.narrowed(*matchers) for matchers in spellings]
 
-    def read(self, planned: Planned, health: Health, write: Write, is_late: bool) -> None:
-        window, catalogue = self._run.window, self._fetcher.catalogue
-        coverage, has_own, problems = Coverage(window), False, list[QueryError]()
-        if self._selection and planned.can_be_narrowed:
-            self._run.narrowed.append(health.query)
+    def read(self, planned: PlannedQuery, write: Write, is_late: bool) -> Health:
+        window, catalogue = self.run.window, self.fetcher.catalogue
+        coverage = Coverage(window)
+        problems: list[QueryError] = []
+        row_count = flagged = rows_inside = 0
         try:
             for piece in self._pieces(planned, problems):
-                write(SOURCE, health.query, block := validate(self._trimmed(piece), catalogue))
-                health.row_count += len(block)
-                health.flagged += block.flagged
-                has_own |= bool(len(block.within(window)))
+                block = validate(self._trimmed(piece), catalogue)
+                write(SOURCE, planned.request.name, block)
+                row_count += len(block)
+                flagged += block.flagged
+                rows_inside += len(block.within(window))
                 for series, ts, _ in piece.block:
                     catalogue.describe(series.metric)  # so that the run keeps the server's type for it
                     coverage.add(ts)
         except BadQueryError as error:
             problems.append(QueryError(error))
-        health.coverage = coverage.share if has_own else 0.0
-        health.status, health.detail = self._judge(health, problems, is_late, has_own)
+
+        share = coverage.share if rows_inside else 0.0
+        status: SourceStatus = "partial"
+        if problems:
+            status, detail = "partial" if row_count else "failed", str(problems[0])
+        elif not row_count:
+            whose = " of the target" if self.narrows(planned) else ""
+            status, detail = "empty", f"It matched no series{whose} from {window}. Check its name and labels."
+        elif is_late:
+            detail = "Samples past the run's end had not arrived. Raise prometheus.wait."
+        elif not rows_inside:
+            detail = "No sample falls inside the run. If it is shorter than their spacing, try `scrape`."
+        elif share < ENOUGH_COVERAGE and not planned.query.optional:
+            detail = f"Its samples cover {share:.0%} of the run."
+        else:
+            status, detail = "ok", None
+        return replace(
+            _unasked(planned), status=status, row_count=row_count, flagged=flagged, coverage=share, detail=detail
+        )
 
     @cached_property
     def _node_spellings(self) -> Spellings:
-        return self._narrower.nodes(self._selection, self._targets_series) if self._selection else []
+        return self._narrower.nodes(self.selection, self._targets_series) if self.selection else []
 
-    def _judge(
-        self, health: Health, problems: Sequence[QueryError], is_late: bool, has_own: bool
-    ) -> tuple[SourceStatus, str | None]:
-        if problems:
-            return "partial" if health.row_count else "failed", str(problems[0])
-        if not health.row_count:
-            whose = " of the target" if health.query in self._run.narrowed else ""
-            return "empty", f"It matched no series{whose} from {self._run.window}. Check its name and labels."
-        if is_late:
-            return "partial", "Samples past the run's end had not arrived. Raise prometheus.wait."
-        if not has_own:
-            return "partial", "No sample falls inside the run. If it is shorter than their spacing, try `scrape`."
-        if (health.coverage or 0) < ENOUGH_COVERAGE and not health.optional:
-            return "partial", f"Its samples cover {health.coverage:.0%} of the run."
-        return "ok", None
-
-    def _pieces(self, planned: Planned, problems: list[QueryError]) -> Iterator[Piece]:
+    def _pieces(self, planned: PlannedQuery, problems: list[QueryError]) -> Iterator[Piece]:
         step = planned.request.step
-        margin = step * _NEIGHBOURS if step else self._fetcher.client.settings.margin
-        pods = self._selection if planned.can_be_narrowed and planned.profile.narrow == "pod" else None
+        margin = step * _NEIGHBOURS if step else self.fetcher.client.settings.margin
+        pods = self.selection if planned.can_be_narrowed and planned.profile.narrow == "pod" else None
         found_by: dict[int, Request] = {}
         for request in self.requests(planned):
-            for piece in self._fetcher.fetch(request, self._run.lifetime, margin, problems):
+            for piece in self.fetcher.fetch(request, self.run.lifetime, margin, problems):
                 wanted = [
                     found_by.setdefault(one.series_id, request) is request and (not pods or pods.matches(one))
                     for one in piece.block.series
@@ -121,7 +147,7 @@ class _Reader:
 
     def _trimmed(self, piece: Piece) -> Block:
         """The piece's own samples and, at the run's two ends, the nearest outside."""
-        lifetime = self._run.lifetime
+        lifetime = self.run.lifetime
         start = 0 if piece.window.start == lifetime.start else piece.window.start
         # An expression evaluated in the future repeats its last value.
         end = max(now(), lifetime.end) + 1 if piece.window.end == lifetime.end else piece.window.end

@@ -36,18 +36,26 @@ def _read(document: Document) -> Parsed:
             results += statistics(name, export[key], _STATS, export[key]["unit"])
     succeeded, failed = ((export.get(key) or {}).get("avg", 0) for key in ("request_count", "error_request_count"))
     failed = failed or sum(error["count"] for error in export.get("error_summary") or [])
-    parsed = Parsed([*results, error_ratio(failed, succeeded + failed)], warmed_up=bool(export.get("warmup_metrics")))
-    # `start_time` is local time without an offset, so it is the last resort.
-    parsed.window = _from_manifest(document.path.with_name("phase_manifest.json")) or _from_requests(
-        document.path.with_name(document.path.name.replace("_aiperf.json", "") + ".jsonl")
-    )
-    if not parsed.window and export.get("start_time") and export.get("end_time"):
-        parsed.window = Window(
-            *(document.time(datetime.fromisoformat(export[key])) for key in ("start_time", "end_time"))
-        )
+    notes = []
     if export.get("was_cancelled"):
-        parsed.notes.append("AIPerf says that it was cancelled, so its figures cover only part of the plan.")
-    return parsed
+        notes.append("AIPerf says that it was cancelled, so its figures cover only part of the plan.")
+    return Parsed(
+        [*results, error_ratio(failed, succeeded + failed)],
+        _measured_phase(document),
+        warmed_up=bool(export.get("warmup_metrics")),
+        notes=notes,
+    )
+
+
+def _measured_phase(document: Document) -> Window | None:
+    export, path = document.records[0], document.path
+    requests_file = path.with_name(path.name.replace("_aiperf.json", "") + ".jsonl")
+    window = _from_manifest(path.with_name("phase_manifest.json")) or _from_requests(requests_file)
+    if window or not (export.get("start_time") and export.get("end_time")):
+        return window
+    # These are local times without an offset, so they are the last resort.
+    start, end = (datetime.fromisoformat(export[key]) for key in ("start_time", "end_time"))
+    return Window(document.time(start), document.time(end))
 
 
 def _from_manifest(path: Path) -> Window | None:

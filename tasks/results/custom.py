@@ -1,11 +1,12 @@
 """Figures that the user points out: by a path into any JSON, or by a pattern over any text."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from gpulake.base.errors import suggest
 from gpulake.schemas.config.benchmark import CustomFigure
-from gpulake.schemas.records.run import Result
+from gpulake.schemas.records.measurements import Result
 from gpulake.tasks.results.document import Document, Parsed, Reader, UnreadableError, result
 
 
@@ -48,8 +49,7 @@ def _follow(value: Any, path: str) -> Any:
 
 def _figure(name: str, value: Any, figure: CustomFigure) -> Result:
     found = result(name, value, figure.unit)
-    found.better = figure.better or found.better
-    return found
+    return replace(found, better=figure.better or found.better)
 
 
 JSON = Reader(_read_json)

@@ -4,7 +4,8 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +15,11 @@ from gpulake.base.errors import UsageError
 from gpulake.base.text import decode_text
 from gpulake.base.times import Window, from_datetime
 from gpulake.schemas.config.benchmark import CustomFigure
-from gpulake.schemas.records.run import Result
+from gpulake.schemas.records.measurements import Result
 from gpulake.tasks.results.units import to_base, usual_direction
 
 LARGEST_FILE = 512 << 20
+_NOT_SPACE = re.compile(r"\S")
 
 
 class UnreadableError(UsageError):
@@ -57,12 +59,13 @@ class Document:
     def records(self) -> list[Any]:
         """One JSON value, or several after each other as in JSON Lines."""
         decoder, text = json.JSONDecoder(), self.text
-        space = re.compile(r"\s*")
-        found, at = [], 0
+        found = []
         try:
-            while (at := space.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-                record, at = decoder.raw_decode(text, at)
+            next_record = _NOT_SPACE.search(text)
+            while next_record:
+                record, end = decoder.raw_decode(text, next_record.start())
                 found.append(record)
+                next_record = _NOT_SPACE.search(text, end)
         except json.JSONDecodeError as error:
             raise UnreadableError(f"it is not whole JSON ({error.msg}: line {error.lineno})") from None
         except (RecursionError, ValueError):
@@ -88,15 +91,15 @@ class Document:
         return from_datetime(moment, self.zone) if self.zone else from_datetime(moment.astimezone())
 
 
-@dataclass
+@dataclass(frozen=True)
 class Parsed:
-    results: list[Result]
+    results: Sequence[Result]
     window: Window | None = None
     """The measured phase, where the tool gives one."""
     at: int | None = None
     """Or else, when it ran."""
     warmed_up: bool = False
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -108,15 +111,16 @@ class Reader:
 def result(metric: str, value: Any, unit: str | None, stat: str = "value", case: str = "") -> Result:
     """A figure in its base unit. Time is better lower and a rate higher; a spread is neither."""
     base, scale = to_base(unit)
-    found = Result(case_name=case, metric=metric, stat=stat, value=None, unit=base)
-    found.better = None if stat == "stddev" else "lower" if metric == "error_ratio" else usual_direction(base)
-    try:
-        if isinstance(value, bool):
-            raise TypeError
-        return Result.model_validate(found.model_dump() | {"value": float(value) * scale})
-    except (TypeError, ValueError, OverflowError):
-        found.flag, found.raw_value = ("missing", None) if value is None else ("not_a_number", str(value)[:200])
-        return found
+    better = "lower" if metric == "error_ratio" else usual_direction(base)
+    blank = Result(
+        case_name=case, metric=metric, stat=stat, value=None, unit=base, better=None if stat == "stddev" else better
+    )
+    if value is None:
+        return replace(blank, flag="missing")
+    if not isinstance(value, bool):
+        with suppress(TypeError, ValueError, OverflowError):
+            return replace(blank, value=float(value) * scale).validated()
+    return replace(blank, flag="not_a_number", raw_value=str(value)[:200])
 
 
 def statistics(

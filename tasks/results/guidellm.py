@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gpulake.base.times import SECOND, Window
-from gpulake.schemas.records.run import Result
+from gpulake.schemas.records.measurements import Result
 from gpulake.tasks.results.document import (
     Document,
     Parsed,

@@ -4,13 +4,13 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC
 
 from gpulake.base.logging import log
 from gpulake.base.text import compact_json
 from gpulake.schemas.fields import canonical, check_name, typed
-from gpulake.schemas.records.run import Better, Result
+from gpulake.schemas.records.measurements import Better, Result
 from gpulake.tasks.results.cells import CellError, decimal_mark, parse_number, parse_times
 from gpulake.tasks.results.document import Document, UnreadableError, result
 
@@ -40,7 +40,7 @@ Row = dict[str, str]
 
 
 @dataclass
-class PastRun:
+class ImportedRun:
     benchmark: str
     at: int
     params: dict[str, bool | int | float | str]
@@ -51,13 +51,13 @@ def is_history(document: Document) -> bool:
     return document.path.suffix.lower() in (".csv", ".tsv") or _find_header(document.text) is not None
 
 
-def read_history(document: Document, name: str | None, dates: str | None, decimal: str | None) -> list[PastRun]:
+def read_history(document: Document, name: str | None, dates: str | None, decimal: str | None) -> list[ImportedRun]:
     """A run for each benchmark, time and set of parameters. `name` stands in for the `benchmark` column."""
     try:
         delimiter, rows = _read_rows(document.text, needs_name=name is None)
         times = parse_times({line: row["time"] for line, row in rows.items()}, document.zone or UTC, dates)
         mark = decimal_mark({line: row["value"] for line, row in rows.items()}, delimiter, decimal)
-        runs: dict[tuple[str, int, str], PastRun] = {}
+        runs: dict[tuple[str, int, str], ImportedRun] = {}
         for line, row in rows.items():
             try:
                 benchmark = check_name(name or row["benchmark"])
@@ -67,7 +67,7 @@ def read_history(document: Document, name: str | None, dates: str | None, decima
                 key: _parameter(text, mark) for key, text in row.items() if text and key not in _REQUIRED + _OPTIONAL
             }
             run = runs.setdefault(
-                (benchmark, times[line], compact_json(params)), PastRun(benchmark, times[line], params)
+                (benchmark, times[line], compact_json(params)), ImportedRun(benchmark, times[line], params)
             )
             found = _result(line, row, mark)
             if run.results.setdefault((found.case_name, found.metric, found.stat), found) != found:
@@ -162,8 +162,7 @@ def _result(line: int, row: Row, mark: str) -> Result:
         row.get("stat") or "value",
         row.get("case_name", ""),
     )
-    found.better = _DIRECTIONS[direction] or found.better
-    return found
+    return replace(found, better=_DIRECTIONS[direction] or found.better)
 
 
 def _parameter(text: str, mark: str) -> bool | int | float | str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from gpulake.schemas.records.run import Result
+from gpulake.schemas.records.measurements import Result
 from gpulake.tasks.results.document import (
     Document,
     Parsed,

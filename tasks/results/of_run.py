@@ -1,17 +1,27 @@
 """The results of a run that gpulake launched, and the measured phase that follows from them."""
 
+import re
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpulake.base.times import SECOND, Window, format_duration
+from gpulake.schemas.choices import ReaderName
 from gpulake.schemas.config.benchmark import Benchmark, Results
-from gpulake.schemas.records.run import Health, Run
+from gpulake.schemas.records.measurements import Health
+from gpulake.schemas.records.steps import Launch, ToolResults
 from gpulake.schemas.templates import Parameters, fill
 from gpulake.tasks.engine import task
 from gpulake.tasks.results.document import LARGEST_FILE, Document, Parsed, UnreadableError
-from gpulake.tasks.results.read import READERS, candidates, choose, judge_errors, parse
+from gpulake.tasks.results.read import (
+    DETECTED_READERS,
+    candidates,
+    choose,
+    parse,
+    results_health,
+    too_many_errors,
+)
 
 _CLOCK_SLACK = 2 * SECOND
 _LARGEST_UNASKED = 32 << 20
@@ -31,50 +41,57 @@ class ResultFiles:
 
     def __init__(self, benchmark: Benchmark, values: Parameters, attachments: Path, is_late: bool = False) -> None:
         """One that `is_late` is made after a crash, and can trust only what is in the run's own `output_dir`."""
-        self._benchmark, self._settings, self._attachments = (
-            benchmark,
-            benchmark.results or Results(),
-            attachments,
-        )
+        self._benchmark = benchmark
+        self._settings = benchmark.results or Results()
+        self._attachments = attachments
         self._path = benchmark.folder / fill(self._settings.path or "{{ output_dir }}", values)
         is_trusted = is_late and self._path.is_relative_to(str(values["output_dir"]))
-        self._before = {path: stamp for path in self._files() if not is_trusted and (stamp := _stamp(path))}
+        self._before = {} if is_trusted else {path: _stamp(path) for path in self._files()}
 
     @task
-    def read_results(self, run: Run) -> None:
-        parsed, run.has_read_results = self._read(run), True
-        if parsed:
-            run.results, run.notes = parsed.results, run.notes + parsed.notes
-            judge_errors(run, self._settings.max_error_ratio)
-        _set_window(run, parsed, self._benchmark.warmup)
-
-    def _read(self, run: Run) -> Parsed | None:
-        settings = self._settings
+    def read_results(self, launch: Launch) -> ToolResults:
+        if not launch.has_run:
+            return ToolResults()
         files = self._new_documents()
-        printed = self._attachments / "command.log"
-        log = [Document(printed, figures=settings.metrics)] if printed.exists() and not settings.path else []
-        health = Health(source="results", query=settings.reader or "detected", status="failed")
+        reader = self._settings.reader or "detected"
         try:
-            places = [log] if settings.reader == "regex" and log else [files, log]
-            if self._benchmark.results is None:  # Nothing was asked for, so the look is a quick one.
-                places = [[one for one in place if one.path.stat().st_size < _LARGEST_UNASKED] for place in places]
-            if not (chosen := next(filter(None, (choose(place, settings.reader) for place in places)), None)):
-                if self._benchmark.results is None:
-                    return None
-                raise UnreadableError(self._why_nothing(files))
-            health.query = chosen[0]
+            chosen = self._choose(files)
+            if chosen is None:
+                return _after_warmup(ToolResults(), launch, self._benchmark.warmup)
+            reader = chosen[0]
             parsed = parse(*chosen)
         except UnreadableError as error:
-            health.detail = f"{error} {self._keep(files)}".strip()
-            run.sources.append(health)
-            return None
-        health.row_count, health.flagged = len(parsed.results), sum(bool(one.flag) for one in parsed.results)
-        odd = next((one for one in parsed.results if one.flag == "not_a_number"), None)
-        health.status, health.detail = (
-            ("partial", f'{odd.metric} is "{odd.raw_value}", which is no number.') if odd else ("ok", None)
+            detail = f"{error} {self._keep(files)}".strip()
+            health = Health(source="results", query=reader, status="failed", detail=detail)
+            return _after_warmup(ToolResults(health=health), launch, self._benchmark.warmup)
+
+        tool = ToolResults(
+            results=parsed.results,
+            health=_health(reader, parsed),
+            notes=parsed.notes,
+            failure=too_many_errors(parsed.results, self._settings.max_error_ratio),
         )
-        run.sources.append(health)
-        return parsed
+        if parsed.window:
+            if measured := _within_launch(parsed.window, launch):
+                return replace(tool, measured=measured, window_from="tool", warmed_up=parsed.warmed_up)
+            said = f"The tool says that it measured from {parsed.window}"
+            tool = replace(tool, notes=[*tool.notes, f"{said}, when the command was not running. That is ignored."])
+        return _after_warmup(tool, launch, self._benchmark.warmup)
+
+    def _choose(self, files: list[Document]) -> tuple[ReaderName, list[Document]] | None:
+        """Among the new files, or else in the command's log. None if nothing was asked for, and nothing is found."""
+        settings, is_asked_for = self._settings, self._benchmark.results is not None
+        printed = self._attachments / "command.log"
+        log = [Document(printed, figures=settings.metrics)] if printed.exists() and not settings.path else []
+        places = [log] if settings.reader == "regex" and log else [files, log]
+        for documents in places:
+            if not is_asked_for:  # Then the look is a quick one.
+                documents = [document for document in documents if document.path.stat().st_size < _LARGEST_UNASKED]
+            if chosen := choose(documents, settings.reader):
+                return chosen
+        if is_asked_for:
+            raise UnreadableError(self._why_nothing(files))
+        return None
 
     def _files(self) -> list[Path]:
         if "*" in self._path.name and not self._path.exists():
@@ -84,20 +101,20 @@ class ResultFiles:
     def _new_documents(self) -> list[Document]:
         found = []
         for path in self._files():
-            before, now = self._before.get(path), _stamp(path)
-            if now and now != before:
-                # Tools such as SGLang's append to their file.
-                has_grown = before and now.size > before.size and before.tail == _tail(path, before.size)
-                found.append(
-                    Document(path, figures=self._settings.metrics, skip=before.size if before and has_grown else 0)
-                )
+            before, after = self._before.get(path), _stamp(path)
+            if after is None or after == before:
+                continue
+            skip = 0
+            if before and after.size > before.size and before.tail == _tail(path, before.size):
+                skip = before.size  # Tools such as SGLang's append to their file.
+            found.append(Document(path, figures=self._settings.metrics, skip=skip))
         return found
 
     def _why_nothing(self, files: list[Document]) -> str:
         if not files:
             return f"No new result file is at {self._settings.path or '{{ output_dir }}'}. Check results.path."
         names = ", ".join(document.path.name for document in files[:5])
-        return f"None of {names} is a whole result of {self._settings.reader or ', '.join(list(READERS)[:-2])}."
+        return f"None of {names} is a whole result of {self._settings.reader or ', '.join(DETECTED_READERS)}."
 
     def _keep(self, files: list[Document]) -> str:
         kept = []
@@ -105,33 +122,39 @@ class ResultFiles:
             with suppress(OSError):
                 if document.path.stat().st_size <= LARGEST_FILE:
                     # Never as .parquet, which a glob over the lake would pick up.
-                    name = "".join(
-                        c if c.isascii() and (c.isalnum() or c in "._-") else "_" for c in document.path.name
-                    )
+                    name = re.sub(r"[^A-Za-z0-9._-]", "_", document.path.name)
                     kept.append(f"result{index or ''}-{name}".replace(".parquet", "_parquet"))
                     shutil.copyfile(document.path, self._attachments / kept[-1])
         return f"Kept beside the run's log: {', '.join(kept)}." if kept else ""
 
 
-def _set_window(run: Run, parsed: Parsed | None, warmup: int) -> None:
-    lifetime = run.lifetime
-    if parsed and (told := parsed.window):
-        inside = Window(max(told.start, lifetime.start), min(told.end, lifetime.end + run.resolution - 1))
-        if inside.seconds > 0 and max(inside.start - told.start, told.end - inside.end) <= _CLOCK_SLACK:
-            run.measured, run.window_from, run.warmed_up = inside, "tool", parsed.warmed_up
-            run.ended_at = max(lifetime.end, inside.end)
-            return
-        run.notes.append(
-            f"The tool says that it measured from {told}, when the command was not running. That is ignored."
-        )
-    if warmup and lifetime.start + warmup < lifetime.end:
-        run.measured, run.window_from, run.warmed_up = (
-            Window(lifetime.start + warmup, lifetime.end),
-            "warmup",
-            True,
-        )
-    elif warmup:
-        run.notes.append(f"The command ended within its warmup of {format_duration(warmup)}, so all of it is measured.")
+def _health(reader: str, parsed: Parsed) -> Health:
+    health = results_health(reader, parsed.results)
+    for found in parsed.results:
+        if found.flag == "not_a_number":
+            return replace(
+                health, status="partial", detail=f'{found.metric} is "{found.raw_value}", which is no number.'
+            )
+    return health
+
+
+def _within_launch(told: Window, launch: Launch) -> Window | None:
+    """The phase that the tool says it measured, cut to the command's life. None if the two disagree."""
+    lifetime = launch.lifetime
+    inside = Window(max(told.start, lifetime.start), min(told.end, lifetime.end + launch.resolution - 1))
+    overhang = max(inside.start - told.start, told.end - inside.end)
+    return inside if inside.seconds > 0 and overhang <= _CLOCK_SLACK else None
+
+
+def _after_warmup(tool: ToolResults, launch: Launch, warmup: int) -> ToolResults:
+    """For a tool that gives no measured phase of its own."""
+    if not warmup:
+        return tool
+    measured = Window(launch.lifetime.start + warmup, launch.lifetime.end)
+    if measured.seconds > 0:
+        return replace(tool, measured=measured, window_from="warmup", warmed_up=True)
+    note = f"The command ended within its warmup of {format_duration(warmup)}, so all of it is measured."
+    return replace(tool, notes=[*tool.notes, note])
 
 
 def _stamp(path: Path) -> _Stamp | None:

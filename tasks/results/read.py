@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from gpulake.base.text import sentence
 from gpulake.base.times import is_plausible
-from gpulake.schemas.config.benchmark import CUSTOM_READERS, ReaderName
-from gpulake.schemas.records.run import Run
+from gpulake.schemas.choices import CUSTOM_READERS, ReaderName
+from gpulake.schemas.records.measurements import Health, Result
 from gpulake.tasks.results import aiperf, custom, guidellm, nccl, serving, timers
 from gpulake.tasks.results.document import Document, Parsed, Reader, UnreadableError, spanning
 
@@ -22,6 +24,8 @@ READERS: dict[ReaderName, Reader] = {
     "json": custom.JSON,
     "regex": custom.REGEX,
 }
+
+DETECTED_READERS = [name for name in READERS if name not in CUSTOM_READERS]
 
 _SUFFIXES = (".json", ".jsonl", ".log", ".txt", ".out")
 _MOST_FILES = 10_000
@@ -54,14 +58,15 @@ def choose(documents: Sequence[Document], reader: ReaderName | None) -> tuple[Re
 def parse(reader: ReaderName, documents: Sequence[Document]) -> Parsed:
     """Several documents become cases, named by where their paths differ."""
     parts = [_parse_one(reader, document) for document in documents]
-    if len(parts) > 1:
-        paths = [document.path.with_suffix("").parts for document in documents]
-        shared = set.intersection(*map(set, paths))
-        for part, path in zip(parts, paths, strict=True):
-            for found in part.results:
-                found.case_name = f"{'/'.join(word for word in path if word not in shared)} {found.case_name}".strip()
+    paths = [document.path.with_suffix("").parts for document in documents]
+    shared = set.intersection(*map(set, paths))
+    results = []
+    for part, path in zip(parts, paths, strict=True):
+        file_name = "/".join(word for word in path if word not in shared)
+        for found in part.results:
+            results.append(replace(found, case_name=f"{file_name} {found.case_name}".strip()) if file_name else found)
     return Parsed(
-        [found for part in parts for found in part.results],
+        results,
         spanning([part.window for part in parts]),
         min((part.at for part in parts if part.at), default=None),
         parts[0].warmed_up,
@@ -69,15 +74,19 @@ def parse(reader: ReaderName, documents: Sequence[Document]) -> Parsed:
     )
 
 
-def judge_errors(run: Run, most: float) -> None:
-    """Failed requests end early, and would otherwise look like speed."""
-    ratios = [(one.value, one.case_name) for one in run.results if one.metric == "error_ratio" and one.value]
-    if run.status == "succeeded" and ratios and max(ratios)[0] > most:
-        worst, case = max(ratios)
-        run.fail(
-            f"{worst:.1%} of the tool's attempts failed{f' in {case}' if case else ''}, and "
-            f"results.max_error_ratio allows {most:.1%}."
-        )
+def too_many_errors(results: Sequence[Result], most: float) -> str | None:
+    """Why they fail their run, if they do. Failed requests end early, and would otherwise look like speed."""
+    ratios = [(found.value, found.case_name) for found in results if found.metric == "error_ratio" and found.value]
+    worst, case = max(ratios, default=(0, ""))
+    if worst <= most:
+        return None
+    where = f" in {case}" if case else ""
+    return f"{worst:.1%} of the tool's attempts failed{where}, and results.max_error_ratio allows {most:.1%}."
+
+
+def results_health(reader: str, results: Sequence[Result]) -> Health:
+    flagged = sum(bool(found.flag) for found in results)
+    return Health(source="results", query=reader, status="ok", row_count=len(results), flagged=flagged)
 
 
 def _detects(reader: Reader, document: Document) -> bool:
@@ -103,6 +112,4 @@ def _parse_one(reader: ReaderName, document: Document) -> Parsed:
         cause = f"it has another shape than expected ({str(error).splitlines()[0]})"
     else:
         return parsed
-    raise UnreadableError(
-        f"Cannot read {document.path.name} as {reader}: {cause.rstrip('.')}{'' if cause.endswith('?') else '.'}"
-    )
+    raise UnreadableError(sentence(f"Cannot read {document.path.name} as {reader}: {cause}"))

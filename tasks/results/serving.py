@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from gpulake.base.times import SECOND, Window
-from gpulake.schemas.records.run import Result
+from gpulake.schemas.records.measurements import Result
 from gpulake.tasks.results.document import Document, Parsed, Reader, distinct, error_ratio, result, spanning
 
 _FIGURES = {
@@ -42,10 +42,10 @@ def _read(document: Document) -> Parsed:
     varying = [key for key in _SETTINGS if len({str(record.get(key)) for record in records}) > 1]
     names = [" ".join(f"{key}={record[key]}" for key in varying if record.get(key) is not None) for record in records]
     results = [one for record, case in zip(records, distinct(names), strict=True) for one in _results(record, case)]
-    parsed = Parsed(results, spanning([_window(record, document) for record in records]))
-    if not any(one.metric == "error_ratio" for one in results):
-        parsed.notes.append("The result does not say whether requests failed. SGLang says so with --output-details.")
-    return parsed
+    notes = []
+    if not any(figure.metric == "error_ratio" for figure in results):
+        notes.append("The result does not say whether requests failed. SGLang says so with --output-details.")
+    return Parsed(results, spanning([_window(record, document) for record in records]), notes=notes)
 
 
 def _results(record: Mapping[str, Any], case: str) -> Iterator[Result]:
@@ -56,8 +56,8 @@ def _results(record: Mapping[str, Any], case: str) -> Iterator[Result]:
     }
     completed = record["completed"]
     for key, value in record.items():
-        # With nothing completed, every latency is written as 0.
-        if completed and (match := _LATENCY.fullmatch(key)):
+        match = _LATENCY.fullmatch(key)
+        if match and completed:  # With nothing completed, every latency is written as 0.
             name, stat = _LATENCIES[match[2]], _STATS.get(match[1], match[1])
             found[name, stat] = result(name, value, "ms", stat, case)
     yield from found.values()

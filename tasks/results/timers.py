@@ -7,7 +7,7 @@ from statistics import fmean, median, stdev
 from typing import Any
 
 from gpulake.base.times import from_datetime
-from gpulake.schemas.records.run import Result
+from gpulake.schemas.records.measurements import Result
 from gpulake.tasks.results.document import Document, Parsed, Reader, distinct, error_ratio, result, statistics
 
 _STATS = {"mean": "mean", "median": "p50", "min": "min", "max": "max", "stddev": "stddev"}
@@ -51,10 +51,9 @@ def _read_google(document: Document) -> Parsed:
     for row in report["benchmarks"]:
         if not row.get("skipped") and row.get("aggregate_name") not in ("BigO", "RMS"):
             by_case[row.get("run_name") or row["name"]].append(row)
-    parsed = Parsed([found for case, rows in by_case.items() for found in _google_case(case, rows)])
-    if date := report["context"].get("date"):
-        parsed.at = document.time(datetime.fromisoformat(date.replace("/", "-")))
-    return parsed
+    results = [found for case, rows in by_case.items() for found in _google_case(case, rows)]
+    started = report["context"].get("date")
+    return Parsed(results, at=document.time(datetime.fromisoformat(started.replace("/", "-"))) if started else None)
 
 
 def _google_case(case: str, rows: Sequence[Mapping[str, Any]]) -> Iterator[Result]:

@@ -2,7 +2,7 @@
 
 import re
 
-from gpulake.schemas.records.run import Better
+from gpulake.schemas.records.measurements import Better
 
 _UNITS: dict[str, dict[str, float]] = {
     "seconds": {

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpulake.base.times import Window
-from gpulake.schemas.records.run import ENOUGH_COVERAGE, Device, Health
+from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, Device, Health, SourceStatus
 from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.schemas.telemetry.entities import disown_exporters, identify
 from gpulake.schemas.telemetry.series import Block, Integers
@@ -105,22 +105,22 @@ class Replay:
         causes = list(dict.fromkeys(event["problem"].rstrip(".") + "." for event in problems))[:5]
         if gaps and tally.rows:
             causes.insert(0, f"{gaps} of {len(due)} ticks failed or came late.")
-        health = Health(
+        status: SourceStatus = "ok"
+        if not tally.rows:
+            status = "empty" if answered else "failed"
+            causes = causes or ["It gave no samples."]
+        elif coverage < ENOUGH_COVERAGE or any(event["serious"] for event in problems):
+            status = "partial"
+        return Health(
             source=source,
             query=query,
-            status="ok",
+            status=status,
             row_count=tally.rows,
             flagged=tally.flagged,
             coverage=coverage,
             gaps=gaps,
             detail=" ".join(causes) or None,
         )
-        if not tally.rows:
-            health.status = "empty" if answered else "failed"
-            health.detail = health.detail or "It gave no samples."
-        elif coverage < ENOUGH_COVERAGE or any(event["serious"] for event in problems):
-            health.status = "partial"
-        return health
 
     def _count(self, source: str, query: str, block: Block) -> None:
         tally = self._tallies[source, query]

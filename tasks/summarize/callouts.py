@@ -1,10 +1,15 @@
 """What a reader of a run's figures should know: throttling, errors, and company on its GPUs."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from gpulake.schemas.records.run import Result, Run
+from gpulake.base.quantities import MIB
+from gpulake.base.times import MINUTE
+from gpulake.schemas.records.measurements import Device, Result
+from gpulake.schemas.records.run import Run
+from gpulake.schemas.telemetry.series import Floats
 from gpulake.tasks.summarize import statistics
 from gpulake.tasks.summarize.readings import Reading
 from gpulake.tasks.summarize.summaries import Summary
@@ -22,66 +27,90 @@ _FLAGS = {
 }
 
 
+class Callout(NamedTuple):
+    text: str
+    is_throttling: bool = False
+
+
+class _Finding(NamedTuple):
+    """About one GPU. Of those on one topic, the first is enough, however many sources and slices say it."""
+
+    topic: str
+    words: str
+    is_throttling: bool = False
+
+
 def call_out(
     run: Run, readings: Sequence[Reading], summaries: Sequence[Summary], figures: Sequence[Result]
-) -> list[str]:
-    own = {(device.gpu_uuid, device.gpu_instance) for device in run.devices if device.assigned}
-    names = {
-        device.gpu_uuid: device.gpu_uuid
-        if device.gpu_index is None or run.subject == "target"
-        else f"GPU {device.gpu_index}"
-        for device in run.devices
-        if device.assigned
-    }
-    notes: dict[tuple[str, str], str] = {}  # One a GPU and topic, however many sources and slices say it.
-    for one in sorted(readings, key=lambda one: one.source != "nvml"):
-        entity = one.series.entity
-        is_ours = (entity.gpu_uuid, entity.gpu_instance) in own or one.metric.scope == "gpu"
-        if entity.gpu_uuid in names and is_ours and len(one.ts):
-            for topic, text in _findings(one, run):
-                notes.setdefault((entity.gpu_uuid, topic), f"{names[entity.gpu_uuid]} {text}.")
-    for uuid in sorted(
-        {uuid for one in summaries if one.shared_with and (uuid := one.entity.gpu_uuid) and uuid in names}
-    ):
-        notes[uuid, "shared"] = f"{names[uuid]} is time-sliced: its figures include other pods' work."
+) -> list[Callout]:
+    devices = [device for device in run.devices if device.assigned]
+    own = {(device.gpu_uuid, device.gpu_instance) for device in devices}
+    names = {device.gpu_uuid: _name_of(device, run) for device in devices}
+
+    by_topic: dict[tuple[str, str], Callout] = {}
+    for reading in sorted(readings, key=lambda reading: reading.source != "nvml"):
+        uuid = reading.series.entity.gpu_uuid
+        is_ours = (uuid, reading.series.entity.gpu_instance) in own or reading.metric.scope == "gpu"
+        if uuid in names and is_ours and len(reading.ts):
+            for finding in _findings(reading, run):
+                callout = Callout(f"{names[uuid]} {finding.words}.", finding.is_throttling)
+                by_topic.setdefault((uuid, finding.topic), callout)
+    callouts = list(by_topic.values())
+
+    time_sliced = {summary.entity.gpu_uuid for summary in summaries if summary.shared_with}
+    for uuid in sorted(names.keys() & time_sliced):
+        callouts.append(Callout(f"{names[uuid]} is time-sliced: its figures include other pods' work."))
     for uuid in sorted({uuid for uuid, instance in own if instance is not None}):
-        notes[uuid, "board"] = f"Power and energy are those of all of {names[uuid]}, not of a MIG slice."
-    weak = [
-        f"{sentence} {', '.join(metrics)}."
-        for flag, sentence in _FLAGS.items()
-        if (metrics := [figure.metric for figure in figures if figure.flag == flag])
-    ]
-    return [*notes.values(), *weak]
+        callouts.append(Callout(f"Power and energy are those of all of {names[uuid]}, not of a MIG slice."))
+    for flag, sentence in _FLAGS.items():
+        if metrics := [figure.metric for figure in figures if figure.flag == flag]:
+            callouts.append(Callout(f"{sentence} {', '.join(metrics)}."))
+    return callouts
 
 
-def _findings(reading: Reading, run: Run) -> Iterator[tuple[str, str]]:
-    signal, window = reading.metric.signal, run.window
-    inside = reading.inside(window)
+def _name_of(device: Device, run: Run) -> str:
+    """A target's GPUs may be on several nodes, where their numbers repeat."""
+    return device.gpu_uuid if device.gpu_index is None or run.subject == "target" else f"GPU {device.gpu_index}"
+
+
+def _findings(reading: Reading, run: Run) -> Iterator[_Finding]:
+    signal = reading.metric.signal
+    inside = reading.inside(run.window)
     if signal == "gpu_throttle_reasons" and len(inside):
         for bits, cause in _THROTTLES.items():
             if share := np.mean(inside.astype(np.int64) & bits > 0):
-                yield cause, f"was throttled by {cause} in {max(share, 0.01):.0%} of samples"
-    elif signal in _THROTTLE_TIMES and (seconds := _increase(reading, run)):
-        yield _THROTTLE_TIMES[signal], f"was throttled by {_THROTTLE_TIMES[signal]} for {seconds:.3g} s"
-    elif signal in _ERROR_COUNTS and (count := _increase(reading, run)):
-        yield signal, f"had {count:.0f} {_ERROR_COUNTS[signal]}"
+                yield _Finding(cause, f"was throttled by {cause} in {max(share, 0.01):.0%} of samples", True)
+    elif signal in _THROTTLE_TIMES:
+        cause = _THROTTLE_TIMES[signal]
+        if seconds := _increase(reading, run):
+            yield _Finding(cause, f"was throttled by {cause} for {seconds:.3g} s", True)
+    elif signal in _ERROR_COUNTS:
+        if count := _increase(reading, run):
+            yield _Finding(signal, f"had {count:.0f} {_ERROR_COUNTS[signal]}")
     elif signal == "gpu_xid_code":
-        # DCGM keeps showing the last code for ever, so only a change is news. NVML gives each one once.
-        is_new = np.diff(reading.values, prepend=reading.values[0]) != 0
-        is_new[0] = reading.ts[0] > run.lifetime.start + min(reading.spacing, 60_000)
-        for code in reading.values[(is_new | (reading.source == "nvml")) & (reading.ts >= run.lifetime.start)]:
-            if code:
-                yield f"xid {code}", f"raised XID {code:.0f}"
-    elif signal == "gpu_process_memory_bytes" and run.subject != "target" and len(inside):
-        labels = reading.series.label_map()
-        # A container cannot look up the host's process ids, but a process that was there first is not its job.
-        was_there_first = run.subject == "job" and reading.ts[0] < run.started_at
-        if labels.get("owner") == "other" or (labels.get("owner") == "unknown" and was_there_first):
-            size = f"{inside.max() / 2**20:,.0f} MiB"
-            yield (
-                labels["pid"],
-                f"was also used by process {labels['pid']} ({size}), which its figures include",
-            )
+        yield from (_Finding(f"xid {code}", f"raised XID {code:.0f}") for code in _new_xids(reading, run))
+    elif signal == "gpu_process_memory_bytes" and len(inside) and _is_neighbour(reading, run):
+        pid = reading.series.label_map()["pid"]
+        size = f"{inside.max() / MIB:,.0f} MiB"
+        yield _Finding(pid, f"was also used by process {pid} ({size}), which its figures include")
+
+
+def _new_xids(reading: Reading, run: Run) -> Floats:
+    """DCGM keeps showing the last code for ever, so only a change is news. NVML gives each one once."""
+    is_new = np.diff(reading.values, prepend=reading.values[0]) != 0
+    is_new[0] = reading.ts[0] > run.lifetime.start + min(reading.spacing, MINUTE)
+    is_news = (is_new | (reading.source == "nvml")) & (reading.ts >= run.lifetime.start) & (reading.values != 0)
+    codes: Floats = reading.values[is_news]
+    return codes
+
+
+def _is_neighbour(process: Reading, run: Run) -> bool:
+    """A container cannot look up the host's process ids, but a process that was there first is not its job."""
+    if run.subject == "target":
+        return False
+    owner = process.series.label_map().get("owner")
+    was_there_first = run.subject == "job" and bool(process.ts[0] < run.started_at)
+    return owner == "other" or (owner == "unknown" and was_there_first)
 
 
 def _increase(reading: Reading, run: Run) -> float:

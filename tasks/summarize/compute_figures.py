@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpulake.base.times import Window
-from gpulake.schemas.records.run import ENOUGH_COVERAGE, Result, Run
+from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, Result
+from gpulake.schemas.records.run import Run
 from gpulake.schemas.telemetry.series import Coverage
 from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
 from gpulake.tasks.summarize.devices import is_targets
@@ -18,13 +19,13 @@ def process_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result]:
     tree = {one.metric.signal: one for one in readings if (one.source, one.query) == ("host", run.subject)}
     kernel = run.accounting if run.subject == "job" and run.window == run.lifetime else None
     whose = f"the {run.subject}'s process tree"
+    growth = summarize(tree["cpu_used_cores"], run).growth if "cpu_used_cores" in tree else None
     if kernel:
         yield figure("cpu_seconds", kernel.cpu_seconds, "seconds", "process", f"kernel accounting of {whose}")
-    elif (cpu := tree.get("cpu_used_cores")) and (growth := summarize(cpu, run).growth):
+    elif growth:
         method = f"sampled counter of {whose}"
-        yield total_figure(
-            "cpu_seconds", growth.increase, "seconds", "process", method, growth.seconds / run.window.seconds
-        )
+        coverage = growth.seconds / run.window.seconds
+        yield total_figure("cpu_seconds", growth.increase, "seconds", "process", method, coverage)
 
     peaks = [float(kernel.largest_process_bytes)] if kernel and kernel.largest_process_bytes else []
     is_weak = False

@@ -1,9 +1,11 @@
 """A run's GPUs, as its series describe them where NVML did not."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from gpulake.schemas.records.run import Device, Run
+from gpulake.schemas.records.measurements import Device
+from gpulake.schemas.records.run import Run
 from gpulake.schemas.telemetry.catalogue import LABELS
 from gpulake.schemas.telemetry.entities import first_label
 from gpulake.tasks.summarize.readings import Reading
@@ -20,7 +22,7 @@ def is_targets(reading: Reading, run: Run) -> bool:
     return run.selection is None or run.selection.matches(reading.series)
 
 
-def find_devices(run: Run, readings: Iterable[Reading]) -> list[Device]:
+def find_devices(run: Run, readings: Iterable[Reading]) -> Sequence[Device]:
     """With a target, this machine's GPUs are the load generator's, and are left out unless they are also the
     target's or are named in `gpus`."""
     if run.devices and run.subject != "target":
@@ -33,11 +35,12 @@ def find_devices(run: Run, readings: Iterable[Reading]) -> list[Device]:
         # A pod that had the GPU only before or after the run is in the margin, and does not make it the run's.
         if entity.gpu_uuid and (is_named or is_targets(one, run)) and _touches(one, run):
             by_device[entity.gpu_uuid, entity.gpu_instance].append(one)
-    found = {key: (local.get(key) or _describe(*key, same)).model_copy() for key, same in by_device.items()}
+    found = {key: local.get(key) or _describe(*key, same) for key, same in by_device.items()}
     sliced = {uuid for uuid, instance in found if instance is not None}
     for (uuid, instance), device in found.items():
         is_wanted = run.gpus is None or bool({uuid, str(device.gpu_index)} & set(run.gpus))
-        device.assigned = is_wanted and (instance is not None or uuid not in sliced)
+        is_sliced_board = instance is None and uuid in sliced
+        found[uuid, instance] = replace(device, assigned=is_wanted and not is_sliced_board)
     named = {key: device for key, device in local.items() if device.assigned and run.gpus is not None}
     return sorted((found | named).values(), key=lambda device: (device.gpu_uuid, device.gpu_instance or ""))
 
@@ -54,8 +57,7 @@ def _describe(uuid: str, instance: str | None, readings: list[Reading]) -> Devic
     return Device(
         gpu_uuid=uuid,
         gpu_instance=instance,
-        # Some exporters write dashes for all the spaces; the name must match NVML's to compare runs.
-        model=model and (model if " " in model else _with_spaces(model)),
+        model=_as_nvml_spells(model) if model else None,
         mig_profile=first_label(labels, LABELS.mig_profile),
         memory_bytes=round(sum(parts.values())) if parts.keys() >= set(_MEMORY_PARTS[:2]) else None,
         driver=first_label(labels, LABELS.driver),
@@ -63,7 +65,10 @@ def _describe(uuid: str, instance: str | None, readings: list[Reading]) -> Devic
     )
 
 
-def _with_spaces(model: str) -> str:
-    """Up to the A100, NVML's own names have dashes before the form factor and the size."""
+def _as_nvml_spells(model: str) -> str:
+    """Some exporters write dashes for all the spaces, and runs are compared by this name. Up to the A100, NVML's
+    own names have dashes before the form factor and the size."""
+    if " " in model:
+        return model
     has_own_dashes = any(part in model for part in ("-SXM", "-PCIE-", "-PG"))
     return model.replace("-", " ", 1 if has_own_dashes else -1)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpulake.base.times import SECOND, Window
-from gpulake.schemas.records.run import ENOUGH_COVERAGE, Better, Result
+from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, Better, Result
 from gpulake.schemas.telemetry.catalogue import Scope
 from gpulake.schemas.telemetry.series import GAP_SPACINGS
 from gpulake.tasks.summarize.copies import quantity_of
@@ -42,17 +42,20 @@ def peak_of_sum(readings: Sequence[Reading], window: Window) -> float | None:
 
 
 def weakness(coverage: float, few_refreshes: bool) -> str | None:
-    return "low_coverage" if coverage < ENOUGH_COVERAGE else "few_refreshes" if few_refreshes else None
+    if coverage < ENOUGH_COVERAGE:
+        return "low_coverage"
+    return "few_refreshes" if few_refreshes else None
 
 
 def total_figure(
     metric: str, value: float, unit: str, scope: Scope, method: str, coverage: float, few: bool = False
 ) -> Result:
     """A mean or a peak over part of a run is weak, but a total over part of it is wrong."""
-    method += f"; samples cover {coverage:.0%} of the window" if coverage < 0.995 else ""
+    if coverage < 0.995:
+        method += f"; samples cover {coverage:.0%} of the window"
     found = figure(metric, value, unit, scope, method, weakness(coverage, few))
     if found.flag == "low_coverage":
-        found.value, found.raw_value = None, repr(value)
+        return replace(found, value=None, raw_value=repr(value))
     return found
 
 
@@ -74,4 +77,4 @@ def figure(
         scope=scope,
         method=method,
         flag=flag,
-    )
+    ).validated()

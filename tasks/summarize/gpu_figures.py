@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from gpulake.schemas.records.run import ENOUGH_COVERAGE, Result, Run
+from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, Result
+from gpulake.schemas.records.run import Run
 from gpulake.schemas.telemetry.catalogue import Scope
 from gpulake.tasks.summarize.devices import is_targets
 from gpulake.tasks.summarize.figures import figure, merge_copies, peak_of_sum, total_figure, weakness
@@ -21,30 +23,39 @@ class _Power:
 
     watts: float
     coverage: float
-    method: str
+    source: str
+    is_from_counter: bool
     few_refreshes: bool
 
     @property
+    def method(self) -> str:
+        return f"{self.source} energy counter" if self.is_from_counter else f"{self.source} integrated power"
+
+    @property
     def rank(self) -> tuple[bool, bool, bool, float]:
-        enough = self.coverage >= ENOUGH_COVERAGE
-        return (
-            enough,
-            enough and self.method.startswith("nvml"),
-            enough and "counter" in self.method,
-            self.coverage,
-        )
+        """Of those that cover enough of the run, NVML is best, and then a counter. Otherwise coverage decides."""
+        if self.coverage < ENOUGH_COVERAGE:
+            return False, False, False, self.coverage
+        return True, self.source == "nvml", self.is_from_counter, self.coverage
+
+
+class _Tokens(NamedTuple):
+    total: float
+    method: str
 
 
 def gpu_memory_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result]:
     own = {(device.gpu_uuid, device.gpu_instance) for device in run.devices if device.assigned}
     options: dict[tuple[str | None, str | None], list[Reading]] = defaultdict(list)
     for one in merge_copies(one for one in readings if one.metric.signal in (_USED, _USED_AND_RESERVED)):
-        if (key := (one.series.entity.gpu_uuid, one.series.entity.gpu_instance)) in own:
+        key = one.series.entity.gpu_uuid, one.series.entity.gpu_instance
+        if key in own:
             options[key].append(one)
 
-    def rank(one: Reading) -> tuple[bool, bool, bool, float]:
-        enough = one.coverage(run.window) >= ENOUGH_COVERAGE
-        return enough, one.metric.signal == _USED, enough and one.source == "nvml", one.coverage(run.window)
+    def rank(reading: Reading) -> tuple[bool, bool, bool, float]:
+        coverage = reading.coverage(run.window)
+        is_enough = coverage >= ENOUGH_COVERAGE
+        return is_enough, reading.metric.signal == _USED, is_enough and reading.source == "nvml", coverage
 
     chosen = [max(same, key=rank) for same in options.values()]
     if (peak := peak_of_sum(chosen, run.window)) is None:
@@ -62,7 +73,8 @@ def gpu_energy_figures(run: Run, readings: Sequence[Reading], summaries: Sequenc
     boards = {device.gpu_uuid for device in run.devices if device.assigned}
     options: dict[str | None, list[_Power]] = defaultdict(list)
     for one in merge_copies(one for one in readings if one.metric.signal in ("gpu_energy_joules", "gpu_power_watts")):
-        if one.series.entity.gpu_uuid in boards and (power := _mean_power(one, run)):
+        power = _mean_power(one, run) if one.series.entity.gpu_uuid in boards else None
+        if power:
             options[one.series.entity.gpu_uuid].append(power)
     if not (chosen := [max(same, key=lambda power: power.rank) for same in options.values()]):
         return
@@ -73,17 +85,11 @@ def gpu_energy_figures(run: Run, readings: Sequence[Reading], summaries: Sequenc
     yield figure("gpu_power_mean_watts", watts, "watts", "gpu", method, weakness(coverage, few))
     energy = total_figure("gpu_energy_joules", watts * run.window.seconds, "joules", "gpu", method, coverage, few)
     yield energy
-    if energy.value and (counted := _output_tokens(run, readings, summaries)):
-        method = f"{counted[1]}, over gpu_energy_joules"
-        yield figure(
-            "tokens_per_joule",
-            counted[0] / energy.value,
-            "tokens_per_joule",
-            "gpu",
-            method,
-            energy.flag,
-            "higher",
-        )
+    tokens = _output_tokens(run, readings, summaries)
+    if energy.value and tokens:
+        method = f"{tokens.method}, over gpu_energy_joules"
+        per_joule = tokens.total / energy.value
+        yield figure("tokens_per_joule", per_joule, "tokens_per_joule", "gpu", method, energy.flag, "higher")
 
 
 def _mean_power(reading: Reading, run: Run) -> _Power | None:
@@ -91,22 +97,18 @@ def _mean_power(reading: Reading, run: Run) -> _Power | None:
     if summary.growth:
         # With no sample of its own, the run has only a share of what the board used around it.
         few |= not summary.sample_count and reading.source == "prometheus"
-        return _Power(
-            summary.growth.rate,
-            summary.growth.seconds / run.window.seconds,
-            f"{reading.source} energy counter",
-            few,
-        )
+        coverage = summary.growth.seconds / run.window.seconds
+        return _Power(summary.growth.rate, coverage, reading.source, is_from_counter=True, few_refreshes=few)
     if reading.metric.kind == "gauge" and summary.mean is not None:
-        return _Power(summary.mean, summary.coverage, f"{reading.source} integrated power", few)
+        return _Power(summary.mean, summary.coverage, reading.source, is_from_counter=False, few_refreshes=few)
     return None
 
 
-def _output_tokens(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]) -> tuple[float, str] | None:
+def _output_tokens(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]) -> _Tokens | None:
     """The tool's own count where there is one, since it knows exactly which requests it measured."""
     told = [one.value for one in run.results if (one.metric, one.stat) == ("output_tokens", "value") and one.value]
     if told:
-        return sum(told), "the tool's output tokens"
+        return _Tokens(sum(told), "the tool's output tokens")
     ours = {
         (one.source, one.series) for one in readings if one.metric.signal == _SERVER_TOKENS and is_targets(one, run)
     }
@@ -115,7 +117,8 @@ def _output_tokens(run: Run, readings: Sequence[Reading], summaries: Sequence[Su
     counters = [one for one in counters if one.source == source]
     if not counters or any(one.flag for one in counters):
         return None
-    return sum(one.growth.increase for one in counters if one.growth), f"the server's output tokens from {source}"
+    total = sum(counter.growth.increase for counter in counters if counter.growth)
+    return _Tokens(total, f"the server's output tokens from {source}")
 
 
 def _listed(words: Iterable[str]) -> str:

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gpulake.base.text import compact_json
 from gpulake.base.times import Window
+from gpulake.schemas.records.commits import HarvestRow, QueryOutcome
 from gpulake.schemas.records.harvest import Harvest
-from gpulake.schemas.tables import USAGE
+from gpulake.schemas.tables.fleet import USAGE
 from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.schemas.telemetry.series import Block
 from gpulake.tasks.lake.publish import Derived
@@ -32,7 +32,7 @@ def save_margins(path: Path, block: Block, hour: Window) -> None:
 
 
 def usage_from_file(samples: Path, margins: Path) -> pa.Table:
-    harvest = Harvest.model_validate_json(read_record(samples))
+    harvest = read_record(samples, Harvest)
     usage = Usage(Catalogue(harvest.metrics, harvest.types), harvest.margin)
     outside = np.fromfile(margins, _MARGIN_ROW) if margins.exists() else np.empty(0, _MARGIN_ROW)
     for _, query, flagged in read_parts(samples):
@@ -46,16 +46,18 @@ def usage_from_file(samples: Path, margins: Path) -> pa.Table:
     return usage.table()
 
 
-def describe_hour(samples: Path, usage: pa.Table) -> Derived:
-    harvest = Harvest.model_validate_json(read_record(samples))
-    fields = {"query", "status", "row_count", "flagged", "detail"}
-    row = {
-        "slot_start": harvest.window.start,
-        "slot_end": harvest.window.end,
-        "status": harvest.status,
-        "row_count": harvest.row_count,
-        "flagged": sum(query.flagged for query in harvest.queries),
-        "profile_digest": harvest.profile_digest,
-        "queries": compact_json([query.model_dump(include=fields) for query in harvest.queries]),
-    }
+def describe_hour(samples: Path, usage: pa.Table) -> Derived[HarvestRow]:
+    harvest = read_record(samples, Harvest)
+    row = HarvestRow(
+        slot_start=harvest.window.start,
+        slot_end=harvest.window.end,
+        status=harvest.status,
+        row_count=harvest.row_count,
+        flagged=sum(health.flagged for health in harvest.queries),
+        profile_digest=harvest.profile_digest,
+        queries=[
+            QueryOutcome(health.query, health.status, health.row_count, health.flagged, health.detail)
+            for health in harvest.queries
+        ],
+    )
     return Derived(row, {USAGE: usage})

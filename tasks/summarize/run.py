@@ -1,18 +1,21 @@
 """Every other table of a run, derived from its samples file alone."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from gpulake.base.text import compact_json
+import pyarrow as pa
+
 from gpulake.base.times import Window
-from gpulake.schemas.records.run import Result, Run, stored_params
-from gpulake.schemas.tables import DEVICES, RESULTS, RUNS, SOURCES, SUMMARIES
-from gpulake.tasks.engine import task
+from gpulake.schemas.records.commits import RunRow
+from gpulake.schemas.records.measurements import Result
+from gpulake.schemas.records.run import Run, stored_params
+from gpulake.schemas.tables.columns import Table
+from gpulake.schemas.tables.runs import DEVICES, RESULTS, SOURCES, SUMMARIES
 from gpulake.tasks.lake.publish import Derived
 from gpulake.tasks.lake.samples_file import read_record
-from gpulake.tasks.summarize.callouts import call_out
+from gpulake.tasks.summarize.callouts import Callout, call_out
 from gpulake.tasks.summarize.compute_figures import container_figures, process_figures
 from gpulake.tasks.summarize.devices import find_devices
 from gpulake.tasks.summarize.figures import figure
@@ -25,39 +28,53 @@ _NEEDED = ("gpu_", "cpu_used_cores", "memory_used_bytes", "memory_peak_bytes", "
 _SHORTEST_COARSE_SECONDS = 50  # Below this, times in whole seconds can be 2% out.
 
 
-@task
-def summarize_run(samples: Path) -> Derived:
-    run = Run.model_validate_json(read_record(samples))
-    found: list[Summary] = []
+def summarize_run(samples: Path) -> Derived[RunRow]:
+    run = read_record(samples, Run)
+    with_copies: list[Summary] = []
     readings: list[Reading] = []
     for batch in read_run(samples, run):
-        found += summarize_batch(batch, run)
-        readings += [one for one in batch if one.metric.signal.startswith(_NEEDED)]
-    summaries = count_once(found)
-    run.devices = find_devices(run, readings)
+        with_copies += summarize_batch(batch, run)
+        readings += [reading for reading in batch if reading.metric.signal.startswith(_NEEDED)]
+    summaries = count_once(with_copies)
+    run = replace(run, devices=find_devices(run, readings))
     figures = list(_figures(run, readings, summaries))
-
-    def with_id(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-        return [row | {"run_id": run.run_id} for row in rows]
-
-    row = run.model_dump(include=set(RUNS.schema.names)) | {
-        "quality": run.quality,
-        "ended_at": run.lifetime.end,
-        "window_start": run.window.start,
-        "window_end": run.window.end,
-        "params": stored_params(run.params),
-        "tags": compact_json(run.tags),
-        "hardware": run.hardware,
-        "resources": run.resources and compact_json(run.resources.model_dump(exclude_defaults=True)),
-        "notes": compact_json(run.notes + call_out(run, readings, summaries, figures)),
+    tables: dict[Table, pa.Table] = {
+        SUMMARIES: SUMMARIES.from_records((summary.row() for summary in summaries), run_id=run.run_id),
+        RESULTS: RESULTS.from_records([*run.results, *figures], run_id=run.run_id),
+        SOURCES: SOURCES.from_records(run.sources, run_id=run.run_id),
+        DEVICES: DEVICES.from_records(run.devices, run_id=run.run_id),
     }
-    tables = {
-        SUMMARIES: SUMMARIES.build(with_id(one.row() for one in summaries)),
-        RESULTS: RESULTS.build(with_id(one.model_dump() for one in (*run.results, *figures))),
-        SOURCES: SOURCES.build(with_id(one.model_dump(exclude={"optional"}) for one in run.sources)),
-        DEVICES: DEVICES.build(with_id(one.model_dump() for one in run.devices)),
-    }
-    return Derived(row, tables)
+    return Derived(_row(run, call_out(run, readings, summaries, figures)), tables)
+
+
+def _row(run: Run, callouts: Sequence[Callout]) -> RunRow:
+    return RunRow(
+        benchmark=run.benchmark,
+        run_id=run.run_id,
+        status=run.status,
+        quality=run.quality,
+        exit_code=run.exit_code,
+        reason=run.reason,
+        started_at=run.started_at,
+        ended_at=run.lifetime.end,
+        window_start=run.window.start,
+        window_end=run.window.end,
+        window_from=run.window_from,
+        params=stored_params(run.params),
+        tags=run.tags,
+        repeat_index=run.repeat_index,
+        batch_id=run.batch_id,
+        purpose=run.purpose,
+        cluster=run.cluster,
+        image=run.image,
+        git_commit=run.git_commit,
+        hardware=run.hardware,
+        flow_run_id=run.flow_run_id,
+        resources=run.resources,
+        notes=[*run.notes, *(callout.text for callout in callouts)],
+        is_oom_killed=run.is_oom_killed,
+        is_throttled=any(callout.is_throttling for callout in callouts),
+    )
 
 
 def _figures(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]) -> Iterator[Result]:
@@ -67,7 +84,8 @@ def _figures(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]
     is_coarse = run.window_from != "tool" and run.resolution > 1 and run.window.seconds < _SHORTEST_COARSE_SECONDS
     method = f"window from {run.window_from}"
     yield figure("duration_seconds", run.window.seconds, "seconds", None, method, "coarse_times" if is_coarse else None)
-    yield from (used := list(_use(run, readings, summaries)))
+    used = list(_use(run, readings, summaries))
+    yield from used
     yield from _startup_peaks(run, readings, used)
     yield from gpu_energy_figures(run, readings, summaries)
 
@@ -83,10 +101,11 @@ def _use(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]) ->
 def _startup_peaks(run: Run, readings: Sequence[Reading], measured: Sequence[Result]) -> Iterator[Result]:
     """Loading and warming up can take more memory than the measured phase, and a size must hold that too."""
     sampled = [int(one.ts[0]) for one in readings if one.source == "host" and len(one.ts) and run.subject == "server"]
-    if (life := Window(min([run.started_at, *sampled]), run.lifetime.end)) == run.window:
+    life = Window(min([run.started_at, *sampled]), run.lifetime.end)
+    if life == run.window:
         return
     peaks = {one.metric: one.value for one in measured if one.metric.endswith("_peak_bytes")}
-    for one in _use(run.model_copy(update={"measured": life}), readings, []):
-        if one.value and one.value > (peaks.get(one.metric) or math.inf):
-            method = f"{one.method}, outside the measured phase"
-            yield figure(one.metric.replace("_peak", "_startup_peak"), one.value, "bytes", one.scope, method)
+    for peak in _use(replace(run, measured=life), readings, []):
+        if peak.value and peak.value > (peaks.get(peak.metric) or math.inf):
+            method = f"{peak.method}, outside the measured phase"
+            yield figure(peak.metric.replace("_peak", "_startup_peak"), peak.value, "bytes", peak.scope, method)

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from gpulake.base.times import SECOND
-from gpulake.schemas.records.run import ENOUGH_COVERAGE, Run
+from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, SummaryFlag, SummaryRow
+from gpulake.schemas.records.run import Run
 from gpulake.schemas.telemetry.catalogue import Metric
 from gpulake.schemas.telemetry.series import Entity, Floats, Series
 from gpulake.tasks.summarize import statistics
@@ -30,7 +30,7 @@ class Summary:
     sample_count: int
     coverage: float
     span: tuple[int, int]
-    flag: str | None = None
+    flag: SummaryFlag | None = None
     lowest: float | None = None
     mean: float | None = None
     quantiles: tuple[float | None, ...] = (None,) * len(QUANTILES)
@@ -38,28 +38,31 @@ class Summary:
     growth: Growth | None = None
     shared_with: str | None = None
 
-    def row(self) -> dict[str, Any]:
-        return {
-            "source": self.source,
-            "metric": self.series.metric,
-            "labels": self.series.labels,
-            "series_id": self.series.series_id,
-            "signal": self.metric.signal,
-            "unit": self.metric.unit,
-            "kind": self.metric.kind,
-            "scope": scope_of(self.entity, self.metric),
-            "sample_count": self.sample_count,
-            "coverage": self.coverage,
-            "min_value": self.lowest,
-            "mean_value": self.mean,
-            **dict(zip(("p50", "p95", "p99"), self.quantiles, strict=True)),
-            "max_value": self.highest,
-            "increase": self.growth and self.growth.increase,
-            "rate": self.growth and self.growth.rate,
-            "flag": self.flag,
+    def row(self) -> SummaryRow:
+        p50, p95, p99 = self.quantiles
+        return SummaryRow(
+            source=self.source,
+            metric=self.series.metric,
+            labels=self.series.labels,
+            series_id=self.series.series_id,
+            signal=self.metric.signal,
+            unit=self.metric.unit,
+            kind=self.metric.kind,
+            scope=scope_of(self.entity, self.metric),
+            sample_count=self.sample_count,
+            coverage=self.coverage,
+            min_value=self.lowest,
+            mean_value=self.mean,
+            p50=p50,
+            p95=p95,
+            p99=p99,
+            max_value=self.highest,
+            increase=self.growth.increase if self.growth else None,
+            rate=self.growth.rate if self.growth else None,
+            flag=self.flag,
+            shared_with=self.shared_with,
             **self.entity._asdict(),
-            "shared_with": self.shared_with,
-        }
+        )
 
 
 def summarize_batch(readings: Iterable[Reading], run: Run) -> Iterator[Summary]:
@@ -117,7 +120,8 @@ def count_once(summaries: Iterable[Summary]) -> list[Summary]:
         for group in group_overlapping([Copy(one.series, *one.span, _amount(one)) for one in same]):
             leader = same[group[0]]
             leader.entity, leader.shared_with = attribute([same[index].series for index in group], leader.metric)
-            leader.highest = max((peak for index in group if (peak := same[index].highest) is not None), default=None)
+            peaks = [same[index].highest for index in group]
+            leader.highest = max((peak for peak in peaks if peak is not None), default=None)
             kept.append(leader)
     totals = {(one.source, one.series.metric, one.series.labels): one.growth for one in kept}
     for one in kept:
@@ -167,7 +171,7 @@ def _summarize_histogram(family: Series, buckets: dict[float, Reading], run: Run
     return summary
 
 
-def _weakness(summary: Summary, reading: Reading, run: Run) -> str | None:
+def _weakness(summary: Summary, reading: Reading, run: Run) -> SummaryFlag | None:
     if not summary.sample_count and not (summary.growth and reading.source != "prometheus"):
         return "no_samples"
     if summary.coverage < ENOUGH_COVERAGE:

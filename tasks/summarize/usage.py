@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from gpulake.base.times import SECOND, Window
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
-from gpulake.schemas.tables import USAGE
 from gpulake.schemas.tables.arrays import repeated_text
 from gpulake.schemas.tables.columns import TIME
+from gpulake.schemas.tables.fleet import USAGE
 from gpulake.schemas.telemetry.catalogue import Catalogue, Metric
 from gpulake.schemas.telemetry.series import GAP_SPACINGS, Block, Entity, Floats, Integers, Mask, Series, usual_spacing
 from gpulake.tasks.summarize.copies import Copy, attribute, group_overlapping, quantity_of, scope_of

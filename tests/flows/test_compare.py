@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from gpulake.schemas.records.run import Result
+from gpulake.schemas.records.measurements import Result
 from tests.support.history import clock, land_run, noisy
 from tests.support.series import iso
 from tests.support.user import python, until

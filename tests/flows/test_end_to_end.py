@@ -3,6 +3,7 @@
 import hashlib
 import json
 import signal
+from itertools import pairwise
 
 import duckdb
 import pyarrow as pa
@@ -17,6 +18,8 @@ from gpulake.schemas.tables import TABLES
 from tests.support import servers
 from tests.support.series import hours_ago, iso
 from tests.support.user import until
+
+STEPS = ("launch", "read results", "put together", "seal", "land")
 
 
 def test_a_flow_run_lands_in_s3_what_plain_readers_read_back(user, api, s3, gpus, start_prometheus, stack, tmp_path):
@@ -78,13 +81,18 @@ def test_a_flow_run_lands_in_s3_what_plain_readers_read_back(user, api, s3, gpus
     (flow_run,) = api.records("flow_runs", run["flow_run_id"])
     assert flow_run["state_type"] == "COMPLETED"
     assert "planted" not in json.dumps(flow_run)
-    names = until(
-        lambda: (
-            len(found := {one["name"].rpartition("-")[0] for one in api.records("task_runs", run["flow_run_id"])}) >= 5
-            and found
-        )
-    )
-    assert {"await command", "query prometheus", "land"} <= names
+    assert flow_run["name"] == "benchmark main"
+
+    def task_runs_once_landed():
+        found = {task_run["name"]: task_run for task_run in api.records("task_runs", run["flow_run_id"])}
+        return found if {f"{step}: main" for step in (*STEPS, "query prometheus")} <= found.keys() else None
+
+    task_runs = until(task_runs_once_landed)
+    names = {task_run["id"]: name for name, task_run in task_runs.items()}
+    for earlier, later in pairwise(STEPS):
+        feeding = {names[upstream["id"]] for upstream in task_runs[f"{later}: main"]["task_inputs"]["wait_for"]}
+        assert f"{earlier}: main" in feeding
+    assert "planted" not in json.dumps(task_runs)
     assert run["run_id"] in json.dumps([one["data"] for one in api.records("artifacts", run["flow_run_id"])])
     assert any("Running main" in line["message"] for line in api.records("logs", run["flow_run_id"]))
 

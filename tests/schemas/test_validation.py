@@ -1,17 +1,19 @@
 import hashlib
 import math
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
 
-from gpulake.schemas.tables import SOURCES
+from gpulake.schemas.records.measurements import Health
 from gpulake.schemas.tables.columns import ShapeError
+from gpulake.schemas.tables.runs import SOURCES
 from gpulake.schemas.telemetry.catalogue import Catalogue, Metric
 from gpulake.schemas.telemetry.series import FLAGS
 from tests.support.series import block
 
 GPU = {"UUID": "GPU-a"}
-SOURCE = {"run_id": "r", "source": "s", "query": "q", "status": "ok", "row_count": 1, "flagged": 0}
+SOURCE = Health(source="s", query="q", status="ok")
 
 
 def flags(samples):
@@ -81,7 +83,6 @@ def test_the_catalogue_overrules_the_servers_type_which_overrules_the_suffix(nam
 @pytest.mark.parametrize(
     ("change", "problem"),
     [
-        ({"rowcount": 1}, "no column rowcount"),
         ({"row_count": 1.5}, "whole numbers"),
         ({"query": None}, "query has nulls"),
         ({"status": "fine"}, "status cannot be fine"),
@@ -90,10 +91,10 @@ def test_the_catalogue_overrules_the_servers_type_which_overrules_the_suffix(nam
 )
 def test_a_table_of_the_wrong_shape_is_refused(change, problem):
     with pytest.raises(ShapeError, match=problem):
-        SOURCES.build([SOURCE | change])
+        SOURCES.from_records([replace(SOURCE, **change)], run_id="r")
 
 
 def test_a_column_of_the_wrong_type_is_refused():
-    table = SOURCES.build([SOURCE])
+    table = SOURCES.from_records([SOURCE], run_id="r")
     with pytest.raises(ShapeError, match="run_id is int64"):
         SOURCES.checked(table.set_column(0, "run_id", pa.array([1])))

@@ -5,10 +5,11 @@ from collections import Counter
 
 import numpy as np
 
-from gpulake.base.times import DAY, HOUR, now
+from gpulake.base.times import DAY, HOUR, Window, now
 from gpulake.flows.steps.land_run import land
 from gpulake.schemas.config.file import load_config
-from gpulake.schemas.records.run import Device, Health, Result, Run, run_id
+from gpulake.schemas.records.measurements import Device, Health, Result
+from gpulake.schemas.records.run import Run, run_id
 from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.lake.spool import Spool
 from gpulake.tasks.lake.store import open_store
@@ -40,7 +41,7 @@ def land_run(days_ago, figures, benchmark="serving", driver="570.1", series=(), 
                 query = labels.get("tree", "q")
                 writer.write(source, query, block((metric, labels, seconds + (at - T0) / 1000, values)))
             writer.seal(run)
-        land(store or open_store(config.lake), entry)
+        land(store or open_store(config.lake), entry, run)
     return run
 
 
@@ -82,6 +83,6 @@ def land_a_month_of_sweeps():
                 series=serving_telemetry(1650 if is_late else 1980),
                 params={"concurrency": concurrency},
                 git_commit="b7e41c09" * 5 if is_late else "3fa9d2e1" * 5 if days_ago < 14 else "90c5aa17" * 5,
-                measured={"start": at + 20_000, "end": at + 118_000},
+                measured=Window(at + 20_000, at + 118_000),
                 window_from="tool",
             )

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from gpulake.schemas.records.recommendation import Room
+from gpulake.schemas.records.capacity import Room
 from gpulake.schemas.resources import amount, resource_name
 from gpulake.tasks.advise.capacity.cluster_state import ClusterState, Key
 
@@ -13,7 +14,7 @@ _POD = ("namespace", "pod")
 _CONTAINER = (*_POD, "container")
 
 
-def kubernetes(state: ClusterState) -> Iterator[Room]:
+def kubernetes_rooms(state: ClusterState) -> Iterator[Room]:
     closed = _closed_nodes(state)
     allocatable: dict[str, Amounts] = defaultdict(dict)
     for (node, name), value in state.read("node_allocatable", "node", "resource", column="max_value").items():
@@ -33,17 +34,25 @@ def kubernetes(state: ClusterState) -> Iterator[Room]:
         resource: {node: max(size - requested[resource][node], 0) for node, size in nodes.items()}
         for resource, nodes in allocatable.items()
     }
-    used, taints = _used(state, {pod for pod, node in placed.items() if node in closed}, closed), _taints(state)
+    used = _used(state, {pod for pod, node in placed.items() if node in closed}, closed)
+    taints = _taints(state)
     for resource in sorted({*allocatable, *requested}, key=lambda name: (name not in ("cpu", "memory"), name)):
         nodes, left = allocatable.get(resource, {}), free.get(resource, {})
-        room = Room("kubernetes", "all", resource, sum(nodes.values()), used=used.get(resource))
+        room = replace(state.room("kubernetes", "all", resource, sum(nodes.values())), used=used.get(resource))
         if asked:
-            room.requested, room.pending = sum(requested[resource][node] for node in nodes), requested[resource][""]
-            room.headroom, room.largest_free = sum(left.values()), max(left.values(), default=0)
+            detail = None
             if not phases:
-                room.detail = "Finished pods are counted: kube_pod_status_phase is missing."
-            elif room.largest_free:
-                room.detail = _describe_roomiest(resource, free) + _describe_taints(resource, left, taints)
+                detail = "Finished pods are counted: kube_pod_status_phase is missing."
+            elif any(left.values()):
+                detail = _describe_roomiest(resource, free) + _describe_taints(resource, left, taints)
+            room = replace(
+                room,
+                requested=sum(requested[resource][node] for node in nodes),
+                pending=requested[resource][""],
+                headroom=sum(left.values()),
+                largest_free=max(left.values(), default=0),
+                detail=detail,
+            )
         if room.allocatable or room.pending:
             yield room
 
@@ -86,12 +95,10 @@ def _taints(state: ClusterState) -> dict[str, set[str]]:
 def _describe_taints(resource: str, free: Amounts, taints: Mapping[str, set[str]]) -> str:
     """GPU nodes are usually tainted, so such room is still room, for the pods that it is meant for."""
     nodes = [node for node in taints if free.get(node)]
+    if not nodes:
+        return ""
     names = ", ".join(sorted({name for node in nodes for name in taints[node]}))
-    return (
-        f" Tainted nodes have {amount(sum(free[node] for node in nodes), resource)} of the room ({names})."
-        if nodes
-        else ""
-    )
+    return f" Tainted nodes have {amount(sum(free[node] for node in nodes), resource)} of the room ({names})."
 
 
 def _describe_roomiest(resource: str, free: Mapping[str, Amounts]) -> str:
@@ -113,7 +120,8 @@ def _used(state: ClusterState, left_out: set[Key], closed: set[str]) -> Amounts:
             if key[2] not in ("", "POD") and key[:2] not in left_out:
                 used[resource] += value
     device = ("node", "gpu_uuid", "gpu_instance", "GPU_I_PROFILE")
-    for key, value in (state.read("gpu_engine_active_ratio", *device) | state.read("gpu_busy_ratio", *device)).items():
-        if key[0] not in closed:
-            used[f"mig-{key[3]}" if key[3] else "gpu"] += min(value, 1)
+    busy = state.read("gpu_engine_active_ratio", *device) | state.read("gpu_busy_ratio", *device)
+    for (node, _, _, profile), value in busy.items():
+        if node not in closed:
+            used[f"mig-{profile}" if profile else "gpu"] += min(value, 1)
     return used

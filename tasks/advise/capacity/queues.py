@@ -2,71 +2,90 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
-from gpulake.schemas.records.recommendation import Room
+from gpulake.schemas.records.capacity import Room
 from gpulake.schemas.resources import amount, resource_name
 from gpulake.tasks.advise.capacity.cluster_state import ClusterState
 
-_MCAD = {"cpu": "cpu_cores", "memory": "memory_bytes", "gpu": "gpu_count"}
+_MCAD_SUFFIXES = {"cpu": "cpu_cores", "memory": "memory_bytes", "gpu": "gpu_count"}
 
 
-def kueue(state: ClusterState) -> Iterator[Room]:
+def kueue_rooms(state: ClusterState) -> Iterator[Room]:
     """Its usage is what admitted workloads request. It counts what waits in workloads, not in resources."""
     names = ("cluster_queue", "flavor", "resource")
-    admitted, borrowing = state.read("queue_admitted", *names), state.read("queue_borrowing_limit", *names)
+    admitted = state.read("queue_admitted", *names)
+    borrowing = state.read("queue_borrowing_limit", *names)
     for key, quota in sorted(state.read("queue_quota", *names).items()):
-        room = _room("kueue", f"{key[0]}/{key[1]}", resource_name(key[2]) or key[2], quota, admitted.get(key))
-        room.detail = f"It may borrow {amount(borrowing[key], room.resource)} more." if borrowing.get(key) else None
+        queue, flavor, resource = key
+        room = state.room("kueue", f"{queue}/{flavor}", resource_name(resource) or resource, quota, admitted.get(key))
+        if borrowing.get(key):
+            room = replace(room, detail=f"It may borrow {amount(borrowing[key], room.resource)} more.")
         yield room
+
     waiting: dict[str, float] = defaultdict(float)
     for (queue, _), count in state.read("queue_pending_count", "cluster_queue", "status").items():
         waiting[queue] += count
-    yield from (Room("kueue", queue, "workloads", pending=count) for queue, count in sorted(waiting.items()))
+    for queue, count in sorted(waiting.items()):
+        yield replace(state.room("kueue", queue, "workloads"), pending=count)
 
 
-def mcad(state: ClusterState) -> Iterator[Room]:
-    for resource, suffix in _MCAD.items():
-        nodes = state.read(f"mcad_capacity_{suffix}", "node")
-        if nodes:
-            yield _room(
-                "mcad", "all", resource, sum(nodes.values()), state.total(f"mcad_requested_{suffix}", "priority")
-            )
-        elif (offered := state.total(f"mcad_available_{suffix}")) is not None:
+def mcad_rooms(state: ClusterState) -> Iterator[Room]:
+    for resource, suffix in _MCAD_SUFFIXES.items():
+        capacity = state.total(f"mcad_capacity_{suffix}", "node")
+        if capacity is not None:
+            yield state.room("mcad", "all", resource, capacity, state.total(f"mcad_requested_{suffix}", "priority"))
+            continue
+        offered = state.total(f"mcad_available_{suffix}")
+        if offered is not None:
             detail = "What the nodes have less what pods outside MCAD request. This version does not say what is free."
-            yield Room("mcad", "all", resource, offered, detail=detail)
+            yield replace(state.room("mcad", "all", resource, offered), detail=detail)
 
 
-def opencue(state: ClusterState) -> Iterator[Room]:
-    idle, stranded = state.read("cue_idle_cores", "alloc"), state.read("cue_stranded_cores", "alloc")
+def opencue_rooms(state: ClusterState) -> Iterator[Room]:
+    yield from _opencue_cores(state)
+    yield from _opencue_limits(state)
+    yield from _opencue_shows(state)
+
+
+def _opencue_cores(state: ClusterState) -> Iterator[Room]:
     allocations = state.read("cue_allocation_cores", "alloc")
-    for key, cores in sorted(allocations.items()):
-        room = _room("opencue", key[0], "cpu", cores, cores - idle[key] if key in idle else None)
-        if stranded.get(key) and room.headroom is not None:
-            room.headroom = max(room.headroom - stranded[key], 0)
-            room.detail = f"{amount(stranded[key], 'cpu')} more are idle for want of memory."
-        yield room
-    usable = state.total("cue_usable_cores")
-    if not allocations and (cores := usable if usable is not None else state.total("cue_total_cores") or 0):
-        yield _room("opencue", "all", "cpu", cores, state.total("cue_used_cores"))
+    if not allocations:
+        total = state.total("cue_usable_cores")
+        if total is None:
+            total = state.total("cue_total_cores")
+        if total:
+            yield state.room("opencue", "all", "cpu", total, state.total("cue_used_cores"))
+        return
 
-    limits, held_up = state.read("cue_limit_count", "name", "value"), defaultdict[str, float](float)
+    idle = state.read("cue_idle_cores", "alloc")
+    stranded = state.read("cue_stranded_cores", "alloc")
+    for key, cores in sorted(allocations.items()):
+        requested = cores - idle[key] if key in idle else None
+        room = state.room("opencue", key[0], "cpu", cores, requested)
+        if stranded.get(key) and room.headroom is not None:
+            detail = f"{amount(stranded[key], 'cpu')} more are idle for want of memory."
+            room = replace(room, headroom=max(room.headroom - stranded[key], 0), detail=detail)
+        yield room
+
+
+def _opencue_limits(state: ClusterState) -> Iterator[Room]:
+    held_up: dict[str, float] = defaultdict(float)
     for (name, status, _), count in state.read("cue_limited_frame_count", "limit", "status", "show").items():
         held_up[name] += count if status.lower() in ("pending", "waiting") else 0
+    limits = state.read("cue_limit_count", "name", "value")
     for name in sorted(name for name, which in limits if which == "max"):
-        room = _room("opencue", "all", f"limit:{name}", limits[name, "max"], limits.get((name, "current_running")))
-        room.pending = held_up.get(name)
-        room.detail = f"{room.requested / room.allocatable:.0%} full." if room.allocatable and room.requested else None
-        yield room
+        most, running = limits[name, "max"], limits.get((name, "current_running"))
+        detail = f"{running / most:.0%} full." if most and running else None
+        room = state.room("opencue", "all", f"limit:{name}", most, running)
+        yield replace(room, pending=held_up.get(name), detail=detail)
 
+
+def _opencue_shows(state: ClusterState) -> Iterator[Room]:
     shows: dict[str, dict[str, float]] = defaultdict(dict)
     for (show, status), count in sorted(state.read("cue_frame_count", "show", "status").items()):
         shows[show][status.lower()] = count
-    for show, states in shows.items():
-        detail = ", ".join(f"{count:,.0f} {status}" for status, count in states.items()) + "."
-        waiting = states.get("pending", states.get("waiting"))
-        yield Room("opencue", f"show:{show}", "frames", requested=states.get("running"), pending=waiting, detail=detail)
-
-
-def _room(scheduler: str, pool: str, resource: str, allocatable: float, requested: float | None) -> Room:
-    headroom = None if requested is None else max(allocatable - requested, 0)
-    return Room(scheduler, pool, resource, allocatable, requested, headroom=headroom)
+    for show, frames in shows.items():
+        detail = ", ".join(f"{count:,.0f} {status}" for status, count in frames.items()) + "."
+        room = state.room("opencue", f"show:{show}", "frames", requested=frames.get("running"))
+        yield replace(room, pending=frames.get("pending", frames.get("waiting")), detail=detail)

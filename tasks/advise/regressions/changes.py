@@ -1,14 +1,16 @@
 """What else differs between two sets of runs."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from statistics import fmean, median
 from typing import NamedTuple
 
 from gpulake.base.quantities import quantity
-from gpulake.schemas.tables import DEVICES, SUMMARIES
-from gpulake.tasks.advise.regressions.configurations import Row
+from gpulake.base.text import compact_json
+from gpulake.schemas.records.commits import RunRow
+from gpulake.schemas.records.steps import Resources
+from gpulake.schemas.tables.runs import DEVICES, SUMMARIES
 from gpulake.tasks.lake.query import Snapshot
 
 _SIGNALS = (
@@ -35,59 +37,70 @@ _MOST_MOVES = 3
 _MOST_RUNS = 5  # of each side
 
 
-def what_changed(snapshot: Snapshot, before: Sequence[Row], after: Sequence[Row], with_telemetry: bool) -> list[str]:
+def what_changed(
+    snapshot: Snapshot, before: Sequence[RunRow], after: Sequence[RunRow], with_telemetry: bool
+) -> list[str]:
     if not before or not after:
         return []
     found = list(_facts(before[-1], after[-1]))
     if with_telemetry:
-        then, now = ([_Telemetry.of(snapshot, run) for run in side[-_MOST_RUNS:]] for side in (before, after))
-        found += [*_differs("driver", then[-1].driver, now[-1].driver), *_moves(then, now)]
+        earlier = [_Telemetry.of(snapshot, run) for run in before[-_MOST_RUNS:]]
+        later = [_Telemetry.of(snapshot, run) for run in after[-_MOST_RUNS:]]
+        found += [*_differs("driver", earlier[-1].driver, later[-1].driver), *_moves(earlier, later)]
     return found
 
 
 class _Telemetry(NamedTuple):
     driver: str | None
-    means: dict[tuple[str, str], float]
+    means: dict[tuple[str, str | None], float]
     """By signal and unit, of the run's own GPUs. A counter other than CPU time counts by its growth."""
 
     @classmethod
-    def of(cls, snapshot: Snapshot, run: Row) -> "_Telemetry":
-        unit = f"dt={run['dt']}/benchmark={run['benchmark']}/{run['run_id']}"
-        devices = [one for one in snapshot.of_run(DEVICES, unit).to_pylist() if one["assigned"]]
-        ours, values = {None, *(one["gpu_uuid"] for one in devices)}, defaultdict(list)
-        for row in snapshot.of_run(SUMMARIES, unit).to_pylist():
-            value = row["increase"] if row["mean_value"] is None else row["mean_value"]
-            if row["signal"] in _SIGNALS and row["gpu_uuid"] in ours and value is not None:
-                values[row["signal"], row["unit"]].append(value)
-        return cls(devices[0]["driver"] if devices else None, {key: fmean(own) for key, own in values.items()})
+    def of(cls, snapshot: Snapshot, run: RunRow) -> "_Telemetry":
+        devices = [device for device in DEVICES.to_records(snapshot.of_run(DEVICES, run.unit)) if device.assigned]
+        own_gpus = {None, *(device.gpu_uuid for device in devices)}
+        values = defaultdict(list)
+        for summary in SUMMARIES.to_records(snapshot.of_run(SUMMARIES, run.unit)):
+            value = summary.increase if summary.mean_value is None else summary.mean_value
+            if summary.signal in _SIGNALS and summary.gpu_uuid in own_gpus and value is not None:
+                values[summary.signal, summary.unit].append(value)
+        return cls(devices[0].driver if devices else None, {key: fmean(own) for key, own in values.items()})
 
 
-def _facts(then: Row, now: Row) -> Iterator[str]:
-    yield from _differs("commit", *((run["git_commit"] or "")[:10] for run in (then, now)))
-    for column in ("image", "hardware", "resources"):
-        yield from _differs(column, then[column], now[column])
-    for column, word in (("params", "parameter"), ("tags", "tag")):
-        old, new = json.loads(then[column]), json.loads(now[column])
-        for name in sorted(old.keys() | new.keys()):
-            yield from _differs(f"{word} {name}", old.get(name), new.get(name))
-    if "throttl" in now["notes"].lower() and "throttl" not in then["notes"].lower():
+def _describe_size(size: Resources | None) -> str | None:
+    return compact_json({name: value for name, value in asdict(size).items() if value}) if size else None
+
+
+def _facts(old: RunRow, new: RunRow) -> Iterator[str]:
+    yield from _differs("commit", (old.git_commit or "")[:10], (new.git_commit or "")[:10])
+    yield from _differs("image", old.image, new.image)
+    yield from _differs("hardware", old.hardware, new.hardware)
+    yield from _differs("resources", _describe_size(old.resources), _describe_size(new.resources))
+    for name in sorted({*old.parameters, *new.parameters}):
+        yield from _differs(f"parameter {name}", old.parameters.get(name), new.parameters.get(name))
+    for name in sorted({*old.tags, *new.tags}):
+        yield from _differs(f"tag {name}", old.tags.get(name), new.tags.get(name))
+    if new.was_throttled and not old.was_throttled:
         yield "the GPU was throttled"
 
 
-def _differs(what: str, then: object, now: object) -> Iterator[str]:
-    if then != now:
-        yield f"{what} {'none' if then in (None, '') else then} → {'none' if now in (None, '') else now}"
+def _differs(what: str, old: object, new: object) -> Iterator[str]:
+    def shown(value: object) -> object:
+        return "none" if value in (None, "") else value
+
+    if old != new:
+        yield f"{what} {shown(old)} → {shown(new)}"
 
 
 def _moves(earlier: Sequence[_Telemetry], later: Sequence[_Telemetry]) -> list[str]:
     """The signals that left their earlier range, those that moved most first."""
     moves = []
     for key in earlier[-1].means.keys() & later[-1].means.keys():
-        before, after = ([one.means[key] for one in side if key in one.means] for side in (earlier, later))
-        then, now, (signal, unit) = median(before), median(after), key
-        if (
-            not min(before) <= now <= max(before)
-            and (move := abs(now - then) / (max(abs(now), abs(then)) or 1)) >= _LEAST_MOVE
-        ):
-            moves.append((move, f"{signal} {quantity(then, unit)} → {quantity(now, unit)}"))
+        signal, unit = key
+        before = [run.means[key] for run in earlier if key in run.means]
+        old = median(before)
+        new = median(run.means[key] for run in later if key in run.means)
+        move = abs(new - old) / (max(abs(new), abs(old)) or 1)
+        if move >= _LEAST_MOVE and not min(before) <= new <= max(before):
+            moves.append((move, f"{signal} {quantity(old, unit)} → {quantity(new, unit)}"))
     return [words for _, words in sorted(moves, reverse=True)[:_MOST_MOVES]]

@@ -1,88 +1,97 @@
 """A benchmark's runs and figures, by configuration."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from gpulake.tasks.advise.regressions.judge import Night
+from gpulake.schemas.records.commits import RunRow
+from gpulake.schemas.records.measurements import Better, Origin
+from gpulake.schemas.records.purpose import IS_ORDINARY_SQL
+from gpulake.schemas.records.verdict import Figure
+from gpulake.schemas.tables.runs import RUNS
+from gpulake.tasks.advise.regressions.judge import Batch
 from gpulake.tasks.lake.query import Snapshot
-
-Row = dict[str, Any]
 
 JUDGED_STATS = ("value", "mean", "p50", "p90", "p95", "p99")
 _NOT_JUDGED = ("gpu_power_mean_watts",)  # It rises when the same work is done sooner. Energy is judged.
 
+_RUNS = f"""
+    SELECT * EXCLUDE (objects) FROM runs
+    WHERE benchmark = $1 AND epoch_ms(ended_at) <= $2 AND {IS_ORDINARY_SQL} ORDER BY started_at, run_id"""
+_FIGURES = f"""
+    SELECT params, hardware, origin, case_name, metric, stat, unit, better, list(run_id) AS run_ids,
+        list(value) AS "values"
+    FROM (SELECT * FROM results WHERE benchmark = $1) JOIN (SELECT * FROM runs WHERE benchmark = $1) USING (run_id)
+    WHERE status = 'succeeded' AND flag IS NULL AND value IS NOT NULL AND better IS NOT NULL
+        AND stat IN {JUDGED_STATS}
+    GROUP BY ALL ORDER BY origin DESC, case_name, metric, stat"""
 
-class Figure(NamedTuple):
-    origin: str
+
+class _FigureHistory(NamedTuple):
+    params: str
+    hardware: str | None
+    origin: Origin
     case_name: str
     metric: str
     stat: str
     unit: str | None
-    better: str
+    better: Better
+    run_ids: list[str]
+    values: list[float]
 
-    def __str__(self) -> str:
-        return " ".join(filter(None, [self.case_name, self.metric, "" if self.stat == "value" else self.stat]))
 
-
-@dataclass
+@dataclass(frozen=True)
 class Configuration:
     """The runs with one set of parameters on one kind of hardware, oldest first."""
 
     benchmark: str
     params: str
     hardware: str | None
-    runs: list[Row] = field(default_factory=list)
-    values: dict[Figure, dict[str, float]] = field(default_factory=dict)
+    runs: Sequence[RunRow]
+    values: Mapping[Figure, Mapping[str, float]]
     """By run; only those that are unflagged, of runs that succeeded."""
 
     @property
-    def regular(self) -> list[Row]:
-        return [run for run in self.runs if run["purpose"] == "regular"]
+    def regular(self) -> list[RunRow]:
+        return [run for run in self.runs if run.is_baseline]
 
-    def nights(self, figure: Figure, runs: Iterable[Row]) -> list[Night]:
-        batches: dict[str, list[Row]] = defaultdict(list)
+    def batches(self, figure: Figure, runs: Iterable[RunRow]) -> list[Batch]:
         values = self.values.get(figure, {})
+        by_batch: dict[str, list[RunRow]] = defaultdict(list)
         for run in runs:
-            if run["run_id"] in values:
-                batches[run["batch_id"]].append(run)
+            if run.run_id in values:
+                by_batch[run.batch_id].append(run)
         return [
-            Night(own[0]["at"], tuple(run["run_id"] for run in own), tuple(values[run["run_id"]] for run in own))
-            for own in batches.values()
+            Batch(own[0].started_at, tuple(run.run_id for run in own), tuple(values[run.run_id] for run in own))
+            for own in by_batch.values()
         ]
 
 
 def read_benchmark(snapshot: Snapshot, benchmark: str, as_of: int, ignored: Sequence[str]) -> list[Configuration]:
     """In the order of their latest runs."""
-    found: dict[tuple[str, str | None], Configuration] = {}
-    runs = """SELECT * EXCLUDE (objects), epoch_ms(started_at) AS "at" FROM runs
-        WHERE benchmark = $1 AND epoch_ms(ended_at) <= $2 AND purpose <> 'proof' ORDER BY started_at, run_id"""
-    for run in snapshot.sql(runs, [benchmark, as_of]).to_pylist():
-        key = run["params"], run["hardware"]
-        found[key] = found.pop(key) if key in found else Configuration(benchmark, *key)
-        found[key].runs.append(run)
-    figures = f"""SELECT params, hardware, origin, case_name, metric, stat, unit, better, list(run_id) AS runs,
-            list(value) AS "values"
-        FROM (SELECT * FROM results WHERE benchmark = $1) JOIN (SELECT * FROM runs WHERE benchmark = $1) USING (run_id)
-        WHERE status = 'succeeded' AND flag IS NULL AND value IS NOT NULL AND better IS NOT NULL
-            AND stat IN {JUDGED_STATS}
-        GROUP BY ALL ORDER BY origin DESC, case_name, metric, stat"""
-    for row in snapshot.sql(figures, [benchmark]).to_pylist():
-        figure = Figure(*(row[name] for name in Figure._fields))
-        is_ignored = any(
-            fnmatchcase(name, one) for one in (*_NOT_JUDGED, *ignored) for name in (figure.metric, str(figure))
-        )
-        if not is_ignored and (configuration := found.get((row["params"], row["hardware"]))):
-            configuration.values[figure] = dict(zip(row["runs"], row["values"], strict=True))
-    return list(found.values())
+    runs = defaultdict(list)
+    for run in snapshot.records(RUNS, _RUNS, [benchmark, as_of]):
+        runs[run.params, run.hardware].append(run)
+
+    values: dict[tuple[str, str | None], dict[Figure, dict[str, float]]] = defaultdict(dict)
+    for row in snapshot.rows(_FigureHistory, _FIGURES, [benchmark]):
+        figure = Figure(row.origin, row.case_name, row.metric, row.stat, row.unit, row.better)
+        if not _is_ignored(figure, [*_NOT_JUDGED, *ignored]):
+            values[row.params, row.hardware][figure] = dict(zip(row.run_ids, row.values, strict=True))
+
+    found = [Configuration(benchmark, *key, own, values[key]) for key, own in runs.items()]
+    return sorted(found, key=lambda configuration: (configuration.runs[-1].started_at, configuration.runs[-1].run_id))
 
 
-def is_named_by(run: Mapping[str, Any], name: str) -> bool:
+def _is_ignored(figure: Figure, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(figure.metric, pattern) or fnmatchcase(str(figure), pattern) for pattern in patterns)
+
+
+def is_named_by(run: RunRow, name: str) -> bool:
     """By its id or its batch's, the start of its commit, a tag as KEY=VALUE, or a tag's value."""
-    tags = json.loads(run["tags"])
-    is_commit = len(name) >= 7 and (run["git_commit"] or "").startswith(name.lower())
-    is_id = name == run["batch_id"] or (len(name) >= 8 and run["run_id"].endswith(name))
-    return is_commit or is_id or name in tags.values() or name in (f"{key}={value}" for key, value in tags.items())
+    is_id = name == run.batch_id or (len(name) >= 8 and run.run_id.endswith(name))
+    is_commit = len(name) >= 7 and (run.git_commit or "").startswith(name.lower())
+    is_tag = any(name in (value, f"{key}={value}") for key, value in run.tags.items())
+    return is_id or is_commit or is_tag

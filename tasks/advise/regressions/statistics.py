@@ -1,6 +1,6 @@
-"""Whether a figure has changed. A night is one batch, and its value is the logarithm of the figure.
+"""Whether a figure has changed. A batch's value is the logarithm of the figure.
 
-Repeats within a night share that night's conditions, so noise is measured between nights.
+Repeats within a batch share that batch's conditions, so noise is measured between batches.
 """
 
 import math
@@ -14,7 +14,7 @@ from gpulake.schemas.telemetry.series import Floats
 
 FALSE_ALARMS = 0.011
 """The chance of calling a regression among unchanged figures, however many are tested together."""
-LEAST_NIGHTS = 5
+LEAST_BATCHES = 5
 
 _LEAST_NOISE = 0.001
 _MOST_DRIFT = 0.7
@@ -27,76 +27,76 @@ _SHORTEST_LEVEL = 3
 class Noise:
     deviation: float
     drift: float
-    """The correlation of one night with the next."""
+    """The correlation of one batch with the next."""
     freedom: float
 
     @classmethod
     def of(cls, levels: Sequence[Floats]) -> "Noise | None":
-        """Around the mean of each run of nights. None if they are too few."""
+        """Around the mean of each run of batches. None if they are too few."""
         residuals = [one - one.mean() for one in map(without_outliers, levels) if len(one) > 1]
-        if (freedom := sum(len(one) - 1 for one in residuals)) < LEAST_NIGHTS - 1:
+        if (freedom := sum(len(one) - 1 for one in residuals)) < LEAST_BATCHES - 1:
             return None
         squares = sum(float(one @ one) for one in residuals)
         drift = min(max(sum(float(one[1:] @ one[:-1]) for one in residuals) / (squares or 1), 0), _MOST_DRIFT)
         return cls(max(math.sqrt(squares / freedom), _LEAST_NOISE), drift, freedom)
 
-    def variance_of_mean(self, nights: int) -> float:
+    def variance_of_mean(self, batches: int) -> float:
         """Nights that drift together say less than as many that do not."""
-        lags = np.arange(1, nights)
-        return self.deviation**2 / nights * (1 + 2 * float((1 - lags / nights) @ self.drift**lags))
+        lags = np.arange(1, batches)
+        return self.deviation**2 / batches * (1 + 2 * float((1 - lags / batches) @ self.drift**lags))
 
     def margin(self, baseline: int, candidate: int, chance: float, more_variance: float = 0) -> float:
-        """The difference of means that unchanged nights exceed, in one direction, with that chance."""
+        """The difference of means that unchanged batches exceed, in one direction, with that chance."""
         variance = self.variance_of_mean(baseline) + self.variance_of_mean(candidate) + more_variance
         return float(stdtrit(self.freedom, 1 - chance)) * math.sqrt(variance)
 
 
-def without_outliers(nights: Floats) -> Floats:
+def without_outliers(batches: Floats) -> Floats:
     """Less the few that lie far from the others, by the others' own spread."""
-    order = np.argsort(np.abs(nights - np.median(nights)))
-    for count in range(max(len(nights) - max(len(nights) // 7, 1), LEAST_NIGHTS - 1), len(nights)):
-        near = nights[order[:count]]
-        # With few nights, their spread is itself uncertain.
+    order = np.argsort(np.abs(batches - np.median(batches)))
+    for count in range(max(len(batches) - max(len(batches) // 7, 1), LEAST_BATCHES - 1), len(batches)):
+        near = batches[order[:count]]
+        # With few batches, their spread is itself uncertain.
         reach = _OUTLIER_DEVIATIONS * max(float(near.std(ddof=1)), _LEAST_NOISE) * (1 + 4 / count)
-        if abs(nights[order[count]] - near.mean()) > reach:
-            return nights[np.sort(order[:count])]
-    return nights
+        if abs(batches[order[count]] - near.mean()) > reach:
+            return batches[np.sort(order[:count])]
+    return batches
 
 
-def levels(nights: Floats, start: int = 0) -> Iterator[slice]:
-    """The runs of nights between clear steps, in order."""
-    if (step := _clearest_step(nights)) is None:
-        yield slice(start, start + len(nights))
+def levels(batches: Floats, start: int = 0) -> Iterator[slice]:
+    """The runs of batches between clear steps, in order."""
+    if (step := _clearest_step(batches)) is None:
+        yield slice(start, start + len(batches))
     else:
-        yield from levels(nights[:step], start)
-        yield from levels(nights[step:], start + step)
+        yield from levels(batches[:step], start)
+        yield from levels(batches[step:], start + step)
 
 
-def best_level(nights: Floats, found: Sequence[slice], worse: int, least_effect: float) -> slice:
+def best_level(batches: Floats, found: Sequence[slice], worse: int, least_effect: float) -> slice:
     """The latest level that is not worse than the best one so far. `worse` is the sign of a bad change.
 
     So a regression does not become the baseline by lasting, and an improvement does.
     """
-    settled = [one for one in found if one.stop - one.start >= LEAST_NIGHTS] or found
-    heights = [worse * float(np.median(nights[one])) for one in settled]
+    settled = [one for one in found if one.stop - one.start >= LEAST_BATCHES] or found
+    heights = [worse * float(np.median(batches[one])) for one in settled]
     return next(
         one for one, height in zip(settled[::-1], heights[::-1], strict=True) if height < min(heights) + least_effect
     )
 
 
-def _clearest_step(nights: Floats) -> int | None:
-    if (count := len(nights)) < LEAST_NIGHTS + _SHORTEST_LEVEL:
+def _clearest_step(batches: Floats) -> int | None:
+    if (count := len(batches)) < LEAST_BATCHES + _SHORTEST_LEVEL:
         return None
     # A running median keeps a step and removes a lone outlier; what is near it is left as it is.
-    padded = np.pad(nights, 1, "reflect")
+    padded = np.pad(batches, 1, "reflect")
     smooth = np.median([padded[:-2], padded[1:-1], padded[2:]], axis=0)
-    usual = max(float(np.median(np.abs(np.diff(nights)))), _LEAST_NOISE)
-    values = np.where(np.abs(nights - smooth) > _OUTLIER_DEVIATIONS * usual, smooth, nights)
+    usual = max(float(np.median(np.abs(np.diff(batches)))), _LEAST_NOISE)
+    values = np.where(np.abs(batches - smooth) > _OUTLIER_DEVIATIONS * usual, smooth, batches)
     before = np.arange(_SHORTEST_LEVEL, count - _SHORTEST_LEVEL + 1)
     gains = np.cumsum(values - values.mean())[before - 1] ** 2 * count / (before * (count - before))
     step = int(before[gains.argmax()])
     parts = [values[:step], values[step:]]
-    # The spread of neighbouring nights is not swollen by further steps, as that around the means is.
+    # The spread of neighbouring batches is not swollen by further steps, as that around the means is.
     within = math.sqrt(sum(float(part.var()) * len(part) for part in parts) / (count - 2))
     deviation = max(min(within, 2 * usual), _LEAST_NOISE)
     return step if math.sqrt(gains.max()) > _STEP_DEVIATIONS * deviation else None

@@ -1,58 +1,51 @@
 """Every row of `recommendations`, from the lake."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
+from gpulake.base.quantities import GIB
+from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.settings import Advise
-from gpulake.schemas.records.recommendation import TERMS, PolicyName
+from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.tasks.advise.lookback import lookbacks
-from gpulake.tasks.advise.sizing.benchmarks import benchmark_workloads, read_configurations
+from gpulake.tasks.advise.sizing.benchmarks import benchmark_workloads
 from gpulake.tasks.advise.sizing.fleet import Fleet
+from gpulake.tasks.advise.sizing.past_runs import read_configurations
 from gpulake.tasks.advise.sizing.policies import POLICIES
 from gpulake.tasks.advise.sizing.policy import LiveSizes
-from gpulake.tasks.advise.sizing.proof import proof_of
-from gpulake.tasks.advise.sizing.recommend import recommend
+from gpulake.tasks.advise.sizing.proof import with_proofs
+from gpulake.tasks.advise.sizing.recommend import HOURS_A_MONTH, recommend
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.query import Snapshot
 
-Row = dict[str, Any]
-
 
 @task
-def size_workloads(snapshot: Snapshot, settings: Advise, policy: PolicyName, as_of: int) -> list[Row]:
-    rows: list[Row] = []
+def size_workloads(snapshot: Snapshot, settings: Advise, policy: PolicyName, as_of: int) -> list[Recommendation]:
+    """The largest saving first."""
+    rows: list[Recommendation] = []
     live_sizes: dict[tuple[str, str], float] = {}
     for lookback in lookbacks(snapshot, as_of):
         fleet = Fleet(lookback, POLICIES[policy].columns, settings.kv_bytes_per_token)
         live_sizes |= fleet.gpus.live_sizes
         for workload in fleet.workloads():
-            rows += _with_preference(recommend(workload, policy, fleet.gpus.live_sizes, settings.prices))
-    return rows + list(size_benchmarks(snapshot, settings, policy, as_of, live_sizes))
+            rows += recommend(workload, policy, fleet.gpus.live_sizes, settings.prices)
+    rows += size_benchmarks(snapshot, settings, policy, as_of, live_sizes)
+    return sorted(rows, key=_order)
 
 
 def size_benchmarks(
     snapshot: Snapshot, settings: Advise, policy: PolicyName, as_of: int, live_sizes: LiveSizes
-) -> Iterator[Row]:
-    for runs in read_configurations(snapshot, as_of).values():
+) -> Iterator[Recommendation]:
+    for runs in read_configurations(snapshot, as_of):
         for workload in benchmark_workloads(runs, as_of, settings.kv_bytes_per_token):
-            rows = _with_preference(recommend(workload, policy, live_sizes, settings.prices))
-            for term in TERMS:
-                proofs = proof_of(same := [row for row in rows if row["term"] == term], runs, settings.proof_tolerance)
-                for row in same:
-                    row["proof"], row["proof_detail"] = proofs.get(row["resource"], (None, None))
-            yield from rows
+            rows = list(recommend(workload, policy, live_sizes, settings.prices))
+            yield from with_proofs(rows, runs, settings.proof_tolerance)
 
 
-def _with_preference(rows: Iterable[Row]) -> list[Row]:
-    """Marks one row for each resource: that of the longest term with enough data, or else of the shortest."""
-    by_resource: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        by_resource[row["resource"]].append(row)
-    for same in by_resource.values():
-        best = max(same, key=lambda row: (not row["is_thin"], TERMS[row["term"]] * (-1 if row["is_thin"] else 1)))
-        for row in same:
-            row["is_preferred"] = row is best
-    return [
-        {key: value for key, value in row.items() if key != "is_thin"} for same in by_resource.values() for row in same
-    ]
+# Rough cloud prices for an hour. They only order rows that have no price of their own, and are never shown.
+_ROUGH_PRICES = {"cpu": 0.03, "memory": 0.004 / GIB, "gpu": 2.5}
+
+
+def _order(row: Recommendation) -> tuple[bool, bool, float, str]:
+    """Savings, then what must grow, then what has no saving to show, then what was declined."""
+    money = row.saving_per_month or (row.saving or 0) * _ROUGH_PRICES[row.resource] * HOURS_A_MONTH
+    return row.status != "ok", row.saving is None, -money, row.title

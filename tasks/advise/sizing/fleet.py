@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,14 +34,34 @@ _COLUMNS = {"end": ROW_END, "memory_spread": f"greatest({_spread(_MEMORY)}, {_sp
 }
 
 
+_SPANS: dict[str, int] = {"now": USAGE_INTERVAL, **{str(term): length for term, length in TERMS.items()}}
+
+
+class _Life(NamedTuple):
+    """When a container ran."""
+
+    namespace: str
+    pod: str
+    container: str
+    first: int
+    last: int
+    seconds: dict[str, float]
+    """By each of `_SPANS`."""
+
+
+class _Interval(NamedTuple):
+    ts: int
+    seconds: float
+
+
 class Fleet:
     def __init__(self, lookback: Lookback, columns: tuple[str, ...], bytes_per_token: Mapping[str, int]) -> None:
         self._lookback, self._columns = lookback, columns
         self.gpus = FleetGpus(lookback, bytes_per_token)
         self._lives = self._read_lives()
-        self._pods = Pods(lookback, {key[:2] for key in self._lives})
+        self._pods = Pods(lookback, {key.pod_key for key in self._lives})
         self._members: dict[Subject, list[ContainerKey]] = defaultdict(list)
-        for key in sorted(self._lives, key=lambda key: (self._lives[key]["last"], self._lives[key]["first"], key)):
+        for key in sorted(self._lives, key=lambda key: (self._lives[key].last, self._lives[key].first, key)):
             self._members[self._pods.subject(key)].append(key)
 
     def workloads(self) -> Iterator[Workload]:
@@ -55,54 +75,62 @@ class Fleet:
         for number, (subject, keys) in enumerate(self._members.items()):
             parts = [values[:, offsets[number] : offsets[number + 1]] for offsets, values in days]
             newest = next((key for key in reversed(keys) if self._pods.is_described(key)), keys[-1])
-            replicas = {term: sum(self._lives[key][term] for key in keys) / collected[term] for term in collected}
+            seconds = {span: sum(self._lives[key].seconds[span] for key in keys) for span in _SPANS}
+            replicas = {term: seconds[term] / collected[term] for term in collected}
+            replicas["now"] = round(seconds["now"] * SECOND / USAGE_INTERVAL)
             yield Workload(
-                subject,
-                self._lookback.window.end,
-                Rows(self._columns, np.concatenate(parts, axis=1)),
-                gpus.get(number),
-                kills[subject],
-                self._pods.sizes("resource_request", newest),
-                self._pods.sizes("resource_limit", newest),
-                replicas | {"now": round(sum(self._lives[key]["now"] for key in keys) * SECOND / USAGE_INTERVAL)},
-                "init" if self._pods.is_init(newest) else "main",
+                subject=subject,
+                end=self._lookback.window.end,
+                compute=Rows(self._columns, np.concatenate(parts, axis=1)),
+                gpu=gpus.get(number),
+                oom_kills=kills[subject],
+                requests=self._pods.sizes("resource_request", newest),
+                limits=self._pods.sizes("resource_limit", newest),
+                replicas=replicas,
+                role="init" if self._pods.is_init(newest) else "main",
             )
 
-    def _read_lives(self) -> dict[ContainerKey, dict[str, Any]]:
-        """When each container ran, and for how many seconds of each term."""
-        end, usage = self._lookback.window.end, self._lookback.usage([_MEMORY, _CPU, "gpu_memory_used_bytes"])
-        spans: dict[str, int] = {"now": USAGE_INTERVAL}
-        spans.update(TERMS.items())
-        sums = [f'sum(if(epoch_ms(ts) >= {end - span}, seconds, 0)) AS "{name}"' for name, span in spans.items()]
+    def _read_lives(self) -> dict[ContainerKey, _Life]:
+        end = self._lookback.window.end
+        usage = self._lookback.usage([_MEMORY, _CPU, "gpu_memory_used_bytes"])
+        sums = [f'sum(if(epoch_ms(ts) >= {end - length}, seconds, 0)) AS "{span}"' for span, length in _SPANS.items()]
         # Each signal, GPU and profile tells of the same time. A GPU's series speak only where cAdvisor's are absent.
-        longest = [f'coalesce(max("{name}") FILTER (gpu_uuid IS NULL), max("{name}")) AS "{name}"' for name in spans]
-        rows = self._lookback.rows(f"""
+        longest = [f'"{span}" := coalesce(max("{span}") FILTER (gpu_uuid IS NULL), max("{span}"))' for span in _SPANS]
+        query = f"""
             SELECT namespace, pod, coalesce(container, '') AS container, epoch_ms(min(first)) AS first,
-                epoch_ms(max(last)) AS last, {", ".join(longest)}
+                epoch_ms(max(last)) AS last, struct_pack({", ".join(longest)}) AS seconds
             FROM (
                 SELECT namespace, pod, container, signal, profile, gpu_uuid, gpu_instance, min(ts) AS first,
                     max(ts) AS last, {", ".join(sums)}
                 FROM {usage} WHERE namespace IS NOT NULL AND pod IS NOT NULL GROUP BY ALL
             )
-            WHERE gpu_uuid IS NOT NULL OR container NOT IN ('POD', '{OUTPUT_SIDECAR}') GROUP BY ALL""")
-        sharers = {key: dict.fromkeys(("first", "last", *spans), 0) for key in self.gpus.sharers}
-        return sharers | {(row["namespace"], row["pod"], row["container"]): row for row in rows}
+            WHERE gpu_uuid IS NOT NULL OR container NOT IN ('POD', '{OUTPUT_SIDECAR}') GROUP BY ALL"""
+        # A container that is known only for sharing a GPU still gets a row.
+        lives = {key: _Life(*key, first=0, last=0, seconds=dict.fromkeys(_SPANS, 0)) for key in self.gpus.sharers}
+        for life in self._lookback.snapshot.rows(_Life, query):
+            lives[ContainerKey(life.namespace, life.pod, life.container)] = life
+        return lives
 
     def _seconds_collected(self) -> dict[str, float]:
-        """An hour that was not collected says nothing about how many replicas ran."""
-        end, usage = self._lookback.window.end, self._lookback.usage([_MEMORY, "gpu_memory_used_bytes"])
-        heard = self._lookback.rows(f"SELECT epoch_ms(ts) AS ts, max(seconds) AS seconds FROM {usage} GROUP BY ALL")
-        sums = {term: sum(row["seconds"] for row in heard if row["ts"] >= end - span) for term, span in TERMS.items()}
-        return {term: seconds for term, seconds in sums.items() if seconds}
+        """By term. An hour that was not collected says nothing about how many replicas ran."""
+        usage = self._lookback.usage([_MEMORY, "gpu_memory_used_bytes"])
+        query = f"SELECT epoch_ms(ts) AS ts, max(seconds) AS seconds FROM {usage} GROUP BY ALL"
+        heard = self._lookback.snapshot.rows(_Interval, query)
+        collected: dict[str, float] = {}
+        for term, length in TERMS.items():
+            start = self._lookback.window.end - length
+            if seconds := sum(interval.seconds for interval in heard if interval.ts >= start):
+                collected[term] = seconds
+        return collected
 
     def _read_compute(self, numbers: Mapping[ContainerKey, int]) -> list[tuple[Sequence[int], Floats]]:
         """For each day, its rows in the order of subject and time, and where each subject's begin."""
-        rows = [
-            dict(zip(("namespace", "pod", "container", "number"), (*key, number), strict=True))
-            for key, number in numbers.items()
-        ]
+        rows = [(*key, number) for key, number in numbers.items()]
         self._lookback.lend("containers", rows, namespace="string", pod="string", container="string", number="int32")
-        days, signals = [], [_CPU, _THROTTLE, _MEMORY, *([_RSS] if "memory_spread" in self._columns else [])]
+        signals = [_CPU, _THROTTLE, _MEMORY]
+        if "memory_spread" in self._columns:
+            signals.append(_RSS)
+        days = []
         for day in self._lookback.days():
             found = self._lookback.snapshot.sql(f"""
                 SELECT number, {", ".join(f'({_COLUMNS[name]})::DOUBLE AS "{name}"' for name in self._columns)}

@@ -2,9 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,21 +13,44 @@ from gpulake.schemas.telemetry.catalogue import LABELS
 from gpulake.schemas.telemetry.entities import first_label
 from gpulake.schemas.telemetry.mig import card_of, model_key
 from gpulake.tasks.advise.lookback import INTERVAL, ROW_END, Lookback
-from gpulake.tasks.advise.sizing.history import GPU_COLUMNS, Cache, GpuUse, Observation, Rows
+from gpulake.tasks.advise.sizing.history import GPU_COLUMNS, GPU_SIGNALS, SHARED_GPU, Cache, GpuUse, Observation, Rows
 from gpulake.tasks.advise.sizing.pods import ContainerKey, Pods
 from gpulake.tasks.advise.sizing.vllm import describe_cache
 
-GPU_SIGNALS = {
-    "memory_max": "gpu_memory_used_bytes",
-    "sm_active": "gpu_sm_active_ratio",
-    "engine_active": "gpu_engine_active_ratio",
-    "busy": "gpu_busy_ratio",
-    "dram_active": "gpu_dram_active_ratio",
-    "memory_busy": "gpu_memory_busy_ratio",
-    "cache_used": "kv_cache_used_ratio",
-}
 _HOLDER = "coalesce(shared_with, namespace || '/' || pod || '/' || coalesce(container, ''))"
 _DEVICE = "gpu_uuid || '/' || coalesce(gpu_instance, '')"
+
+
+class _Tenancy(NamedTuple):
+    """One device, while the same containers held it."""
+
+    holder: str | None
+    """Null for a device that names no pod."""
+    shared_with: str | None
+    device: str
+    gpu_uuid: str
+    node: str | None
+    labels: str
+    usable: float | None
+    peak: float
+    peak_at: int
+    first: int
+    last: int
+
+    def containers(self) -> list[ContainerKey]:
+        names = json.loads(self.shared_with) if self.shared_with else filter(None, [self.holder])
+        return [ContainerKey(*name.split("/", 2)) for name in names]
+
+
+class _DeviceCount(NamedTuple):
+    holder: str
+    devices: int
+
+
+class _ServerLabels(NamedTuple):
+    namespace: str
+    pod: str
+    labels: str
 
 
 @dataclass(frozen=True)
@@ -36,6 +59,7 @@ class _Holding:
 
     key: ContainerKey
     holder: str
+    is_shared: bool
     device: str
     model: str | None
     profile: str | None
@@ -54,82 +78,100 @@ class FleetGpus:
         self._lookback, self._bytes_per_token = lookback, bytes_per_token
         self.live_sizes: dict[tuple[str, str], float] = {}
         self._per_node: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        self._has_gpus = False
-        self._holdings = list(self._read_holdings())
-        if self._has_gpus and not self._holdings:
+        tenancies = self._read_tenancies()
+        self._holdings = [holding for tenancy in tenancies for holding in self._note_tenancy(tenancy)]
+        if tenancies and not self._holdings:
             log.warning(
                 f"No GPU of the cluster {lookback.cluster} names a pod, so none is sized. If pods use them, start "
                 "dcgm-exporter with DCGM_EXPORTER_KUBERNETES=true, or `gpulake exporter` with --pod-resources."
             )
-        self.sharers = {one.key for one in self._holdings if one.holder.startswith("[")}
+        self.sharers = {holding.key for holding in self._holdings if holding.is_shared}
 
     def by_subject(self, numbers: Mapping[ContainerKey, int], pods: Pods) -> dict[int, GpuUse]:
         """Activity is relative to a device, so only the kind of device that a workload had last is used."""
         held: dict[int, list[_Holding]] = defaultdict(list)
-        for one in sorted(self._holdings, key=lambda one: (one.last, one.first, one.device)):
-            if one.key in numbers:
-                held[numbers[one.key]].append(one)
-        current = {number: [one for one in all_ if one.kind == all_[-1].kind] for number, all_ in held.items()}
+        for holding in sorted(self._holdings, key=lambda holding: (holding.last, holding.first, holding.device)):
+            if holding.key in numbers:
+                held[numbers[holding.key]].append(holding)
+        current = {
+            number: [holding for holding in holdings if holding.kind == holdings[-1].kind]
+            for number, holdings in held.items()
+        }
         rows, counts, caches = self._read_rows(current), self._read_counts(), self._read_caches()
         found = {}
         for number, ours in current.items():
-            newest, others = ours[-1], [one for one in held[number] if one.kind != ours[-1].kind]
-            recent = [one for one in held[number] if one.last > newest.last - INTERVAL]
-            use = found[number] = GpuUse(rows[number], newest.model, newest.profile, memory_bytes=newest.usable)
-            use.count = max(counts.get(one.holder, 1) for one in ours)
-            use.is_shared = any(one.holder.startswith("[") for one in recent)
-            use.earlier_peak = max((one.peak for one in others), default=None)
-            use.per_node = max(map(len, self._per_node[newest.kind[0]].values()), default=None)
-            use.cache = next(filter(None, (caches.get(one.key[:2]) for one in reversed(ours))), None)
-            if not use.cache and "vllm" in f"{pods.image(newest.key)} {newest.key[1:]}".lower():
-                use.cache = Cache()
-            if use.is_shared:
-                use.obstacle = "It shares a time-sliced GPU, so its own use cannot be told from the others'."
-            elif use.count > 1:
-                use.obstacle = f"It uses {use.count} devices at once, and a process can use only one MIG slice."
-            elif any(one.kind != newest.kind and one.last == newest.last for one in recent):
-                use.obstacle = "Its replicas run on different kinds of GPU."
+            newest = ours[-1]
+            recent = [holding for holding in held[number] if holding.last > newest.last - INTERVAL]
+            count = max(counts.get(holding.holder, 1) for holding in ours)
+            cache = next(filter(None, (caches.get(holding.key.pod_key) for holding in reversed(ours))), None)
+            if not cache and "vllm" in f"{pods.image(newest.key)} {newest.key.pod} {newest.key.container}".lower():
+                cache = Cache()
+            earlier_peaks = [holding.peak for holding in held[number] if holding.kind != newest.kind]
+            found[number] = GpuUse(
+                rows[number],
+                newest.model,
+                newest.profile,
+                count=count,
+                memory_bytes=newest.usable,
+                obstacle=_obstacle(newest, recent, count),
+                is_shared=any(holding.is_shared for holding in recent),
+                earlier_peak=max(earlier_peaks, default=None),
+                cache=cache,
+                per_node=max(map(len, self._per_node[model_key(newest.model)].values()), default=None),
+            )
         return found
 
-    def _read_holdings(self) -> Iterator[_Holding]:
+    def _read_tenancies(self) -> list[_Tenancy]:
         """The used and the free memory peak at different times, but their means add up to the device's size."""
-        used, usage = (
-            GPU_SIGNALS["memory_max"],
-            self._lookback.usage([GPU_SIGNALS["memory_max"], "gpu_memory_free_bytes"]),
-        )
-        for row in self._lookback.rows(f"""
-            SELECT holder, device, gpu_uuid, any_value(node) AS node, any_value(labels) AS labels,
-                median(size) AS usable, max(peak) AS peak, arg_max(ended, peak) AS peak_at, min(ended) AS first,
-                max(ended) AS last
+        used = GPU_SIGNALS["memory_max"]
+        query = f"""
+            SELECT holder, any_value(shared_with) AS shared_with, device, gpu_uuid, any_value(node) AS node,
+                any_value(labels) AS labels, median(size) AS usable, max(peak) AS peak,
+                arg_max(ended, peak) AS peak_at, min(ended) AS first, max(ended) AS last
             FROM (
-                SELECT {_HOLDER} AS holder, {_DEVICE} AS device, gpu_uuid, any_value(node) AS node, ts,
-                    any_value(labels) AS labels, any_value({ROW_END}) AS ended,
+                SELECT {_HOLDER} AS holder, any_value(shared_with) AS shared_with, {_DEVICE} AS device, gpu_uuid,
+                    any_value(node) AS node, ts, any_value(labels) AS labels, any_value({ROW_END}) AS ended,
                     max(max_value) FILTER (signal = '{used}') AS peak,
                     max(mean_value) FILTER (signal = '{used}') + max(mean_value) FILTER (signal <> '{used}') AS size
-                FROM {usage} WHERE gpu_uuid IS NOT NULL GROUP BY holder, device, gpu_uuid, ts
+                FROM {self._lookback.usage([used, "gpu_memory_free_bytes"])}
+                WHERE gpu_uuid IS NOT NULL GROUP BY holder, device, gpu_uuid, ts
             )
-            WHERE peak IS NOT NULL GROUP BY holder, device, gpu_uuid"""):
-            self._has_gpus, labels = True, json.loads(row["labels"])
-            model, profile = first_label(labels, LABELS.model), first_label(labels, LABELS.mig_profile)
-            if row["node"]:
-                self._per_node[model_key(model)][row["node"]].add(row["gpu_uuid"])
-            if profile and row["usable"] and (card := card_of(model)) and (known := card.profile(profile)):
-                key = card.name, known.name
-                self.live_sizes[key] = min(self.live_sizes.get(key, np.inf), round(row["usable"]))
-            holder = row["holder"] or "[]"
-            for name in json.loads(holder) if holder.startswith("[") else [holder]:
-                namespace, pod, container = name.split("/", 2)
-                peak = Observation(row["peak"], row["peak_at"])
-                facts = (model, profile, row["usable"], peak, row["first"], row["last"])
-                yield _Holding((namespace, pod, container), holder, row["device"], *facts)
+            WHERE peak IS NOT NULL GROUP BY holder, device, gpu_uuid"""
+        return self._lookback.snapshot.rows(_Tenancy, query)
+
+    def _note_tenancy(self, tenancy: _Tenancy) -> list[_Holding]:
+        """Learn the GPUs on its node and the size of its slice, and return each container's part in it."""
+        labels = json.loads(tenancy.labels)
+        model, profile = first_label(labels, LABELS.model), first_label(labels, LABELS.mig_profile)
+        if tenancy.node:
+            self._per_node[model_key(model)][tenancy.node].add(tenancy.gpu_uuid)
+        card = card_of(model)
+        known_profile = card.profile(profile) if card and profile else None
+        if card and known_profile and tenancy.usable:
+            slice_key = card.name, known_profile.name
+            self.live_sizes[slice_key] = min(self.live_sizes.get(slice_key, np.inf), round(tenancy.usable))
+        return [
+            _Holding(
+                key=key,
+                holder=tenancy.holder or "",
+                is_shared=bool(tenancy.shared_with),
+                device=tenancy.device,
+                model=model,
+                profile=profile,
+                usable=tenancy.usable,
+                peak=Observation(tenancy.peak, tenancy.peak_at),
+                first=tenancy.first,
+                last=tenancy.last,
+            )
+            for key in tenancy.containers()
+        ]
 
     def _read_rows(self, current: Mapping[int, Sequence[_Holding]]) -> dict[int, Rows]:
         lookback = self._lookback
         holdings = [
-            {"number": number, "holder": one.holder, "device": one.device, "namespace": one.key[0], "pod": one.key[1]}
-            | {"first": one.first, "last": one.last}
+            (number, holding.first, holding.last, holding.holder, holding.device, *holding.key.pod_key)
             for number, ours in current.items()
-            for one in ours
+            for holding in ours
         ]
         texts = dict.fromkeys(("holder", "device", "namespace", "pod"), "string")
         lookback.lend("holdings", holdings, number="int32", first="int64", last="int64", **texts)
@@ -155,20 +197,32 @@ class FleetGpus:
 
     def _read_counts(self) -> dict[str, int]:
         """The most devices held at once. Two that each cover over half of five minutes were held together."""
-        rows = self._lookback.rows(f"""
+        query = f"""
             SELECT holder, max(devices) AS devices FROM (
                 SELECT {_HOLDER} AS holder, count(DISTINCT {_DEVICE}) AS devices
                 FROM {self._lookback.usage([GPU_SIGNALS["memory_max"]])} WHERE seconds > 150 GROUP BY holder, ts
-            ) GROUP BY holder""")
-        return {row["holder"]: row["devices"] for row in rows}
+            ) GROUP BY holder"""
+        return {row.holder: row.devices for row in self._lookback.snapshot.rows(_DeviceCount, query)}
 
     def _read_caches(self) -> dict[tuple[str, str], Cache]:
         usage = self._lookback.usage(["kv_cache_config_info", GPU_SIGNALS["cache_used"], "output_tokens_per_second"])
-        said: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
-        for row in self._lookback.rows(f"""
+        query = f"""
             SELECT namespace, pod, arg_max(labels, ts) AS labels FROM {usage}
-            WHERE profile = 'vllm' OR signal = 'kv_cache_config_info' GROUP BY namespace, pod, signal"""):
-            said[row["namespace"], row["pod"]] |= json.loads(row["labels"])
+            WHERE profile = 'vllm' OR signal = 'kv_cache_config_info' GROUP BY namespace, pod, signal"""
+        said: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        for row in self._lookback.snapshot.rows(_ServerLabels, query):
+            said[row.namespace, row.pod] |= json.loads(row.labels)
         return {
             pod: describe_cache(labels, labels.get("model_name"), self._bytes_per_token) for pod, labels in said.items()
         }
+
+
+def _obstacle(newest: _Holding, recent: Sequence[_Holding], count: int) -> str | None:
+    """Why a workload cannot be given a slice, whatever it uses."""
+    if any(holding.is_shared for holding in recent):
+        return SHARED_GPU
+    if count > 1:
+        return f"It uses {count} devices at once, and a process can use only one MIG slice."
+    if any(holding.kind != newest.kind and holding.last == newest.last for holding in recent):
+        return "Its replicas run on different kinds of GPU."
+    return None

@@ -1,12 +1,13 @@
 """What the sizing rules look at. A row is 15 minutes of a fleet workload, or one run of a benchmark."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 
-from gpulake.schemas.records.recommendation import Subject
+from gpulake.schemas.records.recommendation import Resource, Role, Subject
 from gpulake.schemas.telemetry.series import Floats
 
 COMPUTE_COLUMNS = (
@@ -23,6 +24,12 @@ COMPUTE_COLUMNS = (
 )
 GPU_COLUMNS = ("end", "memory_max", "sm_active", "engine_active", "busy", "dram_active", "memory_busy", "cache_used")
 """Each is the highest sample. Ratios are of the device that the workload had."""
+
+
+SHARED_GPU = "It shares a time-sliced GPU, so its own use cannot be told from the others'."
+
+PEAK_COLUMNS: dict[Resource, str] = {"cpu": "cpu_max", "memory": "memory_max", "gpu": "memory_max"}
+"""The column that says whether a resource was seen at all, and how high it went."""
 
 
 class Rows:
@@ -66,7 +73,8 @@ class Observation:
 
 def highest(ends: Floats, values: Floats) -> Observation | None:
     """The first time that it was reached."""
-    if not len(values) or math.isnan(most := float(np.fmax.reduce(values))):
+    most = float(np.fmax.reduce(values)) if len(values) else math.nan
+    if math.isnan(most):
         return None
     return Observation(most, int(ends[(values == most).argmax()]))
 
@@ -80,7 +88,7 @@ def percentile(ends: Floats, values: Floats, rank: float) -> Observation | None:
     return Observation(float(values[index]), int(ends[index]))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Cache:
     """A vLLM server's KV cache."""
 
@@ -92,7 +100,7 @@ class Cache:
     """Whether the server was given its size in bytes, rather than as a share of the GPU."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class GpuUse:
     rows: Rows
     model: str | None
@@ -110,7 +118,7 @@ class GpuUse:
     per_node: int | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Workload:
     """All that is known of a subject over the longest term."""
 
@@ -118,13 +126,34 @@ class Workload:
     end: int
     compute: Rows
     gpu: GpuUse | None = None
-    oom_kills: list[Observation] = field(default_factory=list)
+    oom_kills: Sequence[Observation] = ()
     """Each with the limit that it had, or NaN."""
-    requests: dict[str, float] = field(default_factory=dict)
-    limits: dict[str, float] = field(default_factory=dict)
+    requests: Mapping[str, float] = field(default_factory=dict)
+    limits: Mapping[str, float] = field(default_factory=dict)
     replicas: dict[str, float] = field(default_factory=dict)
     """The mean number running, by term, and the number `now`."""
-    role: Literal["main", "other", "init"] = "main"
-    """Of its container in the pod. Only a benchmark tells its main one from others."""
+    role: Role = "main"
     names: dict[int, str] = field(default_factory=dict)
     """The run that each row stands for, by its end."""
+
+    def history_of(self, resource: Resource) -> Rows | None:
+        if resource == "gpu":
+            return self.gpu.rows if self.gpu else None
+        return self.compute
+
+
+def cpu_need(rows: Rows) -> Floats:
+    """Throttled time is counted on every CPU of the node at once, so it is taken to at most double the use."""
+    need: Floats = rows["cpu_busiest"] + np.minimum(np.nan_to_num(rows["throttle_busiest"]), rows["cpu_busiest"])
+    return need
+
+
+GPU_SIGNALS = {
+    "memory_max": "gpu_memory_used_bytes",
+    "sm_active": "gpu_sm_active_ratio",
+    "engine_active": "gpu_engine_active_ratio",
+    "busy": "gpu_busy_ratio",
+    "dram_active": "gpu_dram_active_ratio",
+    "memory_busy": "gpu_memory_busy_ratio",
+    "cache_used": "kv_cache_used_ratio",
+}

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,82 +13,139 @@ from gpulake.tasks.advise.lookback import INTERVAL, Lookback
 from gpulake.tasks.advise.sizing.history import Observation
 from gpulake.tasks.lake.views import OWNER_SIGNALS, pod_workloads
 
-ContainerKey = tuple[str, str, str]
-"""Namespace, pod and container."""
-
 _DESCRIBING = ("container_info", "resource_request", "resource_limit")
+
+
+class ContainerKey(NamedTuple):
+    namespace: str
+    pod: str
+    container: str
+
+    @property
+    def pod_key(self) -> tuple[str, str]:
+        return self.namespace, self.pod
+
+
+class _Fact(NamedTuple):
+    """Something that kube-state-metrics said of a container, and the starts of the first and last intervals in
+    which it did."""
+
+    signal: str
+    namespace: str
+    pod: str
+    container: str
+    labels: str
+    value: float
+    first: int
+    last: int
+
+    def label(self, name: str) -> str:
+        return str(json.loads(self.labels).get(name, ""))
+
+
+class _Owner(NamedTuple):
+    namespace: str
+    pod: str
+    workload: str
+    workload_kind: str | None
+
+
+class _Increase(NamedTuple):
+    """An interval in which a container's count of OOM kills, or of restarts, went up."""
+
+    is_oom_count: bool
+    namespace: str
+    pod: str
+    container: str
+    ts: int
 
 
 class Pods:
     def __init__(self, lookback: Lookback, seen: set[tuple[str, str]]) -> None:
         """`seen` has the namespace and name of each pod that is to be sized."""
         self._lookback = lookback
-        signals = [*_DESCRIBING, *(f"init_{signal}" for signal in _DESCRIBING), "container_terminated_info"]
         self._init: set[ContainerKey] = set()
-        self._facts: dict[tuple[str, ContainerKey], list[dict[str, Any]]] = defaultdict(list)
-        for row in lookback.rows(f"""
-            SELECT signal, namespace, pod, container, labels, mean_value, epoch_ms(min(ts)) AS first,
-                epoch_ms(max(ts)) AS last
-            FROM {lookback.usage(signals)} WHERE min_value = max_value AND max_value > 0 GROUP BY ALL"""):
-            key = row["namespace"], row["pod"], row["container"]
-            self._facts[row["signal"].removeprefix("init_"), key].append(row)
-            if row["signal"].startswith("init_"):
+        self._facts: dict[tuple[str, ContainerKey], list[_Fact]] = defaultdict(list)
+        for fact in self._read_facts():
+            key = ContainerKey(fact.namespace, fact.pod, fact.container)
+            self._facts[fact.signal.removeprefix("init_"), key].append(fact)
+            if fact.signal.startswith("init_"):
                 self._init.add(key)
-        self._described = {key[:2] for signal, key in self._facts if signal == "container_info"}
-        self._first_heard = min((row["first"] for rows in self._facts.values() for row in rows), default=0)
-
+        self._described = {key.pod_key for signal, key in self._facts if signal == "container_info"}
         self.oom_kills = list(self._find_oom_kills())
-        seen = seen | {key[:2] for key, _ in self.oom_kills}  # One may have died before cAdvisor saw it.
-        names = [{"cluster": lookback.cluster, "namespace": namespace, "pod": pod} for namespace, pod in seen]
-        lookback.lend("sized_pods", names, cluster="string", namespace="string", pod="string")
-        owners = lookback.rows(pod_workloads("sized_pods", lookback.usage(OWNER_SIGNALS)))
-        self._owners = {(row["namespace"], row["pod"]): (row["workload"], row["workload_kind"]) for row in owners}
-        # A pod that was gone before kube-state-metrics saw it still belongs with its namesakes.
-        kinds = {(namespace, name): kind for (namespace, _), (name, kind) in self._owners.items() if kind}
-        self._owners = {key: (name, kind or kinds.get((key[0], name))) for key, (name, kind) in self._owners.items()}
+        # A killed container may have died before cAdvisor saw it.
+        self._owners = self._read_owners(seen | {key.pod_key for key, _ in self.oom_kills})
 
     def subject(self, key: ContainerKey) -> Subject:
-        return Subject(self._lookback.cluster, key[0], *self._owners[key[:2]], key[2])
+        owner = self._owners[key.pod_key]
+        return Subject(self._lookback.cluster, key.namespace, owner.workload, owner.workload_kind, key.container)
 
     def sizes(self, signal: str, key: ContainerKey) -> dict[str, float]:
         """Its latest requests or limits."""
-        rows = sorted(self._facts.get((signal, key), ()), key=lambda row: row["last"])
-        return {json.loads(row["labels"]).get("resource"): row["mean_value"] for row in rows}
+        facts = sorted(self._facts.get((signal, key), ()), key=lambda fact: fact.last)
+        return {fact.label("resource"): fact.value for fact in facts}
 
     def image(self, key: ContainerKey) -> str:
-        return " ".join(
-            json.loads(row["labels"]).get("image", "") for row in self._facts.get(("container_info", key), ())
-        )
+        return " ".join(fact.label("image") for fact in self._facts.get(("container_info", key), ()))
 
     def is_described(self, key: ContainerKey) -> bool:
         return any((signal, key) in self._facts for signal in _DESCRIBING)
 
     def is_init(self, key: ContainerKey) -> bool:
         """Sidecars of the newer kind run beside the others, and are listed apart, if those metrics are kept."""
-        return key in self._init or (key[:2] in self._described and not self.is_described(key))
+        return key in self._init or (key.pod_key in self._described and not self.is_described(key))
+
+    def _read_facts(self) -> list[_Fact]:
+        signals = [*_DESCRIBING, *(f"init_{signal}" for signal in _DESCRIBING), "container_terminated_info"]
+        query = f"""
+            SELECT signal, namespace, pod, container, labels, mean_value AS value, epoch_ms(min(ts)) AS first,
+                epoch_ms(max(ts)) AS last
+            FROM {self._lookback.usage(signals)} WHERE min_value = max_value AND max_value > 0 GROUP BY ALL"""
+        return self._lookback.snapshot.rows(_Fact, query)
+
+    def _read_owners(self, pods: set[tuple[str, str]]) -> dict[tuple[str, str], _Owner]:
+        lookback = self._lookback
+        names = [(lookback.cluster, namespace, pod) for namespace, pod in pods]
+        lookback.lend("sized_pods", names, cluster="string", namespace="string", pod="string")
+        with_owners = pod_workloads("sized_pods", lookback.usage(OWNER_SIGNALS))
+        owners = lookback.snapshot.rows(_Owner, f"SELECT * EXCLUDE (cluster) FROM ({with_owners})")
+        # A pod that was gone before kube-state-metrics saw it still belongs with its namesakes.
+        kinds = {(owner.namespace, owner.workload): owner.workload_kind for owner in owners if owner.workload_kind}
+        found = {}
+        for owner in owners:
+            kind = owner.workload_kind or kinds.get((owner.namespace, owner.workload))
+            found[owner.namespace, owner.pod] = owner._replace(workload_kind=kind)
+        return found
 
     def _find_oom_kills(self) -> Iterator[tuple[ContainerKey, Observation]]:
         """A pod goes on saying why it last ended. That counts when it is new, or when the container restarts."""
+        first_heard = min((fact.first for facts in self._facts.values() for fact in facts), default=0)
         killed = {
-            key: row
-            for (signal, key), rows in self._facts.items()
-            for row in rows
-            if signal == "container_terminated_info" and json.loads(row["labels"]).get("reason") == "OOMKilled"
+            key: fact
+            for (signal, key), facts in self._facts.items()
+            for fact in facts
+            if signal == "container_terminated_info" and fact.label("reason") == "OOMKilled"
         }
-        found = {(key, row["first"]) for key, row in killed.items() if row["first"] > self._first_heard}
-        counters = self._lookback.usage(["memory_oom_count_per_second", "container_restart_count_per_second"])
-        for row in self._lookback.rows(
-            f"SELECT DISTINCT signal, namespace, pod, container, epoch_ms(ts) AS ts FROM {counters} WHERE max_value > 0"
-        ):
-            said = killed.get(key := (row["namespace"], row["pod"], row["container"]))
-            if row["signal"].startswith("memory") or (
-                said and said["first"] - USAGE_INTERVAL <= row["ts"] < said["last"]
-            ):
-                found.add((key, row["ts"]))
-        for key, end in sorted({(key, (ts // INTERVAL + 1) * INTERVAL) for key, ts in found if all(key)}):
+        kills = {(key, fact.first) for key, fact in killed.items() if fact.first > first_heard}
+        for increase in self._read_increases():
+            key = ContainerKey(increase.namespace, increase.pod, increase.container)
+            said = killed.get(key)
+            if increase.is_oom_count or (said and said.first - USAGE_INTERVAL <= increase.ts < said.last):
+                kills.add((key, increase.ts))
+        for key, end in sorted({(key, (ts // INTERVAL + 1) * INTERVAL) for key, ts in kills if all(key)}):
             yield key, Observation(self._memory_limit(key, end), end)
 
+    def _read_increases(self) -> list[_Increase]:
+        oom_count = "memory_oom_count_per_second"
+        query = f"""
+            SELECT DISTINCT signal = '{oom_count}' AS is_oom_count, namespace, pod, container, epoch_ms(ts) AS ts
+            FROM {self._lookback.usage([oom_count, "container_restart_count_per_second"])} WHERE max_value > 0"""
+        return self._lookback.snapshot.rows(_Increase, query)
+
     def _memory_limit(self, key: ContainerKey, at: int) -> float:
-        rows = [row for row in self._facts.get(("resource_limit", key), ()) if '"resource":"memory"' in row["labels"]]
-        then = [row["mean_value"] for row in rows if row["first"] < at and row["last"] >= at - 2 * INTERVAL]
-        return float(min(then, default=np.nan))
+        limits = [
+            fact.value
+            for fact in self._facts.get(("resource_limit", key), ())
+            if fact.label("resource") == "memory" and fact.first < at and fact.last >= at - 2 * INTERVAL
+        ]
+        return float(min(limits, default=np.nan))

@@ -1,12 +1,13 @@
-"""What a sizing policy is asked, and what it may look at."""
+"""The interface of a sizing policy: what it is asked, what it may look at, and what it answers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
 
-from gpulake.base.times import format_time
-from gpulake.schemas.records.recommendation import TERMS, Sizing, Term
+from gpulake.base.times import format_minute
+from gpulake.schemas.choices import Term
+from gpulake.schemas.records.recommendation import TERMS, Evidence, Resource
 from gpulake.tasks.advise.sizing.history import COMPUTE_COLUMNS, Observation, Rows, Workload
 
 LiveSizes = Mapping[tuple[str, str], float]
@@ -34,10 +35,27 @@ class Question:
     def place(self, seen: Observation) -> str:
         """Where to find it."""
         run = self.workload.names.get(seen.at)
-        return f"in run {run}" if run else f"in the 15 minutes to {format_time(seen.at)[:-3]} UTC"
+        return f"run {run}" if run else f"the 15 minutes to {format_minute(seen.at)} UTC"
 
-    def evidence(self, rule: str, seen: Observation) -> dict[str, Any]:
-        return {"rule": rule, "observed": seen.value, "observed_in": self.place(seen).removeprefix("in ")}
+    def evidence(self, rule: str, seen: Observation) -> Evidence:
+        return Evidence(rule=rule, observed=seen.value, observed_in=self.place(seen))
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """A policy's answer for one resource."""
+
+    reason: str
+    status: Literal["ok", "declined"] = "ok"
+    request_value: float | None = None
+    limit_value: float | None = None
+    mig_profile: str | None = None
+    setting: str | None = None
+    evidence: Evidence = field(default_factory=Evidence)
+
+
+def declined(reason: str) -> Sizing:
+    return Sizing(reason, "declined")
 
 
 class Policy(ABC):
@@ -60,3 +78,7 @@ class Policy(ABC):
 
     @abstractmethod
     def gpu(self, question: Question) -> Sizing: ...
+
+    def size(self, question: Question, resource: Resource) -> Sizing:
+        rules = {"cpu": self.cpu, "memory": self.memory, "gpu": self.gpu}
+        return rules[resource](question)

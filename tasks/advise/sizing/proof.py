@@ -2,94 +2,140 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from statistics import median, stdev
+from typing import NamedTuple
 
 from gpulake.base.quantities import counted, quantity
-from gpulake.schemas.records.recommendation import Proof
-from gpulake.schemas.records.run import Resources
+from gpulake.schemas.records.recommendation import TERMS, Proof, Recommendation
+from gpulake.schemas.records.steps import Resources
+from gpulake.schemas.records.verdict import Figure
 from gpulake.schemas.telemetry.mig import IDLE, WHOLE
-from gpulake.tasks.advise.sizing.benchmarks import PastRun, Row, usual_runs
+from gpulake.tasks.advise.sizing.past_runs import PastRun, usual_runs
 
 _STEADY_STATS = ("value", "mean", "p50")  # Tails of a few runs are mostly noise.
+_LIMITED = ("cpu", "memory")
 
 
-def size_to_try(rows: Iterable[Row]) -> Resources:
+class _Finding(NamedTuple):
+    proof: Proof
+    detail: str
+
+
+class _Change(NamedTuple):
+    """Of one figure, from the usual runs to the trials."""
+
+    is_clear: bool
+    worse_ratio: float
+    name: str
+
+
+def size_to_try(rows: Iterable[Recommendation]) -> Resources:
     """From one container's rows for one term. CPU is held to its request, as on a full node."""
-    size = Resources()
-    for row in (row for row in rows if row["status"] == "ok"):
-        size.container = row["container"]
-        if row["resource"] == "gpu":
-            size.mig_profile = None if row["mig_profile"] in (IDLE, WHOLE) else row["mig_profile"]
-        else:
-            size.requests[row["resource"]] = row["request_value"]
-            size.limits[row["resource"]] = row["request_value" if row["resource"] == "cpu" else "limit_value"]
-    return size
+    container = mig_profile = None
+    requests: dict[str, float] = {}
+    limits: dict[str, float] = {}
+    for row in rows:
+        if row.request_value is None:
+            continue
+        container = row.container
+        if row.resource == "gpu":
+            mig_profile = None if row.mig_profile in (IDLE, WHOLE) else row.mig_profile
+            continue
+        requests[row.resource] = row.request_value
+        limit = row.request_value if row.resource == "cpu" else row.limit_value
+        if limit is not None:
+            limits[row.resource] = limit
+    return Resources(container=container, requests=requests, limits=limits, mig_profile=mig_profile)
 
 
-def proof_of(rows: Sequence[Row], runs: Sequence[PastRun], tolerance: float) -> dict[str, tuple[Proof, str]]:
-    """By resource, for one container's rows for one term. The latest proof batch that bears on them decides:
-    a success holds for any size as large, and a failure for any as small."""
-    advised, batches = size_to_try(rows), defaultdict(list)
+def with_proofs(rows: Sequence[Recommendation], runs: Sequence[PastRun], tolerance: float) -> Iterator[Recommendation]:
+    """One container's rows, each with what the proofs among `runs` showed of it."""
+    findings = {
+        term: _findings(size_to_try(row for row in rows if row.term == term), runs, tolerance) for term in TERMS
+    }
+    for row in rows:
+        finding = findings[row.term].get(row.resource)
+        yield replace(row, proof=finding.proof, proof_detail=finding.detail) if finding else row
+
+
+def _findings(advised: Resources, runs: Sequence[PastRun], tolerance: float) -> dict[str, _Finding]:
+    """By resource. The latest proof batch that bears on the advised size decides."""
+    batches = defaultdict(list)
     for run in runs:
-        if run.row["purpose"] == "proof" and run.row["status"] not in ("cancelled", "crashed"):
-            batches[run.row["batch_id"]].append(run)
+        if run.row.purpose == "proof" and run.row.status not in ("cancelled", "crashed"):
+            batches[run.row.batch_id].append(run)
     for trials in reversed(batches.values()):
-        tried = Resources.model_validate(trials[0].resources)
+        tried = trials[0].row.resources or Resources()
         if advised.container not in (None, tried.container) or tried.mig_profile not in (None, advised.mig_profile):
             continue
-        outcome, words = _judge(trials, usual_runs(runs), tried, tolerance)
-        pairs = [
-            (advised.limits.get(name, math.inf), size)
-            for name, size in tried.limits.items()
-            if name in ("cpu", "memory")
-        ]
-        if all(now >= then if outcome == "proven" else now <= then for now, then in pairs):
-            tested = [
-                *(name for name in ("cpu", "memory") if name in tried.limits),
-                *(["gpu"] if tried.mig_profile else []),
-            ]
-            return dict.fromkeys(tested, (outcome, f"{words} {tried.enforced or ''}".strip()))
+        proof, detail = _judge(trials, usual_runs(runs), tried, tolerance)
+        if _bears_on(advised, tried, proof):
+            tested = [resource for resource in _LIMITED if resource in tried.limits]
+            if tried.mig_profile:
+                tested.append("gpu")
+            return dict.fromkeys(tested, _Finding(proof, f"{detail} {tried.enforced or ''}".strip()))
     return {}
 
 
-def _judge(trials: Sequence[PastRun], usual: Sequence[PastRun], size: Resources, tolerance: float) -> tuple[Proof, str]:
+def _bears_on(advised: Resources, tried: Resources, proof: Proof) -> bool:
+    """A success holds for any size as large, and a failure for any as small."""
+    limits = [(advised.limits.get(name, math.inf), tried.limits[name]) for name in _LIMITED if name in tried.limits]
+    if proof == "proven":
+        return all(advised_limit >= tried_limit for advised_limit, tried_limit in limits)
+    return all(advised_limit <= tried_limit for advised_limit, tried_limit in limits)
+
+
+def _judge(trials: Sequence[PastRun], usual: Sequence[PastRun], size: Resources, tolerance: float) -> _Finding:
     for run in trials:
-        if run.row["status"] != "succeeded":  # One that never started says nothing about the size.
-            outcome: Proof = "refuted" if run.row["ended_at"] > run.row["started_at"] else "inconclusive"
-            return outcome, f"Run {run.row['run_id']} did not succeed. {run.row['reason']}"
+        row = run.row
+        if row.status != "succeeded":  # One that never started says nothing about the size.
+            proof: Proof = "refuted" if row.ended_at > row.started_at else "inconclusive"
+            return _Finding(proof, f"Run {row.run_id} did not succeed. {row.reason}")
         if run.peak("memory") > size.limits.get("memory", math.inf) and not size.container:
-            return (
-                "refuted",
-                f"Run {run.row['run_id']} peaked at {quantity(run.peak('memory'), 'bytes')}, over its limit.",
-            )
-    before, after = _figures(usual), _figures(trials)
-    changes = []
-    for key in before.keys() & after.keys():
-        if level := median(before[key]):
-            worse = (median(after[key]) - level) / abs(level) * (1 if key[-1] == "lower" else -1)
-            spread = max(stdev(values) if len(values) > 1 else 0 for values in (before[key], after[key])) / abs(level)
-            noise = 2 * spread * math.sqrt(1 / len(before[key]) + 1 / len(after[key]))
-            changes.append(
-                (worse > max(tolerance, noise), worse, " ".join(filter(None, key[:3])).removesuffix(" value"))
-            )
-    if not changes:
-        return "inconclusive", "Its runs have no figure to compare."
-    is_clear, worse, name = max(changes)
-    words = (
-        f"In {counted(len(trials), 'run')}, {name} was {abs(worse):.1%} {'worse' if worse > 0 else 'better'} than usual"
-    )
-    if worse <= tolerance:
-        return "proven", f"{words}, and nothing fared worse."
-    return ("refuted", f"{words}.") if is_clear else ("inconclusive", f"{words}, which is within its noise.")
+            peak = quantity(run.peak("memory"), "bytes")
+            return _Finding("refuted", f"Run {row.run_id} peaked at {peak}, over its limit.")
+
+    worst = max(_changes(_figures(usual), _figures(trials), tolerance), default=None)
+    if worst is None:
+        return _Finding("inconclusive", "Its runs have no figure to compare.")
+    direction = "worse" if worst.worse_ratio > 0 else "better"
+    words = f"In {counted(len(trials), 'run')}, {worst.name} was {abs(worst.worse_ratio):.1%} {direction} than usual"
+    if worst.worse_ratio <= tolerance:
+        return _Finding("proven", f"{words}, and nothing fared worse.")
+    if worst.is_clear:
+        return _Finding("refuted", f"{words}.")
+    return _Finding("inconclusive", f"{words}, which is within its noise.")
 
 
-def _figures(runs: Sequence[PastRun]) -> dict[tuple[str, str, str, str], list[float]]:
+def _changes(
+    usual: Mapping[Figure, Sequence[float]], trials: Mapping[Figure, Sequence[float]], tolerance: float
+) -> Iterator[_Change]:
+    for figure in usual.keys() & trials.keys():
+        before, after = usual[figure], trials[figure]
+        level = median(before)
+        if not level:
+            continue
+        rise = (median(after) - level) / abs(level)
+        worse_ratio = rise if figure.better == "lower" else -rise
+        spread = max(stdev(values) if len(values) > 1 else 0 for values in (before, after)) / abs(level)
+        noise = 2 * spread * math.sqrt(1 / len(before) + 1 / len(after))
+        yield _Change(worse_ratio > max(tolerance, noise), worse_ratio, str(figure))
+
+
+def _figures(runs: Sequence[PastRun]) -> dict[Figure, list[float]]:
     """The tool's own, or else the duration."""
     found = defaultdict(list)
     for run in runs:
-        usable = [one for one in run.results if one["better"] and not one["flag"] and one["stat"] in _STEADY_STATS]
-        of_tool = [one for one in usable if one["origin"] == "tool"]
-        for one in of_tool or [one for one in usable if one["metric"] == "duration_seconds"]:
-            found[one["case_name"], one["metric"], one["stat"], one["better"]].append(one["value"])
+        usable = {
+            Figure(
+                result.origin, result.case_name, result.metric, result.stat, result.unit, result.better
+            ): result.value
+            for result in run.results
+            if result.better and result.value is not None and not result.flag and result.stat in _STEADY_STATS
+        }
+        of_tool = [figure for figure in usable if figure.origin == "tool"]
+        for figure in of_tool or [figure for figure in usable if figure.metric == "duration_seconds"]:
+            found[figure].append(usable[figure])
     return found

@@ -1,149 +1,133 @@
 """From what is known of a workload to its rows of `recommendations`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
-from gpulake.base.quantities import GIB, counted, quantity
-from gpulake.base.text import compact_json
-from gpulake.base.times import DAY, HOUR, format_duration
+from gpulake.base.quantities import GIB
+from gpulake.base.times import DAY
+from gpulake.schemas.choices import PolicyName, Term
 from gpulake.schemas.config.settings import Prices
-from gpulake.schemas.records.recommendation import TERMS, PolicyName, Resource, Sizing, Subject, declined
-from gpulake.schemas.telemetry.mig import IDLE, WHOLE, card_of
+from gpulake.schemas.records.recommendation import TERMS, Recommendation, Resource
+from gpulake.schemas.telemetry.mig import WHOLE, card_of
 from gpulake.tasks.advise.lookback import INTERVAL
-from gpulake.tasks.advise.sizing.history import Rows, Workload
+from gpulake.tasks.advise.sizing.held_out import HeldOut, try_on_held_out
+from gpulake.tasks.advise.sizing.history import PEAK_COLUMNS, GpuUse, Rows, Workload
 from gpulake.tasks.advise.sizing.policies import POLICIES
-from gpulake.tasks.advise.sizing.policies.headroom import cpu_need
-from gpulake.tasks.advise.sizing.policy import LiveSizes, Policy, Question
-from gpulake.tasks.advise.sizing.slices import is_idle, need_of
+from gpulake.tasks.advise.sizing.policy import LiveSizes, Question, Sizing, declined
+from gpulake.tasks.advise.sizing.slices import is_idle
 
-_COLUMNS: dict[Resource, str] = {"cpu": "cpu_max", "memory": "memory_max", "gpu": "memory_max"}
-_HOURS_A_MONTH = 730
-_HELD_OUT_SHARE = 0.25
-_CPU_TOLERANCE = 0.1  # A percentile expects to be passed some of the time; this much more often is falling short.
+HOURS_A_MONTH = 730
 
 
-def recommend(workload: Workload, name: PolicyName, live_sizes: LiveSizes, prices: Prices) -> Iterator[dict[str, Any]]:
-    """A row for each term and resource of which anything was seen."""
-    policy, subject = POLICIES[name], workload.subject
-    names = {key: getattr(subject, key) for key in Subject.__dataclass_fields__}
-    is_gone = not subject.benchmark and subject.workload_kind != "CronJob" and not _has_run_today(workload)
-    for term in TERMS:
-        question = Question(workload, term, live_sizes, workload.end)
-        for resource, column in _COLUMNS.items():
-            history = workload.gpu and workload.gpu.rows if resource == "gpu" else workload.compute
-            if not history or not (peak := (rows := question.in_term(history)).peak(column)):
-                continue
-            thin = policy.too_thin(question, history, column)
-            sizing = declined(thin) if thin else getattr(policy, resource)(question)
-            count = rows.count(column)
-            row = names | {
-                "term": term,
-                "policy": name,
-                "resource": resource,
-                "status": sizing.status,
-                "is_thin": bool(thin),
-                "current_request": workload.requests.get(resource),
-                "current_limit": workload.limits.get(resource),
-                "request_value": sizing.request_value,
-                "limit_value": sizing.limit_value,
-                "peak_value": peak.value,
-                "mig_profile": sizing.mig_profile,
-                "setting": sizing.setting,
-                "reason": sizing.reason,
-                "coverage": None if subject.benchmark else count * INTERVAL / TERMS[term],
-                "mean_replicas": workload.replicas.get(term),
-                "current_replicas": workload.replicas.get("now"),
-                "window_end": workload.end,
-            }
-            evidence = sizing.evidence | {"runs" if subject.benchmark else "intervals": count}
-            if resource == "gpu":
-                row |= _about_the_gpu(workload, rows)
-                evidence["gpus_per_node"] = workload.gpu and workload.gpu.per_node
-            if sizing.status == "ok":
-                row["held_out"], row["held_out_breached"] = _held_out(policy, question, resource, rows)
+def recommend(workload: Workload, name: PolicyName, live_sizes: LiveSizes, prices: Prices) -> Iterator[Recommendation]:
+    """A row for each resource and term of which anything was seen."""
+    policy = POLICIES[name]
+    questions = [Question(workload, term, live_sizes, workload.end) for term in TERMS]
+    is_gone = _is_gone(workload)
+    for resource, column in PEAK_COLUMNS.items():
+        history = workload.history_of(resource)
+        if history is None:
+            continue
+        asked = [question for question in questions if question.in_term(history).count(column)]
+        why_thin = {question.term: policy.too_thin(question, history, column) for question in asked}
+        preferred = _preferred_term(why_thin)
+        for question in asked:
+            thin = why_thin[question.term]
+            sizing = declined(thin) if thin else policy.size(question, resource)
+            row = _row(question, name, resource, question.in_term(history), sizing, question.term == preferred)
             if is_gone:
-                row["reason"] = f"{sizing.reason} It has not run in the last day, so no saving is counted."
+                yield replace(row, reason=f"{row.reason} It has not run in the last day, so no saving is counted.")
             else:
-                row |= _saving(row, prices)
-            yield row | {"evidence": compact_json(evidence | {"role": workload.role})}
+                yield _with_saving(row, prices)
 
 
-def _has_run_today(workload: Workload) -> bool:
-    histories = [workload.compute, *([workload.gpu.rows] if workload.gpu else [])]
-    return any(rows.between(workload.end - DAY, workload.end) for rows in histories)
+def _preferred_term(why_thin: Mapping[Term, str | None]) -> Term | None:
+    """The longest with enough data, or else the shortest."""
+    sound = [term for term, reason in why_thin.items() if not reason]
+    return sound[-1] if sound else next(iter(why_thin), None)
 
 
-def _about_the_gpu(workload: Workload, rows: Rows) -> dict[str, Any]:
-    use = workload.gpu
-    assert use
-    card = card_of(use.model)
-    profile = card and card.profile(use.profile)
-    share = card.share(profile) if card and profile else None if use.profile else 1
-    return {
-        "gpu_model": use.model,
-        "current_profile": use.profile or WHOLE,
-        "current_request": None if use.is_shared else share and share * use.count,
-        "current_limit": use.memory_bytes,
-        "is_idle": is_idle(rows),
-    }
+def _is_gone(workload: Workload) -> bool:
+    if workload.subject.benchmark or workload.subject.workload_kind == "CronJob":
+        return False
+    histories = [workload.compute, workload.gpu.rows] if workload.gpu else [workload.compute]
+    return not any(rows.between(workload.end - DAY, workload.end) for rows in histories)
 
 
-def _saving(row: dict[str, Any], prices: Prices) -> dict[str, Any]:
-    """Over the replicas that ran on average, so a nightly Job saves only for its hours."""
-    if None in (row["current_request"], row["request_value"], row["mean_replicas"]):
-        return {}
-    saving = (row["current_request"] - row["request_value"]) * row["mean_replicas"]
-    if row["resource"] == "gpu":
-        price = prices.of_gpu(row["gpu_model"])
-    else:
-        price = prices.cpu if row["resource"] == "cpu" else prices.memory and prices.memory / GIB
-    return {"saving": saving, "saving_per_month": None if price is None else saving * price * _HOURS_A_MONTH}
+def _row(
+    question: Question, policy: PolicyName, resource: Resource, rows: Rows, sizing: Sizing, is_preferred: bool
+) -> Recommendation:
+    workload = question.workload
+    is_benchmark = bool(workload.subject.benchmark)
+    count, peak = rows.count(PEAK_COLUMNS[resource]), rows.peak(PEAK_COLUMNS[resource])
+    trial = try_on_held_out(POLICIES[policy], question, resource, rows) if sizing.status == "ok" else HeldOut()
+    row = Recommendation(
+        **vars(workload.subject),
+        term=question.term,
+        window_end=workload.end,
+        is_preferred=is_preferred,
+        policy=policy,
+        resource=resource,
+        status=sizing.status,
+        current_request=workload.requests.get(resource),
+        current_limit=workload.limits.get(resource),
+        request_value=sizing.request_value,
+        limit_value=sizing.limit_value,
+        peak_value=peak.value if peak else None,
+        mig_profile=sizing.mig_profile,
+        setting=sizing.setting,
+        reason=sizing.reason,
+        evidence=replace(
+            sizing.evidence,
+            runs=count if is_benchmark else None,
+            intervals=None if is_benchmark else count,
+            role=workload.role,
+        ),
+        coverage=None if is_benchmark else count * INTERVAL / TERMS[question.term],
+        held_out=trial.words,
+        held_out_breached=trial.is_breached,
+        mean_replicas=workload.replicas.get(question.term),
+        current_replicas=workload.replicas.get("now"),
+    )
+    return _with_gpu(row, workload.gpu, rows) if resource == "gpu" and workload.gpu else row
 
 
-def _held_out(policy: Policy, question: Question, resource: Resource, rows: Rows) -> tuple[str | None, bool | None]:
-    """How the same rule, given only the first three quarters of the term's rows, would have fared in the last."""
-    if len(rows) < 2:
-        return None, None
-    cut = int(rows["end"][-1 - max(round(len(rows) * _HELD_OUT_SHARE), 1)])
-    later, earlier = rows.between(cut, question.until), replace(question, until=cut)
-    if not (peak := later.peak(_COLUMNS[resource])) or not earlier.in_term(rows).count(_COLUMNS[resource]):
-        return None, None
-    then: Sizing = getattr(policy, resource)(earlier)
-    if then.status != "ok":
-        return None, None
-    span = f"the last {counted(len(later), 'run') if question.workload.subject.benchmark else _length(len(later))}"
-    if resource == "cpu":
-        above = float(np.mean(cpu_need(later) > (then.request_value or 0)))
-        words = f"Need was above its {quantity(then.request_value, 'cores')} in {above:.0%} of {span}."
-        return words, above > 1 - policy.rank / 100 + _CPU_TOLERANCE
-    if resource == "memory":
-        was_killed = any(one.at > cut for one in question.workload.oom_kills)
-        if was_killed and peak.value <= (then.limit_value or 0):
-            return f"It was OOM-killed in {span}, so its need there is unknown.", None
-        is_breached = peak.value > (then.limit_value or 0)
-        words = (
-            f"Its limit of {quantity(then.limit_value, 'bytes')} {'was breached' if is_breached else 'held'} in {span}"
-        )
-        return f"{words}, which peaked at {quantity(peak.value, 'bytes')}.", is_breached
-    lack = _lack_of_gpu(question, then, later)
-    return f"{then.mig_profile} {f'had too little {lack} for' if lack else 'held in'} {span}.", bool(lack)
+def _with_gpu(row: Recommendation, use: GpuUse, rows: Rows) -> Recommendation:
+    return replace(
+        row,
+        gpu_model=use.model,
+        current_profile=use.profile or WHOLE,
+        current_request=_gpus_held(use),
+        current_limit=use.memory_bytes,
+        is_idle=is_idle(rows),
+        evidence=replace(row.evidence, gpus_per_node=use.per_node),
+    )
 
 
-def _lack_of_gpu(question: Question, then: Sizing, later: Rows) -> str | None:
-    use = question.workload.gpu
-    assert use
-    if then.mig_profile == IDLE:
-        return None if is_idle(later) else "compute"
-    card, need = card_of(use.model), need_of(use, later, 95)
-    profile = card and card.profile(then.mig_profile)
-    if not (card and need and profile) or profile is card.full:
+def _gpus_held(use: GpuUse) -> float | None:
+    """By one replica. None where its share cannot be told."""
+    if use.is_shared:
         return None
-    return need.unmet_by(profile, card, question.live_sizes)
+    if use.profile is None:
+        return use.count
+    card = card_of(use.model)
+    profile = card.profile(use.profile) if card else None
+    return card.share(profile) * use.count if card and profile else None
 
 
-def _length(intervals: int) -> str:
-    hours = intervals * INTERVAL // HOUR
-    return f"{hours}h" if hours >= 4 else format_duration(intervals * INTERVAL)
+def _with_saving(row: Recommendation, prices: Prices) -> Recommendation:
+    """Over the replicas that ran on average, so a nightly Job saves only for its hours."""
+    if row.current_request is None or row.request_value is None or row.mean_replicas is None:
+        return row
+    saving = (row.current_request - row.request_value) * row.mean_replicas
+    price = _hourly_price(row, prices)
+    return replace(row, saving=saving, saving_per_month=None if price is None else saving * price * HOURS_A_MONTH)
+
+
+def _hourly_price(row: Recommendation, prices: Prices) -> float | None:
+    """Of a GPU, a core or a byte."""
+    if row.resource == "gpu":
+        return prices.of_gpu(row.gpu_model)
+    if row.resource == "cpu":
+        return prices.cpu
+    return None if prices.memory is None else prices.memory / GIB

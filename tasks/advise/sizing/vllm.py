@@ -38,7 +38,8 @@ def describe_cache(settings: Mapping[str, str], model: str | None, bytes_per_tok
     if tokens and model and model in bytes_per_token:
         return Cache(tokens * bytes_per_token[model], "from advise.kv_bytes_per_token", tokens, model)
     name = (model or "").rpartition("/")[2].lower()
-    if tokens and (shape := next((one for key, one in _SHAPES.items() if re.search(rf"({key})\b", name)), None)):
+    shape = next((shape for pattern, shape in _SHAPES.items() if re.search(rf"({pattern})\b", name)), None)
+    if tokens and shape:
         is_narrow = settings.get("cache_dtype", "").startswith("fp8") or re.search("fp[48]|kv", name)
         return Cache(tokens * 2 * math.prod(shape) * (1 if is_narrow else 2), "from the model's shape", tokens, model)
     return Cache(tokens=tokens, model=model)
@@ -70,6 +71,6 @@ def memory_setting(use: GpuUse, rows: Rows, need: float, usable: float) -> str:
     share = min(max(math.ceil(100 * need / usable) / 100, _USUAL_SHARE), 0.98)
     room = (share * usable - (reserved.value - cache.size_bytes)) // MIB * MIB
     setting = f"--kv-cache-memory-bytes={room:.0f}" if cache.is_stated else f"--gpu-memory-utilization={share:g}"
-    return setting + (
-        f", with --max-model-len at most {room * cache.tokens // cache.size_bytes:.0f}" if cache.tokens else ""
-    )
+    if cache.tokens:
+        setting += f", with --max-model-len at most {room * cache.tokens // cache.size_bytes:.0f}"
+    return setting

@@ -8,10 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+import tenacity
+
 from gpulake.base.errors import GpulakeError
 from gpulake.base.logging import log
-from gpulake.base.times import SECOND, format_duration, now
-from gpulake.schemas.records.run import Run
+from gpulake.base.times import format_duration, now
+from gpulake.schemas.records.steps import Ending
 from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.logs import runaway_log
@@ -20,7 +22,7 @@ from gpulake.tasks.launch.kubernetes.cluster import Cluster, ClusterError, Json,
 from gpulake.tasks.launch.kubernetes.logs import LogCopy
 from gpulake.tasks.launch.kubernetes.manifest import HEARTBEAT_ANNOTATION
 from gpulake.tasks.launch.kubernetes.output import unpack_output
-from gpulake.tasks.launch.kubernetes.pods import Ending, Pod, ending_of, why_waiting
+from gpulake.tasks.launch.kubernetes.pods import Pod, ending_of, why_waiting
 from gpulake.tasks.launch.local import LaunchError
 
 T = TypeVar("T")
@@ -42,7 +44,7 @@ class Job:
         self._path, self._selector = cluster.jobs(name), f"batch.kubernetes.io/job-name={name}"
         self._pods: dict[str, Pod] = {}
         self._logs: dict[str, LogCopy] = {}
-        self._version = ""
+        self._version = self._why_waiting = ""
         self._over = threading.Event()
 
     @property
@@ -62,61 +64,56 @@ class Job:
                 raise LaunchError(str(error)) from None
         log.info(f"Created the Job {self._cluster.namespace}/{self.name}")
 
-    @task
-    def follow_job(
-        self, run: Run, logs: Path, timeout: int | None, start_timeout: int, look: Callable[[], None]
-    ) -> None:
-        """Wait for the run to end, or decide to end it, and note in `run` how it went. `look` is called after each
-        look at the pods."""
-        threading.Thread(target=self._beat, daemon=True).start()
-        since, said, ending = now(), "", None
-        while not ending:
-            try:
-                job = self._observe()
-                if (ending := ending_of(job, list(self._pods.values()))) and ending.status == "failed":
-                    time.sleep(1)  # The controller deletes a pod first, and says why afterwards.
-                    ending = ending_of(self._observe(), list(self._pods.values())) or ending
-                started = self._note_pods(run, logs)
-                if job and not started and said != (said := why_waiting(job, self.pods, self._events())):
-                    log.info(f"Waiting for the Job. {said}")
-            except ClusterError as error:
-                if not self._cancelled:
-                    raise LostContactError(
-                        f"{error} The Job {self.name} is left for the next run to reattach to."
-                    ) from None
-                started = None
-            look()
-            if not ending and self._cancelled:
-                ending = Ending("cancelled", f"Cancelled by {self._cancelled.by}.")
-            elif not ending and started and timeout and now() - started > timeout:
-                ending = Ending("timed_out", f"The command ran past its timeout of {format_duration(timeout)}.")
-            elif not ending and (too_long := runaway_log(logs)):
-                ending = Ending("failed", too_long)
-            elif not ending and not started and now() - since > start_timeout:
-                ending = Ending("failed", f"The Job did not start within {format_duration(start_timeout)}. {said}")
-            elif not ending:
-                self._await_change()
-        self._conclude(run, ending)
+    @property
+    def started_at(self) -> int | None:
+        """When the first of its pods started."""
+        return min((pod.started_at for pod in self.pods if pod.started_at), default=None)
+
+    @property
+    def ended_at(self) -> int | None:
+        """When the last of them ended, or now for one that still runs."""
+        return max((pod.ended_at or now() for pod in self.pods if pod.started_at), default=None)
 
     @task
-    def fetch_logs_and_output(self, run: Run, output_dir: Path) -> None:
+    def follow_job(self, logs: Path, timeout: int | None, start_timeout: int, on_look: Callable[[], None]) -> Ending:
+        """Wait for the run to end, or decide to end it. `on_look` is called after each look at the pods."""
+        threading.Thread(target=self._beat, daemon=True).start()
+        start_deadline = now() + start_timeout
+        while True:
+            ending = self._look(logs)
+            on_look()
+            if ending:
+                return ending
+            if self._cancelled:
+                return Ending("cancelled", f"Cancelled by {self._cancelled.by}.")
+            if timeout and self.started_at and now() - self.started_at > timeout:
+                return Ending("timed_out", f"The command ran past its timeout of {format_duration(timeout)}.")
+            if too_long := runaway_log(logs):
+                return Ending("failed", too_long)
+            if not self.started_at and now() > start_deadline:
+                waited = format_duration(start_timeout)
+                return Ending("failed", f"The Job did not start within {waited}. {self._why_waiting}")
+            self._await_change()
+
+    @task
+    def fetch_logs_and_output(self, output_dir: Path) -> list[str]:
+        """Returns notes on what did not come home."""
+        notes = []
         for name, copy in self._logs.items():
             if problem := copy.finish():
-                run.notes.append(f"The log of {name} may be incomplete. {problem}")
+                notes.append(f"The log of {name} may be incomplete. {problem}")
         first = next(iter(self.pods), None)
-        has_sidecar = first and any(
-            one["name"] == OUTPUT_SIDECAR for one in first.data["spec"].get("initContainers", ())
-        )
-        if not (first and has_sidecar and first.terminated and not first.is_gone):
-            return
+        if not (first and first.has_init_container(OUTPUT_SIDECAR) and first.terminated and not first.is_gone):
+            return notes
         try:
             deadline = time.monotonic() + _SIDECAR_SECONDS
             while not self._pods[first.name].is_finished and time.monotonic() < deadline and not self._cancelled:
                 self._await_change()
                 self._observe()
-            run.notes += unpack_output(self._patiently(lambda: self._sidecar_log(first.name)), output_dir)
+            notes += unpack_output(self._patiently(lambda: self._sidecar_log(first.name)), output_dir)
         except ClusterError as error:
-            run.notes.append(f"output_dir did not come home. {error}")
+            notes.append(f"output_dir did not come home. {error}")
+        return notes
 
     def stop_following(self) -> None:
         self._over.set()
@@ -142,25 +139,31 @@ class Job:
         self._pods |= {one["metadata"]["name"]: Pod(one) for one in found["items"]}
         return self._patiently(lambda: self._cluster.find(self._path))
 
-    def _note_pods(self, run: Run, logs: Path) -> int | None:
-        """When the first of them started."""
-        started = [pod for pod in self.pods if pod.started_at]
-        for pod in started:
-            if pod.name not in self._logs:
+    def _look(self, logs: Path) -> Ending | None:
+        """How the run has ended, if it has."""
+        try:
+            job = self._observe()
+            ending = ending_of(job, list(self._pods.values()))
+            if ending and ending.status == "failed":
+                time.sleep(1)  # The controller deletes a pod first, and says why afterwards.
+                ending = ending_of(self._observe(), list(self._pods.values())) or ending
+        except ClusterError as error:
+            if self._cancelled:
+                return None
+            raise LostContactError(f"{error} The Job {self.name} is left for the next run to reattach to.") from None
+        self._copy_new_logs(logs)
+        if job and not self.started_at:
+            why = why_waiting(job, self.pods, self._events())
+            if why != self._why_waiting:
+                log.info(f"Waiting for the Job. {why}")
+            self._why_waiting = why
+        return ending
+
+    def _copy_new_logs(self, logs: Path) -> None:
+        for pod in self.pods:
+            if pod.started_at and pod.name not in self._logs:
                 file = logs / (f"command-{len(self._logs)}.log" if self._logs else "command.log")
                 self._logs[pod.name] = LogCopy(self._cluster, pod.name, pod.container, file)
-            if run.image and pod.digest and "@" not in run.image:
-                run.image += f"@{pod.digest}"
-        first = min((pod.started_at or 0 for pod in started), default=None)
-        run.started_at = first or run.started_at
-        return first
-
-    def _conclude(self, run: Run, ending: Ending) -> None:
-        run.status, run.reason, run.exit_code = ending.status, ending.reason, ending.exit_code
-        if ends := [pod.ended_at or now() for pod in self.pods if pod.started_at]:
-            run.ended_at, run.resolution = max(*ends, run.started_at + 1), SECOND
-        else:
-            run.ended_at, run.sources = run.started_at, []
 
     def _await_change(self) -> None:
         pods = self._cluster.core("pods")
@@ -184,17 +187,20 @@ class Job:
                 self._cluster.call("PATCH", self._path, heartbeat())
 
     def _patiently(self, request: Callable[[], T]) -> T:
-        deadline, has_said = time.monotonic() + _OUTAGE_SECONDS, False
-        while True:
-            try:
-                return request()
-            except UnreachableError as error:
-                if time.monotonic() > deadline or self._cancelled:
-                    raise
-                if not has_said:
-                    log.warning(f"{error} Trying for {_OUTAGE_SECONDS // 60} minutes more.")
-                has_said = True
-                time.sleep(1)
+        def warn_once(state: tenacity.RetryCallState) -> None:
+            if state.attempt_number == 1 and state.outcome:
+                log.warning(f"{state.outcome.exception()} Trying for {_OUTAGE_SECONDS // 60} minutes more.")
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(
+                lambda error: isinstance(error, UnreachableError) and not self._cancelled
+            ),
+            stop=tenacity.stop_after_delay(_OUTAGE_SECONDS),
+            wait=tenacity.wait_fixed(1),
+            before_sleep=warn_once,
+            reraise=True,
+        )
+        return retrying(request)
 
 
 def heartbeat(**metadata: str) -> Json:

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
@@ -15,7 +17,9 @@ from gpulake.base.yaml_limits import check_extent
 from gpulake.schemas.config.benchmark import Benchmark, Kubernetes
 from gpulake.schemas.config.checks import RUN_VALUES
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.run import Resources, Run
+from gpulake.schemas.records.declaring import from_json, to_json
+from gpulake.schemas.records.purpose import Purpose
+from gpulake.schemas.records.steps import Resources, RunRequest
 from gpulake.schemas.resources import as_quantities
 from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, fill
@@ -26,13 +30,44 @@ from gpulake.tasks.launch.kubernetes.pods import MAIN_ANNOTATION
 BENCHMARK_LABEL = "gpulake/benchmark"
 RUN_ANNOTATION = "gpulake/run"
 HEARTBEAT_ANNOTATION = "gpulake/heartbeat"
-IDENTITY = {"run_id", "batch_id", "params", "tags", "repeat_index", "purpose", "git_commit", "resources"}
-"""What a Job says of its run, so that another gpulake can land it."""
 
 _OUTPUT_DIR, _SCRATCH_DIR = "/gpulake/output", "/gpulake/scratch"
 _KEPT_FOR = 3 * DAY  # A finished Job whose gpulake died waits this long for the next one.
 _EXPANDED_KEYS = ("command", "args", "value")  # where the kubelet reads $(NAME), and $$ as $
 _COUNT_KEYS = ("parallelism", "completions")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunAnnotation:
+    """What a Job says of its run, so that another gpulake can land it."""
+
+    run_id: str
+    batch_id: str
+    params: Parameters
+    tags: Mapping[str, str]
+    repeat_index: int
+    purpose: Purpose
+    git_commit: str | None
+    resources: Resources | None
+
+
+@dataclass(frozen=True)
+class RunJob:
+    """The Job of one run."""
+
+    manifest: Json
+
+    @property
+    def name(self) -> str:
+        return str(self.manifest["metadata"]["name"])
+
+    @property
+    def image(self) -> str:
+        return str(self.manifest["spec"]["template"]["spec"]["containers"][0]["image"])
+
+    @property
+    def run(self) -> RunAnnotation:
+        return from_json(RunAnnotation, self.manifest["metadata"]["annotations"][RUN_ANNOTATION].encode())
 
 
 def benchmark_label(config: Config, name: str) -> str:
@@ -50,7 +85,8 @@ def job_template(config: Config, name: str) -> Json:
         pod = {"containers": [container], "automountServiceAccountToken": False}
         return {"apiVersion": "batch/v1", "kind": "Job", "spec": {"template": {"spec": pod}}}
     try:
-        check_extent(written := config.read_file(settings.manifest))
+        written = config.read_file(settings.manifest)
+        check_extent(written)
         documents = [one for one in yaml.safe_load_all(written) if one]
         text = json.dumps(documents, default=str)
     except (yaml.YAMLError, TypeError, ValueError) as error:
@@ -74,8 +110,8 @@ def job_template(config: Config, name: str) -> Json:
     raise UsageError(f"{settings.manifest} must hold one Job and nothing else, with a container that has an image.")
 
 
-def build_job(config: Config, run: Run, values: Parameters) -> Json:
-    """The run is told the size that it gets."""
+def build_job(config: Config, run: RunRequest, values: Parameters, proof: Resources | None) -> RunJob:
+    """`proof` is the size to hold it to, in place of its own."""
     benchmark, template = config.benchmark(run.benchmark), job_template(config, run.benchmark)
     settings = benchmark.kubernetes
     assert settings
@@ -84,27 +120,40 @@ def build_job(config: Config, run: Run, values: Parameters) -> Json:
         others = [one for one in main.get("env") or () if one.get("name") not in benchmark.env]
         main["env"] = others + [{"name": name, "value": _literal(text)} for name, text in benchmark.env.items()]
     _set_resources(main, settings.resources, settings.resources)
-    if run.purpose == "proof" and (size := run.resources):
-        slices = {f"nvidia.com/mig-{size.mig_profile}": "1"} if size.mig_profile else {}
-        _set_resources(main, as_quantities(size.requests) | slices, as_quantities(size.limits) | slices)
+    if proof:
+        slices = {f"nvidia.com/mig-{proof.mig_profile}": "1"} if proof.mig_profile else {}
+        _set_resources(main, as_quantities(proof.requests) | slices, as_quantities(proof.limits) | slices)
     has_output = "output_dir" in PLACEHOLDER.findall(json.dumps(template))
     job: Json = _filled(template, {**values, "output_dir": _OUTPUT_DIR})
-    run.resources = _size_of(job, run.resources if run.purpose == "proof" else None)
+
     _never_retry(job["spec"], benchmark, settings)
     if has_output:
         _add_sidecar(job["spec"]["template"]["spec"], settings)
 
     labels = {"app.kubernetes.io/managed-by": "gpulake", BENCHMARK_LABEL: benchmark_label(config, run.benchmark)}
-    labels |= {"gpulake/run-id": run.run_id} | ({"gpulake/flow-run-id": run.flow_run_id} if run.flow_run_id else {})
-    _merge(of_pods := _section(job["spec"]["template"], "metadata"), "labels", labels)
+    labels["gpulake/run-id"] = run.run_id
+    if run.flow_run_id:
+        labels["gpulake/flow-run-id"] = run.flow_run_id
+    of_pods = _section(job["spec"]["template"], "metadata")
+    _merge(of_pods, "labels", labels)
     _merge(of_pods, "annotations", {MAIN_ANNOTATION: main["name"]})
     metadata = _section(job, "metadata")
     metadata.pop("generateName", None)
     metadata.pop("namespace", None)
     metadata["name"] = f"gpulake-{_slug(run.benchmark)}-{run.run_id[-8:]}"
     _merge(metadata, "labels", labels | ({"kueue.x-k8s.io/queue-name": settings.queue} if settings.queue else {}))
-    _merge(metadata, "annotations", {RUN_ANNOTATION: run.model_dump_json(include=IDENTITY)})
-    return job
+    annotation = RunAnnotation(
+        run_id=run.run_id,
+        batch_id=run.batch_id,
+        params=run.params,
+        tags=run.tags,
+        repeat_index=run.repeat_index,
+        purpose=run.purpose,
+        git_commit=run.git_commit,
+        resources=_size_of(job, proof),
+    )
+    _merge(metadata, "annotations", {RUN_ANNOTATION: to_json(annotation).decode()})
+    return RunJob(job)
 
 
 def _size_of(job: Json, proof: Resources | None) -> Resources:
@@ -112,24 +161,32 @@ def _size_of(job: Json, proof: Resources | None) -> Resources:
     from kubernetes.utils import parse_quantity
 
     main = job["spec"]["template"]["spec"]["containers"][0]
-    size = Resources(container=main["name"], mig_profile=proof and proof.mig_profile)
-    size.enforced = "Enforced by the Job's requests and limits." if proof else None
-    for side, found in (("requests", size.requests), ("limits", size.limits)):
-        for name, text in ((main.get("resources") or {}).get(side) or {}).items():
+    amounts: dict[str, dict[str, float]] = {"requests": {}, "limits": {}}
+    for side, found in amounts.items():
+        written = (main.get("resources") or {}).get(side) or {}
+        for name, text in written.items():
             with suppress(ValueError):  # The API says what is wrong with it.
                 found[name] = float(parse_quantity(text))
-    size.requests = size.limits | size.requests
-    return size
+    return Resources(
+        container=main["name"],
+        requests=amounts["limits"] | amounts["requests"],  # Kubernetes takes a limit for a missing request.
+        limits=amounts["limits"],
+        mig_profile=proof.mig_profile if proof else None,
+        enforced="Enforced by the Job's requests and limits." if proof else None,
+    )
 
 
 def _set_resources(container: Json, requests: dict[str, str], limits: dict[str, str]) -> None:
     """One kind of NVIDIA device replaces any other."""
+    if not limits:
+        return
     replaces_gpu = any(name.startswith("nvidia.com/") for name in limits)
-    for side, wanted in (("requests", requests), ("limits", limits)) if limits else ():
-        resources = _section(container, "resources")
-        kept = _section(resources, side).items()
-        resources[side] = {name: one for name, one in kept if not (replaces_gpu and name.startswith("nvidia.com/"))}
-        resources[side] |= wanted
+    for side, wanted in (("requests", requests), ("limits", limits)):
+        amounts = _section(_section(container, "resources"), side)
+        for name in list(amounts):
+            if replaces_gpu and name.startswith("nvidia.com/"):
+                del amounts[name]
+        amounts.update(wanted)
 
 
 def _never_retry(spec: Json, benchmark: Benchmark, settings: Kubernetes) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from gpulake.base.text import sentence
 from gpulake.base.times import from_datetime
-from gpulake.schemas.records.run import RunStatus
+from gpulake.schemas.records.steps import Ending
 from gpulake.tasks.launch.kubernetes.cluster import Json
 
 MAIN_ANNOTATION = "kubectl.kubernetes.io/default-container"
@@ -13,13 +14,6 @@ MAIN_ANNOTATION = "kubectl.kubernetes.io/default-container"
 
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
-
-
-@dataclass(frozen=True)
-class Ending:
-    status: RunStatus
-    reason: str | None = None
-    exit_code: int | None = None
 
 
 @dataclass(frozen=True)
@@ -73,8 +67,12 @@ class Pod:
         """What `scrape` may use, as far as it is known yet."""
         found = {"node": self.data["spec"].get("nodeName")}
         for name, key in (("host_ip", "hostIP"), ("pod_ip", "podIP")):
-            found[name] = f"[{address}]" if ":" in (address := self.status.get(key, "")) else address
+            address = self.status.get(key, "")
+            found[name] = f"[{address}]" if ":" in address else address
         return {name: value for name, value in found.items() if value}
+
+    def has_init_container(self, name: str) -> bool:
+        return any(container["name"] == name for container in self.data["spec"].get("initContainers", ()))
 
     def failure(self) -> Ending | None:
         if self.has_succeeded:
@@ -90,7 +88,12 @@ class Pod:
         if self.terminated and self.terminated.get("reason") == "OOMKilled":
             limit = self._spec.get("resources", {}).get("limits", {}).get("memory")
             step = f"Raise its limit of {limit}." if limit else "Give it a memory request."
-            return Ending("failed", f"The container ran out of memory and was killed (OOMKilled). {step}", code)
+            return Ending(
+                "failed",
+                f"The container ran out of memory and was killed (OOMKilled). {step}",
+                code,
+                is_oom_killed=True,
+            )
         if self.terminated:
             said = self.terminated.get("message")
             return Ending(
@@ -134,9 +137,7 @@ class Pod:
 
 def ending_of(job: Json | None, pods: Sequence[Pod]) -> Ending | None:
     """None while the run goes on."""
-    if job and sum(pod.has_succeeded for pod in pods) >= (
-        job["spec"].get("completions") or job["spec"]["parallelism"] or 1
-    ):
+    if job and sum(pod.has_succeeded for pod in pods) >= _pods_needed(job):
         return Ending("succeeded", exit_code=0)
     if job is None or "deletionTimestamp" in job["metadata"]:
         return Ending("failed", "Something other than gpulake deleted its Job.")
@@ -159,6 +160,10 @@ def why_waiting(job: Json, pods: Sequence[Pod], events: Iterable[Json]) -> str:
     return f"Its pod was refused: {_sentence(refusals[-1])}" if refusals else "Its pod is starting."
 
 
+def _pods_needed(job: Json) -> int:
+    return int(job["spec"].get("completions") or job["spec"]["parallelism"] or 1)
+
+
 def _condition(holder: Json, kind: str, status: str = "True") -> Json | None:
     conditions = holder.get("status", {}).get("conditions") or ()
     return next((one for one in conditions if (one["type"], one["status"]) == (kind, status)), None)
@@ -166,8 +171,9 @@ def _condition(holder: Json, kind: str, status: str = "True") -> Json | None:
 
 def _time(text: str | None) -> int | None:
     """A container that could not start is given the epoch."""
-    return (text and from_datetime(datetime.fromisoformat(text))) or None
+    at = from_datetime(datetime.fromisoformat(text)) if text else 0
+    return at or None
 
 
 def _sentence(text: str | None) -> str:
-    return " ".join((text or "no reason given").split()).rstrip(".") + "."
+    return sentence(text or "no reason given")

@@ -3,62 +3,71 @@
 from collections.abc import Callable, Sequence
 
 import jinja2
-import pyarrow as pa
 
 from gpulake.base.secrets import redact_text
-from gpulake.base.times import DAY, Window, format_time
+from gpulake.base.times import DAY, Window, format_minute
+from gpulake.base.times import format_time as format_time
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.tables.advice import VERDICTS
+from gpulake.schemas.records.advice import Advice
+from gpulake.schemas.records.verdict import Verdict
+from gpulake.schemas.tables.advice import CAPACITY, RECOMMENDATIONS
+from gpulake.schemas.tables.advice import VERDICTS as VERDICTS
 from gpulake.tasks.advise.regressions.configurations import read_benchmark
-from gpulake.tasks.advise.regressions.verdicts import Asked, judge_benchmark
-from gpulake.tasks.lake.advice import as_advice
+from gpulake.tasks.advise.regressions.verdicts import Comparison, judge_benchmark
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.redact import known_secrets
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.report.html.attention import needs_attention
+from gpulake.tasks.report.html.capacity import capacity_section
 from gpulake.tasks.report.html.elements import Page
-from gpulake.tasks.report.html.sizing import capacity_section, sizing_section
+from gpulake.tasks.report.html.sizing import sizing_section
 from gpulake.tasks.report.html.timelines import timelines_section
 from gpulake.tasks.report.html.trends import benchmark_section
 
 _FRESH_ADVICE = 2 * DAY
 
 
-def build_page(
-    config: Config, as_of: int, runs: Sequence[str], advise: Callable[[], tuple[pa.Table, pa.Table]]
-) -> Page:
-    """`advise` gives recommendations and capacity, and is called only if none that are recent have landed."""
-    page = Page(config.lake, f"{format_time(as_of)[:-3]} UTC")
+def build_page(config: Config, as_of: int, runs: Sequence[str], advise: Callable[[], Advice]) -> Page:
+    """`advise` is called only if no recent advice has landed."""
+    time = f"{format_minute(as_of)} UTC"
     if not runs and not open_store(config.lake).exists():
-        return page
+        return Page(config.lake, time)
     snapshot = Snapshot(config, Window(as_of - config.collect.horizon - DAY, as_of))
-    verdicts = []
+
+    verdicts: list[Verdict] = []
+    sections = []
     for name in snapshot.benchmarks:
         history = read_benchmark(snapshot, name, as_of, config.compare.ignore)
-        own = as_advice(
-            VERDICTS, judge_benchmark(snapshot, history, config.compare, Asked(as_of)), "", as_of
-        ).to_pylist()
+        own = list(judge_benchmark(snapshot, history, config.compare, Comparison(as_of)))
         verdicts += own
-        page.sections += [benchmark_section(name, history, own)] if own else []
-    page.sections.sort(key=lambda section: not section.is_urgent)
+        if own:
+            sections.append(benchmark_section(name, history, own))
+    sections.sort(key=lambda section: not section.is_urgent)
 
-    landed = [
-        snapshot.sql(f"SELECT * FROM latest_{name} WHERE epoch_ms(as_of) > $1", [as_of - _FRESH_ADVICE])
-        for name in ("recommendations", "capacity")
-    ]
-    sizes, rooms = (table.to_pylist() for table in (landed if landed[0].num_rows else advise()))
-    sizes = [row for row in sizes if row["is_preferred"]]
-    more = [
+    advice = _landed_advice(snapshot, as_of) or advise()
+    further = [
         timelines_section(snapshot, verdicts, runs),
-        sizing_section(sizes),
-        capacity_section(snapshot, rooms, as_of),
+        sizing_section(advice.preferred),
+        capacity_section(snapshot, advice.capacity, as_of),
     ]
-    page.sections += filter(None, more)
-    page.attention = needs_attention(snapshot, config, as_of, verdicts, sizes)
-    page.is_empty = not (page.sections or snapshot.runs or snapshot.hours)
-    synthetic = "SELECT cluster FROM harvests UNION ALL SELECT cluster FROM runs"
-    page.has_synthetic_data = bool(snapshot.sql(f"FROM ({synthetic}) WHERE cluster = 'synthetic' LIMIT 1").num_rows)
-    return page
+    sections += filter(None, further)
+    clusters = "SELECT cluster FROM harvests UNION ALL SELECT cluster FROM runs"
+    return Page(
+        config.lake,
+        time,
+        attention=needs_attention(snapshot, config, as_of, verdicts, advice.preferred),
+        sections=sections,
+        is_empty=not (sections or snapshot.runs or snapshot.hours),
+        has_synthetic_data=bool(snapshot.value(f"FROM ({clusters}) WHERE cluster = 'synthetic' LIMIT 1")),
+    )
+
+
+def _landed_advice(snapshot: Snapshot, as_of: int) -> Advice | None:
+    since = [as_of - _FRESH_ADVICE]
+    sizes = snapshot.records(RECOMMENDATIONS, "FROM latest_recommendations WHERE epoch_ms(as_of) > $1", since)
+    if not sizes:
+        return None
+    return Advice(sizes, snapshot.records(CAPACITY, "FROM latest_capacity WHERE epoch_ms(as_of) > $1", since))
 
 
 def render(page: Page, config: Config) -> str:

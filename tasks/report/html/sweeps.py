@@ -1,6 +1,5 @@
 """Throughput against latency, over a benchmark's matrix."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -11,8 +10,9 @@ from matplotlib.figure import Figure as Canvas
 
 from gpulake.base.quantities import scale_for
 from gpulake.base.times import DAY
-from gpulake.tasks.advise.regressions.configurations import Configuration, Figure
-from gpulake.tasks.report.html.elements import GREY, Chart, label
+from gpulake.schemas.records.verdict import Figure
+from gpulake.tasks.advise.regressions.configurations import Configuration
+from gpulake.tasks.report.html.charts import GREY, Chart, label
 
 THROUGHPUTS = ("output_tokens_per_second", "requests_per_second", "total_tokens_per_second")
 LATENCIES = ("request_latency_seconds", "time_to_first_token_seconds", "time_per_output_token_seconds")
@@ -21,7 +21,7 @@ LATENCIES = ("request_latency_seconds", "time_to_first_token_seconds", "time_per
 
 class _Point(NamedTuple):
     is_text: bool
-    setting: Any
+    setting: bool | int | float | str
     delay: float
     speed: float
 
@@ -30,26 +30,36 @@ def sweep_chart(history: Sequence[Configuration]) -> Iterator[Chart]:
     """Of the configurations that ran together with the latest, on its hardware, if they have both kinds of figure."""
     newest = history[-1]
     swept = [
-        one for one in history if one.hardware == newest.hardware and one.runs[-1]["at"] > newest.runs[-1]["at"] - DAY
+        configuration
+        for configuration in history
+        if configuration.hardware == newest.hardware
+        and configuration.runs[-1].started_at > newest.runs[-1].started_at - DAY
     ]
     figures = [figure for figure in newest.values if figure.origin == "tool" and not figure.case_name]
-    speeds = [one for one in figures if one.better == "higher" and (one.unit or "").endswith("_per_second")]
-    delays = [one for one in figures if one.better == "lower" and one.unit == "seconds"]
-    if len(swept) > 1 and speeds and delays and newest.nights(speeds[0], newest.regular):
-        speed = min(speeds, key=lambda one: (*THROUGHPUTS, one.metric).index(one.metric))
-        delay = min(delays, key=lambda one: ((*LATENCIES, one.metric).index(one.metric), one.stat != "p99"))
+    speeds = [figure for figure in figures if figure.better == "higher" and (figure.unit or "").endswith("_per_second")]
+    delays = [figure for figure in figures if figure.better == "lower" and figure.unit == "seconds"]
+    if len(swept) > 1 and speeds and delays and newest.batches(speeds[0], newest.regular):
+        speed = min(speeds, key=lambda figure: rank_in(THROUGHPUTS, figure.metric))
+        delay = min(delays, key=lambda figure: (rank_in(LATENCIES, figure.metric), figure.stat != "p99"))
         yield Chart(f"{newest.benchmark}: {speed} against {delay}", partial(_draw, swept, speed, delay))
+
+
+def rank_in(preferred: Sequence[str], metric: str) -> int:
+    """Any other metric comes after them."""
+    return preferred.index(metric) if metric in preferred else len(preferred)
 
 
 def _draw(swept: Sequence[Configuration], speed: Figure, delay: Figure, canvas: Canvas) -> None:
     """A line for each setting of the other parameters, along the one that has the most values."""
-    axes, settings = canvas.subplots(), [json.loads(one.params) for one in swept]
-    counts = {name: len({str(one.get(name)) for one in settings}) for some in settings for name in some}
+    axes = canvas.subplots()
+    settings = [configuration.runs[-1].parameters for configuration in swept]
+    names = [name for params in settings for name in params]
+    counts = {name: len({str(params.get(name)) for params in settings}) for name in names}
     along = max(counts, key=counts.__getitem__, default="")
     lines: dict[tuple[int, str], list[_Point]] = defaultdict(list)
     for configuration, params in zip(swept, settings, strict=True):
         others = " ".join(f"{name}={value}" for name, value in params.items() if name != along and counts[name] > 1)
-        delays, speeds = (configuration.nights(figure, configuration.regular)[::-1] for figure in (delay, speed))
+        delays, speeds = (configuration.batches(figure, configuration.regular)[::-1] for figure in (delay, speed))
         for age, x, y in zip((0, 1), delays, speeds, strict=False):
             value = params.get(along, "")
             lines[age, others].append(_Point(isinstance(value, str), value, median(x.values), median(y.values)))
@@ -63,7 +73,9 @@ def _draw(swept: Sequence[Configuration], speed: Figure, delay: Figure, canvas: 
         name = "batch before" if age else label(others or "latest", 24)
         axes.plot(*zip(*places, strict=True), marker="o", label=None if name in named else name, **style)
         named.add(name)
-        for place, point in zip(places, sorted(points), strict=True) if not age else ():
+        if age:
+            continue
+        for place, point in zip(places, sorted(points), strict=True):
             axes.annotate(
                 label(f"{along}={point.setting}", 20), place, (5, -10), textcoords="offset points", fontsize=7
             )

@@ -1,6 +1,5 @@
 """A run's GPU, host and server telemetry on one time axis."""
 
-import json
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,22 +7,24 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure as Canvas
 
 from gpulake.base.quantities import scale_for
 from gpulake.base.times import SECOND, format_time
+from gpulake.schemas.records.measurements import Device
 from gpulake.schemas.records.run import Run
-from gpulake.schemas.tables import SAMPLES
+from gpulake.schemas.records.verdict import Verdict
+from gpulake.schemas.tables.runs import SAMPLES
 from gpulake.schemas.telemetry.series import GAP_SPACINGS, Floats, Integers
 from gpulake.schemas.templates import describe_parameters
 from gpulake.tasks.lake.keys import key_of
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.samples_file import read_record
-from gpulake.tasks.report.html.elements import BLUE, ORANGE, Chart, Section, label
+from gpulake.tasks.report.html.charts import BLUE, ORANGE, Chart, label
+from gpulake.tasks.report.html.elements import Section
 from gpulake.tasks.summarize.devices import find_devices, is_targets
 from gpulake.tasks.summarize.figures import merge_copies
 from gpulake.tasks.summarize.readings import Reading, read_run
@@ -42,7 +43,9 @@ _PANELS = {
     "KV cache": {"kv_cache_used_ratio": ""},
 }
 _PANEL_OF = {signal: panel for panel, signals in _PANELS.items() for signal in signals}
-_MOST_RUNS, _MOST_LINES, _BUCKETS = 6, 8, 400
+_MOST_RUNS = 6
+_MOST_LINES = 8
+_BUCKETS = 400
 
 
 @dataclass(frozen=True)
@@ -53,25 +56,22 @@ class _Line:
     values: Floats
 
 
-def timelines_section(
-    snapshot: Snapshot, verdicts: Sequence[Mapping[str, Any]], asked: Sequence[str]
-) -> Section | None:
+def timelines_section(snapshot: Snapshot, verdicts: Sequence[Verdict], asked: Sequence[str]) -> Section | None:
     """Those asked for, then one run of each benchmark: one that regressed, or else its latest."""
     chosen: dict[str, str] = {}
-    for row in sorted(verdicts, key=lambda row: (row["verdict"] != "regression", -row["candidate_at"].timestamp())):
-        chosen.setdefault(row["benchmark"], json.loads(row["candidate_runs"])[-1])
-    section = Section("Timelines", "timelines")
+    for row in sorted(verdicts, key=lambda row: (row.verdict != "regression", -row.candidate_at)):
+        chosen.setdefault(row.benchmark, row.candidate_runs[-1])
+    notes, charts = [], []
     for unit in dict.fromkeys(map(snapshot.find_run, [*asked, *list(chosen.values())[:_MOST_RUNS]])):
         run, panels = _read(snapshot, unit)
         if run and panels:
             name = f"{run.benchmark} {describe_parameters(run.params)}".strip()
-            caption = (
-                f"{name}: run {run.run_id}, {run.status.replace('_', ' ')}, from {format_time(run.started_at)} UTC"
-            )
-            section.charts.append(Chart(caption, partial(_draw, run, panels), (10.3, 0.8 + 1.05 * len(panels))))
+            status = run.status.replace("_", " ")
+            caption = f"{name}: run {run.run_id}, {status}, from {format_time(run.started_at)} UTC"
+            charts.append(Chart(caption, partial(_draw, run, panels), (10.3, 0.8 + 1.05 * len(panels))))
         elif not run or any(name in unit for name in asked):
-            section.notes.append(f"Run {unit.rpartition('/')[2]} has no samples to draw.")
-    return section if section.charts or section.notes else None
+            notes.append(f"Run {unit.rpartition('/')[2]} has no samples to draw.")
+    return Section("Timelines", "timelines", notes, charts) if charts or notes else None
 
 
 def thinned(ts: Integers, values: Floats, spacing: float) -> tuple[Floats, Floats]:
@@ -88,38 +88,52 @@ def thinned(ts: Integers, values: Floats, spacing: float) -> tuple[Floats, Float
 def _read(snapshot: Snapshot, unit: str) -> tuple[Run | None, dict[str, list[_Line]]]:
     """Samples that have expired or are damaged cost only their own plot."""
     with tempfile.TemporaryDirectory() as folder, suppress(pa.ArrowException, OSError, KeyError, TypeError):
-        if snapshot.store.download(key_of(SAMPLES, unit), file := Path(folder, "samples.parquet")):
-            return (run := Run.model_validate_json(read_record(file))), _read_panels(file, run)
+        file = Path(folder, "samples.parquet")
+        if snapshot.store.download(key_of(SAMPLES, unit), file):
+            run = read_record(file, Run)
+            return run, _read_panels(file, run)
     return None, {}
 
 
 def _read_panels(file: Path, run: Run) -> dict[str, list[_Line]]:
     readings = [
-        one for batch in read_run(file, run) for one in batch if one.metric.signal in _PANEL_OF and len(one.ts) > 1
+        reading
+        for batch in read_run(file, run)
+        for reading in batch
+        if reading.metric.signal in _PANEL_OF and len(reading.ts) > 1
     ]
     devices = [device for device in find_devices(run, readings) if device.assigned]
-    boards = {one.gpu_uuid: f"GPU {one.gpu_uuid[-6:] if one.gpu_index is None else one.gpu_index}" for one in devices}
-    slices = {(one.gpu_uuid, one.gpu_instance) for one in devices}
     lines: dict[str, dict[str, _Line]] = defaultdict(dict)
-    for one in sorted(merge_copies(readings), key=lambda one: one.source != "nvml"):
-        entity, panel = one.series.entity, _PANEL_OF[one.metric.signal]
-        if entity.gpu_uuid:
-            is_ours = (entity.gpu_uuid, entity.gpu_instance) in slices or (
-                one.metric.scope == "gpu" and entity.gpu_uuid in boards
-            )
-            whose = boards.get(entity.gpu_uuid, "") + (
-                f"/{entity.gpu_instance}" if entity.gpu_instance and one.metric.scope != "gpu" else ""
-            )
-        else:
-            is_ours = one.source == "host" or is_targets(one, run)
-            whose = "/".join(filter(None, [entity.pod, entity.container])) or (
-                one.query if one.source == "host" else one.source
-            )
-        if is_ours:
-            word = _PANELS[panel][one.metric.signal]
-            name = word if one.metric.scope == "node" else f"{whose} {word}".strip()
-            lines[panel].setdefault(name, _line(name, one))
+    for reading in sorted(merge_copies(readings), key=lambda reading: reading.source != "nvml"):
+        owner = _gpu_name(reading, devices) if reading.series.entity.gpu_uuid else _workload_name(reading, run)
+        if owner is None:
+            continue
+        panel = _PANEL_OF[reading.metric.signal]
+        word = _PANELS[panel][reading.metric.signal]
+        name = word if reading.metric.scope == "node" else f"{owner} {word}".strip()
+        lines[panel].setdefault(name, _line(name, reading))
     return {panel: list(lines[panel].values()) for panel in _PANELS if lines[panel]}
+
+
+def _gpu_name(reading: Reading, devices: Sequence[Device]) -> str | None:
+    """None for a device that is not the run's."""
+    entity, is_of_board = reading.series.entity, reading.metric.scope == "gpu"
+    for device in devices:
+        if device.gpu_uuid == entity.gpu_uuid and (is_of_board or device.gpu_instance == entity.gpu_instance):
+            board = device.gpu_uuid[-6:] if device.gpu_index is None else device.gpu_index
+            is_slice = entity.gpu_instance and not is_of_board
+            return f"GPU {board}/{entity.gpu_instance}" if is_slice else f"GPU {board}"
+    return None
+
+
+def _workload_name(reading: Reading, run: Run) -> str | None:
+    """None for a series that is not known to be the run's."""
+    if reading.source == "host":
+        return reading.query
+    if not is_targets(reading, run):
+        return None
+    entity = reading.series.entity
+    return "/".join(filter(None, [entity.pod, entity.container])) or reading.source
 
 
 def _line(name: str, reading: Reading) -> _Line:
@@ -134,14 +148,15 @@ def _line(name: str, reading: Reading) -> _Line:
     return _Line(name, unit, *thinned(ts, values, reading.spacing))
 
 
-def _draw(run: Run, panels: Mapping[str, Sequence[_Line]], figure: Figure) -> None:
+def _draw(run: Run, panels: Mapping[str, Sequence[_Line]], figure: Canvas) -> None:
     step, step_name = (60 * SECOND, "minutes") if run.lifetime.seconds > 600 else (SECOND, "seconds")
     start, end, finish = ((at - run.started_at) / step for at in (run.window.start, run.window.end, run.lifetime.end))
     every = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
     for axes, (title, lines) in zip(every, panels.items(), strict=True):
         size, unit = scale_for(max(float(np.nanmax(line.values, initial=0)) for line in lines), lines[0].unit)
         phases = [axes.axvspan(start, end, color=BLUE, alpha=0.07, linewidth=0)]
-        phases += [axes.axvspan(0, start, color=ORANGE, alpha=0.12, linewidth=0)] if start > 0 else []
+        if start > 0:
+            phases.append(axes.axvspan(0, start, color=ORANGE, alpha=0.12, linewidth=0))
         for index, line in enumerate(lines):
             name = label(line.name, 26) if index < _MOST_LINES else None
             axes.plot((line.ts - run.started_at) / step, line.values / size, marker=".", markersize=2, label=name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gpulake.base.quantities import counted
 from gpulake.base.text import printable
-from gpulake.base.times import HOUR, format_time
+from gpulake.base.times import HOUR, format_minute
 from gpulake.schemas.records.harvest import HourOutcome
 from gpulake.tasks.report.markdown import markdown_text
 
@@ -45,17 +45,27 @@ class CollectSummary:
 
     def _lines(self) -> Iterator[str]:
         groups: dict[tuple[str, str], list[HourOutcome]] = defaultdict(list)
-        for one in sorted(
-            self.outcomes, key=lambda one: (one.hour.profile, list(_WORDS).index(one.result), one.hour.start)
+        order = list(_WORDS)
+        for outcome in sorted(
+            self.outcomes, key=lambda outcome: (outcome.hour.profile, order.index(outcome.result), outcome.hour.start)
         ):
-            groups[one.hour.profile, one.result].append(one)
-        for (profile, result), same in groups.items():
-            line = f"{profile}: {counted(len(same), 'hour')} {_WORDS[result]}"
-            if rows := sum(one.row_count for one in same):
-                flagged = sum(one.flagged for one in same)
-                line += f", {counted(rows, 'sample')}" + (f" ({flagged:,} flagged)" if flagged else "")
-            line += "" if result == "present" else f" ({_spans([one.hour.start for one in same])} UTC)"
-            yield f"{line}. {same[0].detail}." if same[0].detail else f"{line}."
+            groups[outcome.hour.profile, outcome.result].append(outcome)
+        return map(_describe, groups.values())
+
+
+def _describe(alike: Sequence[HourOutcome]) -> str:
+    """Hours of one profile that had the same outcome."""
+    first = alike[0]
+    line = f"{first.hour.profile}: {counted(len(alike), 'hour')} {_WORDS[first.result]}"
+    row_count = sum(outcome.row_count for outcome in alike)
+    flagged = sum(outcome.flagged for outcome in alike)
+    if row_count:
+        line += f", {counted(row_count, 'sample')}"
+    if flagged:
+        line += f" ({flagged:,} flagged)"
+    if first.result != "present":
+        line += f" ({_spans([outcome.hour.start for outcome in alike])} UTC)"
+    return f"{line}. {first.detail}." if first.detail else f"{line}."
 
 
 def _spans(starts: Sequence[int]) -> str:
@@ -65,7 +75,5 @@ def _spans(starts: Sequence[int]) -> str:
             spans[-1][1] += HOUR
         else:
             spans.append([start, start + HOUR])
-    texts = [f"{format_time(start)[:-3]} to {format_time(end)[:-3]}" for start, end in spans]
-    return ", ".join(texts[:_MOST_SPANS]) + (
-        f" and {len(texts) - _MOST_SPANS} more" if len(texts) > _MOST_SPANS else ""
-    )
+    shown = ", ".join(f"{format_minute(start)} to {format_minute(end)}" for start, end in spans[:_MOST_SPANS])
+    return f"{shown} and {len(spans) - _MOST_SPANS} more" if len(spans) > _MOST_SPANS else shown

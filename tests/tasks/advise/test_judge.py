@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from benchmarks import regressions
-from gpulake.tasks.advise.regressions.judge import Night, Rules, against_chosen, against_history
+from gpulake.tasks.advise.regressions.judge import Batch, Rules, against_chosen, against_history
 from tests.support.history import noisy
 
-LOWER_IS_BETTER = Rules(worse=1, least_effect=0.02, chance=0.01, most_nights=20)
+LOWER_IS_BETTER = Rules(worse=1, least_effect=0.02, chance=0.01, most_batches=20)
 STEADY = list(noisy(100, 20))
 
 
 def nights(values):
-    return [Night(at, ("run",) * np.size(value), tuple(np.atleast_1d(value))) for at, value in enumerate(values)]
+    return [Batch(at, ("run",) * np.size(value), tuple(np.atleast_1d(value))) for at, value in enumerate(values)]
 
 
 def judged(history, *candidate, rules=LOWER_IS_BETTER, **more):

@@ -1,6 +1,5 @@
 """The sizing rules, on histories made by hand."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -40,9 +39,9 @@ def on_gpu(gib, model=H100, profile=None, count=96, use=None, **activity):
     return workload(count, gpu=GpuUse(rows, model, profile, **use or {}))
 
 
-def advised(one, resource, policy="balanced", term="1d", live=None, **prices):
-    rows = recommend(one, policy, live or {}, Prices(**prices))
-    return next(row for row in rows if (row["resource"], row["term"]) == (resource, term))
+def advised(history, resource, policy="balanced", term="1d", live=None, **prices):
+    rows = recommend(history, policy, live or {}, Prices(**prices))
+    return next(row for row in rows if (row.resource, row.term) == (resource, term))
 
 
 @needs_shared_data
@@ -68,63 +67,63 @@ def test_the_kruize_policies_give_every_figure_that_kruize_gave(path):
 
 def test_kruize_takes_a_percentile_from_one_core_up_and_the_smaller_of_two_memory_rules():
     busy = workload(5, cpu=[1, 2, 3, 4, 5], memory=1000 * MIB, throttle_max=0.5, memory_spread=99.5 * MIB)
-    assert [advised(busy, "cpu", name)["request_value"] for name in ("kruize", "kruize-performance")] == [3.5, 5.5]
-    assert advised(busy, "memory", "kruize")["limit_value"] == 1105 * MIB
-    assert advised(workload(cpu=np.linspace(0, 0.9, 96)), "cpu", "kruize")["request_value"] == 0.9
+    assert [advised(busy, "cpu", name).request_value for name in ("kruize", "kruize-performance")] == [3.5, 5.5]
+    assert advised(busy, "memory", "kruize").limit_value == 1105 * MIB
+    assert advised(workload(cpu=np.linspace(0, 0.9, 96)), "cpu", "kruize").request_value == 0.9
     quiet = advised(on_gpu(35, busy=0.05, memory_busy=0.03), "gpu", "kruize")
-    assert quiet["mig_profile"] == "1g.10gb" and "does not hold the peak of 35 GiB" in quiet["reason"]
+    assert quiet.mig_profile == "1g.10gb" and "does not hold the peak of 35 GiB" in quiet.reason
 
 
 def test_cpu_is_a_percentile_of_use_and_throttling_and_names_where_it_was_seen():
     row = advised(workload(21, cpu=np.arange(21) / 10, throttle_busiest=0.1, limits={"cpu": 2}), "cpu")
-    assert (row["request_value"], row["limit_value"]) == (2.2, 2.31)
-    assert "2 cores, in the 15 minutes to 2026-02-28 23:45 UTC" in row["reason"]
-    assert advised(workload(throttle_busiest=30, limits={"cpu": 8}), "cpu")["request_value"] == 2.2
-    assert advised(workload(limits={"cpu": 8}), "cpu")["limit_value"] is None
+    assert (row.request_value, row.limit_value) == (2.2, 2.31)
+    assert "2 cores, in the 15 minutes to 2026-02-28 23:45 UTC" in row.reason
+    assert advised(workload(throttle_busiest=30, limits={"cpu": 8}), "cpu").request_value == 2.2
+    assert advised(workload(limits={"cpu": 8}), "cpu").limit_value is None
 
 
 @pytest.mark.parametrize("policy", OURS)
 def test_memory_never_goes_below_a_start_up_peak_from_before_the_term(policy):
     row = advised(workload(960, memory=[5 * GIB + 1] + [GIB] * 959), "memory", policy)
-    assert row["request_value"] == row["limit_value"] == 5 * GIB + MIB
-    assert "never below an earlier peak: 5 GiB" in row["reason"]
+    assert row.request_value == row.limit_value == 5 * GIB + MIB
+    assert "never below an earlier peak: 5 GiB" in row.reason
 
 
 @pytest.mark.parametrize("policy", OURS)
 def test_a_small_container_keeps_room_for_a_probe_under_its_limit(policy):
     row = advised(workload(memory=10 * MIB), "memory", policy)
-    assert row["request_value"] <= 12 * MIB and row["limit_value"] == 42 * MIB
-    assert "+ 32 MiB as the limit: 10 MiB" in row["reason"]
+    assert row.request_value <= 12 * MIB and row.limit_value == 42 * MIB
+    assert "+ 32 MiB as the limit: 10 MiB" in row.reason
 
 
 @pytest.mark.parametrize("policy", OURS)
 def test_an_oom_kill_raises_the_limit_past_the_one_that_it_had(policy):
     row = advised(workload(oom_kills=[Observation(4 * GIB, T0 - DAY * 3)]), "memory", policy)
-    assert row["request_value"] == 4 * GIB and row["limit_value"] >= 4.8 * GIB
-    assert json.loads(row["evidence"])["oom_kills"] == 1
+    assert row.request_value == 4 * GIB and row.limit_value >= 4.8 * GIB
+    assert row.evidence.oom_kills == 1
 
 
 def test_the_rule_is_tried_on_the_last_quarter_of_the_term():
     steady, growing = (advised(workload(memory=[GIB] * 95 + [last * GIB]), "memory") for last in (1.1, 1.3))
-    assert (steady["held_out_breached"], growing["held_out_breached"]) == (False, True)
-    assert growing["held_out"] == "Its limit of 1.2 GiB was breached in the last 6h, which peaked at 1.3 GiB."
+    assert (steady.held_out_breached, growing.held_out_breached) == (False, True)
+    assert growing.held_out == "Its limit of 1.2 GiB was breached in the last 6h, which peaked at 1.3 GiB."
     assert (
-        advised(on_gpu([5] * 95 + [12], sm_active=0.05), "gpu")["held_out"]
+        advised(on_gpu([5] * 95 + [12], sm_active=0.05), "gpu").held_out
         == "1g.10gb had too little memory for the last 6h."
     )
 
 
 def test_thin_data_is_declined_with_its_peak_but_a_nightly_job_is_not_thin():
     row = advised(workload(96), "memory", term="7d")
-    assert (row["status"], row["reason"], row["peak_value"]) == ("declined", "It has 1d of data; 2d are needed.", GIB)
-    assert row["coverage"] == pytest.approx(1 / 7)
-    assert advised(workload(kind="CronJob", end=T0 - DAY * np.arange(5)[::-1]), "memory", term="7d")["status"] == "ok"
+    assert (row.status, row.reason, row.peak_value) == ("declined", "It has 1d of data; 2d are needed.", GIB)
+    assert row.coverage == pytest.approx(1 / 7)
+    assert advised(workload(kind="CronJob", end=T0 - DAY * np.arange(5)[::-1]), "memory", term="7d").status == "ok"
     thin = advised(on_gpu(3, count=2, sm_active=0), "gpu")
-    assert (thin["mig_profile"], thin["is_idle"], thin["peak_value"]) == (None, True, 3 * GIB)
+    assert (thin.mig_profile, thin.is_idle, thin.peak_value) == (None, True, 3 * GIB)
 
 
 @pytest.mark.parametrize(
-    ("one", "profile", "words"),
+    ("history", "profile", "words"),
     [
         (on_gpu(5, sm_active=0.05), "1g.10gb", "bandwidth not measured"),
         (on_gpu(5, sm_active=0.15), "1g.20gb", "1g.10gb has too little compute"),  # 26 SMs against 16
@@ -147,14 +146,14 @@ def test_thin_data_is_declined_with_its_peak_but_a_nightly_job_is_not_thin():
         (on_gpu(12, sm_active=[0] * 95 + [0.3]), "1g.20gb", ""),
     ],
 )
-def test_the_slice_is_the_smallest_that_covers_memory_compute_and_bandwidth(one, profile, words):
-    row = advised(one, "gpu")
-    assert row["mig_profile"] == profile and words in row["reason"]
+def test_the_slice_is_the_smallest_that_covers_memory_compute_and_bandwidth(history, profile, words):
+    row = advised(history, "gpu")
+    assert row.mig_profile == profile and words in row.reason
 
 
 def test_a_size_that_was_seen_live_overrules_the_table():
-    one = on_gpu(15, "NVIDIA H200", sm_active=0.05)
-    assert advised(one, "gpu", live={("H200-141GB", "1g.18gb"): 17 * GIB})["mig_profile"] == "1g.18gb"
+    history = on_gpu(15, "NVIDIA H200", sm_active=0.05)
+    assert advised(history, "gpu", live={("H200-141GB", "1g.18gb"): 17 * GIB}).mig_profile == "1g.18gb"
 
 
 @pytest.mark.parametrize(
@@ -176,18 +175,18 @@ def test_a_size_that_was_seen_live_overrules_the_table():
 def test_vllm_is_sized_from_its_cache_or_declined_rather_than_guessed_at(settings, model, expected):
     cache = describe_cache({"num_gpu_blocks": "26624", "block_size": "16"} | settings, model, {"configured": 131072})
     row = advised(on_gpu(72, use={"cache": cache}, sm_active=0.05, cache_used=0.1), "gpu")
-    assert expected in (row["setting"] or row["reason"])
+    assert expected in (row.setting or row.reason)
 
 
 def test_savings_count_the_replicas_that_ran_and_the_price_of_the_model():
-    one = on_gpu(35, "NVIDIA GH200 480GB", sm_active=0.05)
-    one.replicas, one.requests = {"1d": 3}, {"memory": 5 * GIB}
-    assert advised(one, "gpu", gpu=1, gpu_models={"H200": 9, "GH200": 2})["saving_per_month"] == 0.5 * 3 * 2 * 730
-    assert advised(one, "memory", "cost", memory=0.01)["saving_per_month"] == pytest.approx(4 * 3 * 0.01 * 730)
-    assert "saving" not in advised(one, "cpu", cpu=1)
+    history = on_gpu(35, "NVIDIA GH200 480GB", sm_active=0.05)
+    history = replace(history, replicas={"1d": 3}, requests={"memory": 5 * GIB})
+    assert advised(history, "gpu", gpu=1, gpu_models={"H200": 9, "GH200": 2}).saving_per_month == 0.5 * 3 * 2 * 730
+    assert advised(history, "memory", "cost", memory=0.01).saving_per_month == pytest.approx(4 * 3 * 0.01 * 730)
+    assert advised(history, "cpu", cpu=1).saving is None
 
 
 def test_a_workload_that_is_gone_saves_nothing():
-    one = workload(300, end=ends(300) - 2 * DAY, requests={"cpu": 9}, replicas={"7d": 0.4})
-    row = advised(one, "cpu", term="7d")
-    assert "saving" not in row and "has not run in the last day" in row["reason"]
+    history = workload(300, end=ends(300) - 2 * DAY, requests={"cpu": 9}, replicas={"7d": 0.4})
+    row = advised(history, "cpu", term="7d")
+    assert row.saving is None and "has not run in the last day" in row.reason

@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from gpulake.base.times import Window
+from gpulake.schemas.records.declaring import to_json
 from gpulake.schemas.records.run import Run
-from gpulake.schemas.tables import SAMPLES
+from gpulake.schemas.tables.runs import SAMPLES
 from gpulake.tasks.lake import samples_file
 from gpulake.tasks.lake.samples_file import SamplesWriter, read_parts, read_record
 from tests.support.series import T0, a_run, block
@@ -26,7 +27,7 @@ def test_samples_read_back_as_plain_columns_with_their_phase_and_flags(tmp_path)
         "flag": [None, "not_finite", "out_of_range", None],
         "raw_value": [None, "+Inf", "2619", None],
     }
-    assert Run.model_validate_json(read_record(path)) == run
+    assert to_json(read_record(path, Run)) == to_json(run)
 
 
 def test_a_file_that_was_never_sealed_does_not_appear(tmp_path, monkeypatch):

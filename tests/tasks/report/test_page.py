@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from gpulake.schemas.records.run import Health
+from gpulake.schemas.records.measurements import Health
 from gpulake.tasks.report.html.timelines import thinned
 from tests.support.history import SECONDS, land_a_month_of_sweeps, land_run
 

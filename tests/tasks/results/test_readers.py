@@ -2,13 +2,15 @@
 
 import json
 from datetime import UTC
+from types import SimpleNamespace
 from typing import get_args
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from gpulake.base.times import Window
-from gpulake.schemas.config.benchmark import CustomFigure, ReaderName
+from gpulake.schemas.choices import ReaderName
+from gpulake.schemas.config.benchmark import CustomFigure
 from gpulake.tasks.results.document import Document, UnreadableError
 from gpulake.tasks.results.read import READERS, candidates, choose, parse
 from gpulake.tasks.results.units import to_base
@@ -177,7 +179,11 @@ def read(path, reader=None, zone=UTC, **figures):
     wanted = {name: CustomFigure.model_validate(figure) for name, figure in figures.items()}
     name, documents = choose([Document(one, zone, wanted) for one in candidates(path)], reader)
     parsed = parse(name, documents)
-    parsed.reader, parsed.values = name, {f"{r.case_name} {r.metric} {r.stat}".strip(): r.value for r in parsed.results}
+    parsed = SimpleNamespace(
+        **vars(parsed),
+        reader=name,
+        values={f"{r.case_name} {r.metric} {r.stat}".strip(): r.value for r in parsed.results},
+    )
     assert len(parsed.values) == len(parsed.results)
     return parsed
 

@@ -1,13 +1,12 @@
 """Statistics of series, and the figures that follow, on synthetic samples with known answers."""
 
-import json
 import math
 
 import numpy as np
 import pytest
 
 from gpulake.base.times import Window
-from gpulake.schemas.records.run import Device, Result
+from gpulake.schemas.records.measurements import Device, Result
 from tests.support.series import T0, a_run, block, derive
 
 MIB = 2**20
@@ -137,7 +136,7 @@ def test_a_time_sliced_gpu_counts_once_and_is_marked_shared(tmp_path):
         '["n/a/","n/b/"]',
         200,
     )
-    assert "time-sliced" in derived["run"]["notes"]
+    assert "time-sliced" in derived["run"].notes[0]
 
 
 def test_energy_runs_on_across_a_change_of_pod(tmp_path):
@@ -206,4 +205,4 @@ def test_a_run_shorter_than_three_dcgm_refreshes_is_flagged(tmp_path):
 )
 def test_only_a_new_xid_is_called_out(tmp_path, seconds, codes, notes):
     derived = derive(tmp_path, a_run(), dcgm=block(("DCGM_FI_DEV_XID_ERRORS", GPU, seconds, codes)))
-    assert json.loads(derived["run"]["notes"]) == [f"GPU-a raised XID {code}." for code in notes]
+    assert derived["run"].notes == [f"GPU-a raised XID {code}." for code in notes]

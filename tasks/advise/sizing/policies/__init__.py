@@ -1,6 +1,6 @@
 """The sizing policies."""
 
-from gpulake.schemas.records.recommendation import PolicyName
+from gpulake.schemas.choices import PolicyName
 from gpulake.tasks.advise.sizing.policies.headroom import Headroom
 from gpulake.tasks.advise.sizing.policies.kruize import Kruize
 from gpulake.tasks.advise.sizing.policy import Policy

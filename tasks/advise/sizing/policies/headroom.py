@@ -1,17 +1,15 @@
 """gpulake's own policies: a percentile of CPU need, and plain headroom over the memory peak."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpulake.base.quantities import MIB, quantity
 from gpulake.base.times import DAY, HOUR, format_duration
-from gpulake.schemas.records.recommendation import Sizing, declined
-from gpulake.schemas.telemetry.series import Floats
 from gpulake.tasks.advise.lookback import INTERVAL
-from gpulake.tasks.advise.sizing.history import Observation, Rows, highest, percentile
-from gpulake.tasks.advise.sizing.policy import Policy, Question
+from gpulake.tasks.advise.sizing.history import Observation, Rows, cpu_need, highest, percentile
+from gpulake.tasks.advise.sizing.policy import Policy, Question, Sizing, declined
 from gpulake.tasks.advise.sizing.slices import size_gpu
 
 _LEAST_CORES = 0.01
@@ -34,7 +32,9 @@ class Headroom(Policy):
     columns = ("end", "cpu_busiest", "cpu_max", "throttle_busiest", "memory_max")
 
     def too_thin(self, question: Question, rows: Rows, column: str) -> str | None:
-        subject, rows, least = question.workload.subject, question.in_term(rows), _LEAST_DATA[question.term]
+        subject = question.workload.subject
+        rows = question.in_term(rows)
+        least = _LEAST_DATA[question.term]
         count = rows.count(column)
         if subject.benchmark:
             return None  # A whole run shows what the next will need.
@@ -42,9 +42,9 @@ class Headroom(Policy):
             if count < _LEAST_JOB_INTERVALS:
                 return "It was seen in only one interval of 15 minutes."
             span = rows["end"][-1] - rows["end"][0]
-            return (
-                None if question.term == "1d" or span >= least else f"Its runs span less than {format_duration(least)}."
-            )
+            if question.term != "1d" and span < least:
+                return f"Its runs span less than {format_duration(least)}."
+            return None
         if count * INTERVAL < least:
             return f"It has {format_duration(count * INTERVAL)} of data; {format_duration(least)} are needed."
         return None
@@ -57,24 +57,22 @@ class Headroom(Policy):
             return declined("No CPU use was measured.")
         request = max(_rounded_up(seen.value * self.cpu_factor, 0.001), _LEAST_CORES)
         rule = f"p{self.rank} of use and throttling × {self.cpu_factor:g}"
-        sizing = Sizing(f"{rule}: {quantity(seen.value, 'cores')}, {question.place(seen)}.", request_value=request)
-        sizing.evidence = question.evidence(rule, seen)
+        reason = f"{rule}: {quantity(seen.value, 'cores')}, in {question.place(seen)}."
         # A CPU limit is never added or lowered. One that stands in the way is raised.
-        limit, wanted = (
-            question.workload.limits.get("cpu"),
-            max(_rounded_up(most.value * self.cpu_factor, 0.001), request),
-        )
+        limit = question.workload.limits.get("cpu")
+        raised_limit = None
         if limit and (limit < request or limit < most.value):
-            sizing.limit_value = wanted
-            sizing.reason += f" Its limit of {quantity(limit, 'cores')} is below its need, and goes up."
-        return sizing
+            raised_limit = max(_rounded_up(most.value * self.cpu_factor, 0.001), request)
+            reason += f" Its limit of {quantity(limit, 'cores')} is below its need, and goes up."
+        return Sizing(reason, request_value=request, limit_value=raised_limit, evidence=question.evidence(rule, seen))
 
     def memory(self, question: Question) -> Sizing:
         history = question.workload.compute
         seen, ever = question.in_term(history).peak("memory_max"), question.ever(history).peak("memory_max")
         if not (seen and ever):
             return declined("No memory use was measured.")
-        request, limit = (max(seen.value * factor, ever.value) for factor in (self.request_factor, self.limit_factor))
+        request = max(seen.value * self.request_factor, ever.value)
+        limit = max(seen.value * self.limit_factor, ever.value)
         rule = f"peak × {self.request_factor:g}, and × {self.limit_factor:g} as the limit"
         if limit < seen.value + _LEAST_SPARE_BYTES:
             limit = seen.value + _LEAST_SPARE_BYTES
@@ -88,20 +86,14 @@ class Headroom(Policy):
             request, limit = max(request, wanted.value), wanted.value * self.oom_factor
             rule, seen = f"what it had when OOM-killed, and × {self.oom_factor:g} as the limit", wanted
         return Sizing(
-            f"{rule}: {quantity(seen.value, 'bytes')}, {question.place(seen)}.",
+            f"{rule}: {quantity(seen.value, 'bytes')}, in {question.place(seen)}.",
             request_value=_rounded_up(request, MIB),
             limit_value=_rounded_up(limit, MIB),
-            evidence=question.evidence(rule, seen) | {"oom_kills": len(kills)},
+            evidence=replace(question.evidence(rule, seen), oom_kills=len(kills)),
         )
 
     def gpu(self, question: Question) -> Sizing:
         return size_gpu(question, self.rank, self.gpu_memory_factor, self.gpu_compute_factor)
-
-
-def cpu_need(rows: Rows) -> Floats:
-    """Throttled time is counted on every CPU of the node at once, so it is taken to at most double the use."""
-    need: Floats = rows["cpu_busiest"] + np.minimum(np.nan_to_num(rows["throttle_busiest"]), rows["cpu_busiest"])
-    return need
 
 
 def _rounded_up(value: float, step: float) -> float:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpulake.base.quantities import MIB, quantity
+from gpulake.base.quantities import GIB, MIB, quantity
 from gpulake.base.times import DAY, MINUTE, format_duration
-from gpulake.schemas.records.recommendation import Sizing, declined
+from gpulake.schemas.records.recommendation import Evidence
 from gpulake.schemas.telemetry.mig import card_of
 from gpulake.schemas.telemetry.series import Floats
 from gpulake.tasks.advise.lookback import INTERVAL
 from gpulake.tasks.advise.sizing.history import Rows, highest, percentile
-from gpulake.tasks.advise.sizing.policy import Policy, Question
+from gpulake.tasks.advise.sizing.policy import Policy, Question, Sizing, declined
 
 _LEAST_DATA = {"1d": 30 * MINUTE, "7d": 2 * DAY, "15d": 8 * DAY}
 
@@ -30,16 +30,15 @@ class Kruize(Policy):
 
     def cpu(self, question: Question) -> Sizing:
         rows = _window(question, question.workload.compute)
-        need = _or_mean(rows["cpu_max"], rows["cpu_mean"]) + np.nan_to_num(
-            _or_mean(rows["throttle_max"], rows["throttle_mean"])
-        )
+        throttled = np.nan_to_num(_or_mean(rows["throttle_max"], rows["throttle_mean"]))
+        need = _or_mean(rows["cpu_max"], rows["cpu_mean"]) + throttled
         need = np.where(need < 1, need, np.fmax(need, rows["cpu_mean"] + np.nan_to_num(rows["throttle_mean"])))
         seen, rule = highest(rows["end"], need), "Kruize: the highest use and throttling, as all are under a core"
         if seen and seen.value >= 1:
             seen, rule = percentile(rows["end"], need, self.rank), f"Kruize: p{self.rank} of highest use and throttling"
         if not seen or seen.value <= 0.001:
             return declined("Kruize gives no advice at or under a millicore.")
-        reason = f"{rule}: {quantity(seen.value, 'cores')}, {question.place(seen)}."
+        reason = f"{rule}: {quantity(seen.value, 'cores')}, in {question.place(seen)}."
         return Sizing(reason, request_value=seen.value, limit_value=seen.value, evidence=question.evidence(rule, seen))
 
     def memory(self, question: Question) -> Sizing:
@@ -48,7 +47,7 @@ class Kruize(Policy):
             return declined("No memory use was measured.")
         spike = math.ceil(np.nan_to_num(rows["memory_spread"]).max() / MIB) * MIB
         size, rule = min(1.2 * seen.value, seen.value + 1.05 * spike), "Kruize: peak × 1.2, or plus 1.05 spikes if less"
-        reason = f"{rule}: {quantity(seen.value, 'bytes')}, {question.place(seen)}."
+        reason = f"{rule}: {quantity(seen.value, 'bytes')}, in {question.place(seen)}."
         return Sizing(reason, request_value=size, limit_value=size, evidence=question.evidence(rule, seen))
 
     def gpu(self, question: Question) -> Sizing:
@@ -63,17 +62,21 @@ class Kruize(Policy):
             return seen.value if seen else 0
 
         # It takes activity on the memory bus for the share of memory in use, where it has that.
-        nominal = int(card.full.name.partition(".")[2][:-2]) * 1024 * MIB
-        compute, memory = level(rows["busy"]), level(rows["memory_busy"]) or level(rows["memory_max"] / nominal)
+        nominal_bytes = card.full.nominal_gigabytes * GIB
+        compute = level(rows["busy"])
+        memory = level(rows["memory_busy"]) or level(rows["memory_max"] / nominal_bytes)
         fitting = (
-            one for one in card.profiles if one.compute_slices / 7 >= compute and one.memory_slices / 8 >= memory
+            profile
+            for profile in card.profiles
+            if profile.compute_slices / 7 >= compute and profile.memory_slices / 8 >= memory
         )
-        profile, rule = next(fitting, card.full), f"Kruize: p{self.rank} of time busy and of memory, in nominal slices"
-        sizing = Sizing(f"{rule}: {compute:.0%} and {memory:.0%}.", mig_profile=profile.name, evidence={"rule": rule})
-        sizing.request_value = card.share(profile)
-        if (peak := rows.peak("memory_max")) and peak.value > (profile.usable_bytes or math.inf):
-            sizing.reason += f" It does not hold the peak of {quantity(peak.value, 'bytes')}."
-        return sizing
+        chosen = next(fitting, card.full)
+        rule = f"Kruize: p{self.rank} of time busy and of memory, in nominal slices"
+        reason = f"{rule}: {compute:.0%} and {memory:.0%}."
+        peak = rows.peak("memory_max")
+        if peak and peak.value > (chosen.usable_bytes or math.inf):
+            reason += f" It does not hold the peak of {quantity(peak.value, 'bytes')}."
+        return Sizing(reason, request_value=card.share(chosen), mig_profile=chosen.name, evidence=Evidence(rule=rule))
 
 
 def _window(question: Question, rows: Rows) -> Rows:

@@ -1,0 +1,33 @@
+"""The end of a flow that lands data: the error, if any, that its exit code is to stand for."""
+
+from collections.abc import Sequence
+
+from gpulake.base.errors import CancelledError, GpulakeError, SpooledError
+from gpulake.base.quantities import counted
+from gpulake.flows.steps.announce import failure_of
+from gpulake.flows.steps.land_run import LandedRun
+from gpulake.flows.steps.recover import Backlog
+from gpulake.schemas.config.settings import Config
+from gpulake.tasks.lake.spool import Spool
+
+
+def conclude(config: Config, failures: Sequence[str], backlog: Backlog, cancelled_by: str | None = None) -> None:
+    """Data that waits in the spool comes first, then being cancelled, then every other failure."""
+    failures = [*failures, *backlog.damaged]
+    if backlog.waiting:
+        waits = f"{counted(backlog.waiting, 'entry waits', 'entries wait')} in the spool at {Spool(config).folder}"
+        raise SpooledError("\n".join([*failures, *backlog.outages, f"{waits}. Then run `gpulake flush`."]))
+    if cancelled_by:
+        raise CancelledError(f"Cancelled by {cancelled_by}.")
+    if failures:
+        raise GpulakeError("\n".join(failures))
+
+
+def failures_of(runs: Sequence[LandedRun]) -> list[str]:
+    return list(filter(None, (failure_of(landed.run) for landed in runs)))
+
+
+def backlog_of(runs: Sequence[LandedRun]) -> Backlog:
+    """For a flow that does not look in the spool again."""
+    outages = [landed.outage for landed in runs if landed.outage]
+    return Backlog(landed=len(runs) - len(outages), waiting=len(outages), outages=outages[-1:])

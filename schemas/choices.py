@@ -1,0 +1,21 @@
+"""The names that configuration and flags choose from. The command line imports this, so it imports nothing."""
+
+from typing import Literal
+
+Term = Literal["1d", "7d", "15d"]
+PolicyName = Literal["balanced", "cost", "performance", "kruize", "kruize-performance"]
+
+ReaderName = Literal[
+    "aiperf",
+    "vllm",
+    "sglang",
+    "guidellm",
+    "hyperfine",
+    "pytest-benchmark",
+    "google-benchmark",
+    "nccl-tests",
+    "json",
+    "regex",
+]
+
+CUSTOM_READERS = ("json", "regex")

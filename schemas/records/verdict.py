@@ -1,0 +1,71 @@
+"""A row of `verdicts`."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
+
+from gpulake.schemas.records.declaring import Doc, Instant
+from gpulake.schemas.records.measurements import Better, Origin
+from gpulake.schemas.templates import Parameters, describe_parameters
+
+VerdictName = Literal["regression", "improvement", "no_change", "inconclusive"]
+Confirmation = Literal["confirmed", "not_confirmed"]
+
+
+class Figure(NamedTuple):
+    """Names one of a run's results, across runs."""
+
+    origin: Origin
+    case_name: str
+    metric: str
+    stat: str
+    unit: str | None
+    better: Better
+
+    def __str__(self) -> str:
+        stat = "" if self.stat == "value" else self.stat
+        return " ".join(filter(None, [self.case_name, self.metric, stat]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    benchmark: Annotated[str, Doc("The benchmark.")]
+    params: Annotated[str, Doc("Its parameters, as in `runs`.")]
+    hardware: Annotated[str | None, Doc("Its hardware, likewise.")]
+    origin: Annotated[Origin, Doc("Who measured the figure.")]
+    case_name: Annotated[str, Doc("As in `results`.")]
+    metric: Annotated[str, Doc("Likewise.")]
+    stat: Annotated[str, Doc("Likewise.")]
+    unit: Annotated[str | None, Doc("The base unit.")]
+    better: Annotated[Better, Doc("The good direction.")]
+    against: Annotated[str | None, Doc("The run, commit or tag chosen as the baseline; null for the history.")]
+    verdict: Annotated[VerdictName, Doc("What became of it.")]
+    confirmation: Annotated[Confirmation | None, Doc("What reruns made of a suspected regression.")]
+    baseline_value: Annotated[float | None, Doc("The baseline's level.")]
+    candidate_value: Annotated[float | None, Doc("The candidate's.")]
+    change_ratio: Annotated[float | None, Doc("The one over the other, less 1: 0.05 is 5% higher.")]
+    change_low: Annotated[float | None, Doc("The low end of its interval.")]
+    change_high: Annotated[float | None, Doc("The high end.")]
+    baseline_runs: Annotated[Sequence[str], Doc("JSON list of the baseline's run ids.")]
+    candidate_runs: Annotated[Sequence[str], Doc("JSON list of the candidate's.")]
+    candidate_at: Annotated[Instant, Doc("When the first of those started.")]
+    reason: Annotated[str, Doc("Why.")]
+    changes: Annotated[Sequence[str], Doc("JSON list of what else differs, such as the commit or the clocks.")]
+
+    @property
+    def figure(self) -> Figure:
+        return Figure(self.origin, self.case_name, self.metric, self.stat, self.unit, self.better)
+
+    @property
+    def parameters(self) -> Parameters:
+        return dict(json.loads(self.params))
+
+    @property
+    def configuration(self) -> str:
+        """The benchmark and its parameters, for people."""
+        return f"{self.benchmark} {describe_parameters(self.parameters)}".strip()
+
+    @property
+    def has_moved(self) -> bool:
+        return self.verdict in ("regression", "improvement")

@@ -1,0 +1,34 @@
+"""The tables of a fleet's hours."""
+
+from gpulake.schemas.records.commits import HarvestRow
+from gpulake.schemas.tables.columns import NUMBER, TEXT, TIME, Column, Table
+from gpulake.schemas.tables.record_table import RecordTable
+from gpulake.schemas.tables.runs import DATE_PARTITION, SAMPLE_COLUMNS, SAMPLE_TIME, SUMMARIES
+from gpulake.schemas.telemetry.series import Entity
+
+_BY_HOUR = (DATE_PARTITION, Column("cluster", TEXT, "The cluster's name."), Column("profile", TEXT, "The profile."))
+
+HARVESTS = RecordTable(
+    HarvestRow, "harvests", "A row a profile's UTC hour. It is written last, and commits the hour.", _BY_HOUR
+)
+
+FLEET_SAMPLES = Table(
+    "fleet_samples",
+    "A fleet's raw samples. The key is (query, series_id, ts).",
+    _BY_HOUR,
+    (SAMPLE_TIME, *SAMPLE_COLUMNS),
+)
+
+USAGE = Table(
+    "usage",
+    "A row a series and five minutes, in base units. A counter appears as its rate.",
+    _BY_HOUR,
+    (
+        Column("ts", TIME, "The start of the five minutes."),
+        *SUMMARIES.pick("signal", "unit", "kind", "scope", "labels", *Entity._fields, "shared_with"),
+        Column("seconds", NUMBER, "Seconds covered, up to 300. Weight sums over time by it."),
+        Column("min_value", NUMBER, "The lowest sample, or rate between samples."),
+        Column("mean_value", NUMBER, "The mean over the seconds covered."),
+        Column("max_value", NUMBER, "The highest."),
+    ),
+)

@@ -1,0 +1,48 @@
+"""The tables of runs."""
+
+import pyarrow as pa
+
+from gpulake.schemas.records.commits import RunRow
+from gpulake.schemas.records.measurements import Device, Health, Result, SummaryRow
+from gpulake.schemas.tables.columns import NUMBER, TEXT, TIME, Column, Table
+from gpulake.schemas.tables.record_table import RecordTable
+from gpulake.schemas.telemetry.series import FLAGS, Entity
+
+PHASES = ("before", "warmup", "measure", "after")
+
+DATE_PARTITION = Column("dt", pa.date32(), "The UTC date on which the run or the hour started.")
+_BY_RUN = (DATE_PARTITION, Column("benchmark", TEXT, "The benchmark's name."))
+
+RUNS = RecordTable(RunRow, "runs", "A row a run. It is written last, and commits the run.", _BY_RUN)
+_RUN_ID = RUNS.pick("run_id")
+
+SUMMARIES = RecordTable(
+    SummaryRow, "summaries", "A row a series, over the run's measured phase, in base units.", _BY_RUN, _RUN_ID
+)
+RESULTS = RecordTable(
+    Result,
+    "results",
+    "A run's figures, from its benchmark tool and from its telemetry, in base units.",
+    _BY_RUN,
+    _RUN_ID,
+)
+SOURCES = RecordTable(
+    Health, "sources", "The health of a run's collection: a row a source and query.", _BY_RUN, _RUN_ID
+)
+DEVICES = RecordTable(Device, "devices", "A row a GPU or MIG instance that the run saw.", _BY_RUN, _RUN_ID)
+
+SAMPLE_TIME = Column("ts", TIME, "The sample's own time.")
+SAMPLE_COLUMNS = (
+    *SOURCES.pick("source", "query"),
+    *SUMMARIES.pick("metric", "labels", "series_id"),
+    Column("value", NUMBER, "As exposed; null when flagged.", nullable=True),
+    Column("flag", TEXT, "The rule that the value failed.", nullable=True, choices=FLAGS),
+    Column("raw_value", TEXT, "What arrived, when flagged.", nullable=True),
+    *SUMMARIES.pick(*Entity._fields),
+)
+SAMPLES = Table(
+    "samples",
+    "A run's raw samples. The key is (source, query, series_id, ts).",
+    _BY_RUN,
+    (*_RUN_ID, SAMPLE_TIME, Column("phase", TEXT, "Where in the run it falls.", choices=PHASES), *SAMPLE_COLUMNS),
+)

@@ -1,0 +1,94 @@
+"""A benchmark's landed runs, as sizing reads them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from gpulake.base.times import DAY, to_datetime
+from gpulake.schemas.records.commits import RunRow
+from gpulake.schemas.records.measurements import Device, Result, SummaryRow
+from gpulake.schemas.records.recommendation import TERMS
+from gpulake.schemas.tables.record_table import RecordTable
+from gpulake.schemas.tables.runs import DEVICES, RESULTS, RUNS, SUMMARIES
+from gpulake.schemas.telemetry.catalogue import Scope
+from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
+from gpulake.tasks.advise.sizing.history import GPU_SIGNALS
+from gpulake.tasks.lake.query import Snapshot
+
+_SIGNALS = ["cpu_used_cores", "cpu_throttled_cores", "memory_used_bytes", "kv_cache_config_info", *GPU_SIGNALS.values()]
+_TRUSTED_FLAGS = (None, "few_refreshes")  # A short run is all that a benchmark has.
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class PastRun:
+    row: RunRow
+    results: Sequence[Result]
+    summaries: Sequence[SummaryRow]
+    devices: Sequence[Device]
+    """Its own alone."""
+
+    def figure(self, metric: str) -> Result | None:
+        """From its telemetry, if that can be trusted."""
+        for result in self.results:
+            if (result.origin, result.metric) == ("telemetry", metric) and result.flag in _TRUSTED_FLAGS:
+                return result
+        return None
+
+    def value(self, metric: str) -> float:
+        """NaN for what was not measured."""
+        result = self.figure(metric)
+        return math.nan if result is None or result.value is None else result.value
+
+    def scope(self, metric: str) -> Scope | None:
+        result = self.figure(metric)
+        return result.scope if result else None
+
+    def peak(self, memory: Literal["memory", "gpu_memory"]) -> float:
+        """Start-up included. NaN unless the measured phase has a peak."""
+        measured = self.value(f"{memory}_peak_bytes")
+        at_startup = self.value(f"{memory}_startup_peak_bytes")
+        return at_startup if at_startup > measured else measured
+
+    def series(self, signal: str) -> list[SummaryRow]:
+        return [summary for summary in self.summaries if summary.signal == signal and summary.flag in _TRUSTED_FLAGS]
+
+    def containers(self) -> set[str | None]:
+        """The target's containers, or None for a process tree."""
+        if self.scope("memory_peak_bytes") != "container":
+            return {None}
+        seen = {summary.container for summary in self.series("memory_used_bytes") if summary.source == "prometheus"}
+        return seen - {None, "POD", OUTPUT_SIDECAR}
+
+
+def read_configurations(snapshot: Snapshot, as_of: int) -> list[list[PastRun]]:
+    """For each benchmark and set of parameters, the runs of the longest term, oldest first."""
+    start = as_of - max(TERMS.values())
+    days = f"dt BETWEEN '{to_datetime(start - DAY).date()}' AND '{to_datetime(as_of).date()}'"
+
+    def by_run(table: RecordTable[R], condition: str) -> dict[str, list[R]]:
+        data = snapshot.sql(f"SELECT * FROM {table.name} WHERE {days} AND {condition}")
+        found = defaultdict(list)
+        for identity, record in zip(data["run_id"].to_pylist(), table.to_records(data), strict=True):
+            found[identity].append(record)
+        return found
+
+    query = f"SELECT * FROM runs WHERE {days} AND epoch_ms(ended_at) BETWEEN $1 + 1 AND $2 ORDER BY ended_at"
+    rows = snapshot.records(RUNS, query, [start, as_of])
+    results = by_run(RESULTS, "true")
+    summaries = by_run(SUMMARIES, f"signal IN {tuple(_SIGNALS)}")
+    devices = by_run(DEVICES, "assigned")
+    configurations = defaultdict(list)
+    for row in rows:
+        run = PastRun(row, results[row.run_id], summaries[row.run_id], devices[row.run_id])
+        configurations[row.benchmark, row.params].append(run)
+    return list(configurations.values())
+
+
+def usual_runs(runs: Sequence[PastRun]) -> list[PastRun]:
+    """Those that succeeded at their ordinary size, on the hardware that the benchmark has now."""
+    good = [run for run in runs if run.row.status == "succeeded" and run.row.is_ordinary]
+    return [run for run in good if run.row.hardware == good[-1].row.hardware]

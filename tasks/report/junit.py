@@ -1,0 +1,34 @@
+"""Verdicts as CI reads them. A regression is a failure, and an inconclusive figure is skipped."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from gpulake.base.text import xml_text
+from gpulake.schemas.records.verdict import Verdict
+from gpulake.tasks.report.verdicts import describe_change
+
+_TAGS = {"regression": "failure", "inconclusive": "skipped"}
+
+
+def verdicts_junit(rows: Sequence[Verdict]) -> str:
+    suites = defaultdict(list)
+    for row in rows:
+        suites[xml_text(row.configuration)].append(row)
+    root = ElementTree.Element("testsuites", name="gpulake")
+    for name, own in suites.items():
+        counts = Counter(row.verdict for row in own)
+        totals = {"tests": len(own), "failures": counts["regression"], "skipped": counts["inconclusive"], "errors": 0}
+        suite = ElementTree.SubElement(root, "testsuite", {key: str(count) for key, count in totals.items()}, name=name)
+        for row in own:
+            case = ElementTree.SubElement(suite, "testcase", classname=name, name=xml_text(str(row.figure)))
+            message = xml_text(f"{describe_change(row)} {row.reason}".strip())
+            if row.verdict in _TAGS:
+                ElementTree.SubElement(case, _TAGS[row.verdict], message=message).text = xml_text(
+                    "\n".join(row.changes)
+                )
+            else:
+                ElementTree.SubElement(case, "system-out").text = message
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root, "us-ascii", xml_declaration=True)
+    return document.decode() + "\n"

@@ -1,0 +1,87 @@
+"""Recommendations as people read them: the same cells in a terminal, in Markdown and on the page."""
+
+from collections.abc import Mapping, Sequence
+
+from gpulake.base.quantities import counted, quantity
+from gpulake.base.times import format_minute
+from gpulake.schemas.records.recommendation import Recommendation, Resource
+from gpulake.schemas.resources import amount
+from gpulake.tasks.report.markdown import markdown_table
+
+_MOST_ARTIFACT_ROWS = 50
+_HELD_OUT_WORDS = {None: "", True: "fell short", False: "held"}
+
+
+def recommendation_cells(rows: Sequence[Recommendation]) -> list[dict[str, str]]:
+    has_several_clusters = len({row.cluster for row in rows}) > 1
+    return [{"cluster": row.cluster} | _cells(row) if has_several_clusters else _cells(row) for row in rows]
+
+
+def recommendations_markdown(rows: Sequence[Recommendation]) -> str:
+    table = markdown_table(recommendation_cells(rows[:_MOST_ARTIFACT_ROWS]))
+    if len(rows) > _MOST_ARTIFACT_ROWS:
+        return f"{table}\nThe first {_MOST_ARTIFACT_ROWS} of {len(rows):,}."
+    return table
+
+
+def describe_term_ends(rows: Sequence[Recommendation]) -> str:
+    return describe_cluster_times({row.cluster: row.window_end for row in rows if not row.benchmark})
+
+
+def describe_cluster_times(times: Mapping[str, int]) -> str:
+    """A fleet's rows can describe a time well before `as_of`."""
+    return " ".join(f"{cluster} is described as of {format_minute(at)} UTC." for cluster, at in times.items())
+
+
+def current_size(row: Recommendation) -> str:
+    return _size(row.resource, row.current_profile, row.current_request, row.current_limit)
+
+
+def advised_size(row: Recommendation) -> str:
+    if row.status == "declined":
+        return "declined; looks idle" if row.is_idle else "declined"
+    return _size(row.resource, row.mig_profile, row.request_value, row.limit_value)
+
+
+def describe_saving(row: Recommendation) -> str:
+    if row.saving_per_month is not None:
+        return f"{row.saving_per_month:,.2f} a month"
+    if row.saving is None:
+        return ""
+    return quantity(row.saving, "GPUs") if row.resource == "gpu" else amount(row.saving, row.resource)
+
+
+def _cells(row: Recommendation) -> dict[str, str]:
+    return {
+        "workload": row.title,
+        "resource": row.resource,
+        "term": row.term,
+        "now": current_size(row),
+        "advised": advised_size(row),
+        "peak": amount(row.peak_value, "cpu" if row.resource == "cpu" else "memory"),
+        "saves": describe_saving(row),
+        "held out": _HELD_OUT_WORDS[row.held_out_breached],
+        "seen": counted(row.evidence.runs, "run") if row.evidence.runs else f"{min(row.coverage or 0, 1):.0%}",
+        "why": _why(row),
+    }
+
+
+def _size(resource: Resource, profile: str | None, request: float | None, limit: float | None) -> str:
+    if resource == "gpu":
+        several = f"{request:g} × " if request and request > 1 else ""
+        return f"{several}{profile}" if profile else ""
+    words = []
+    if request is not None:
+        words.append(amount(request, resource))
+    if limit is not None:
+        words.append(f"limit {amount(limit, resource)}")
+    return ", ".join(words)
+
+
+def _why(row: Recommendation) -> str:
+    sentences = [row.reason]
+    if row.setting:
+        sentences.append(f"Set {row.setting}.")
+    if row.proof:
+        sentences.append(f"{row.proof.capitalize()}: {row.proof_detail}")
+    return " ".join(sentences)
