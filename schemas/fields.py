@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
-from gpulake.base.errors import suggest
+from gpulake.base.errors import nearest_spelling
 from gpulake.base.times import format_duration, parse_duration, parse_time, to_datetime
 
 
@@ -74,8 +74,8 @@ def check_zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        nearest = suggest(name, available_timezones())
-        step = nearest if nearest.endswith("?") else "Write it like Europe/Berlin."
+        nearest = nearest_spelling(name, available_timezones())
+        step = f'Did you mean "{nearest}"?' if nearest else "Write it like Europe/Berlin."
         raise ValueError(f'There is no time zone "{name}". {step}') from None
     return name
 

@@ -40,9 +40,15 @@ class CancelledError(GpulakeError):
     """The work was stopped on request."""
 
 
+def nearest_spelling(word: str, choices: Iterable[str]) -> str | None:
+    by_folded = {choice.casefold(): choice for choice in sorted(choices)}
+    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    return by_folded[nearest[0]] if nearest else None
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence offering the nearest valid spelling, or else all of them."""
-    by_folded = {choice.casefold(): choice for choice in sorted(choices)}
-    if nearest := difflib.get_close_matches(word.casefold(), by_folded, n=1):
-        return f'Did you mean "{by_folded[nearest[0]]}"?'
-    return f"Choose from: {', '.join(by_folded.values())}." if by_folded else "None is defined."
+    choices = sorted(set(choices))
+    if nearest := nearest_spelling(word, choices):
+        return f'Did you mean "{nearest}"?'
+    return f"Choose from: {', '.join(choices)}." if choices else "None is defined."

@@ -1,4 +1,4 @@
-"""Plain facts and words about HTTP connections."""
+"""HTTP sessions, and what went wrong with a request."""
 
 import ipaddress
 import re
@@ -6,6 +6,7 @@ import ssl
 from urllib.parse import urlsplit
 
 import requests
+from urllib3.exceptions import MaxRetryError
 
 
 def is_loopback(host: str | None) -> bool:
@@ -22,19 +23,28 @@ def session_for(url: str) -> requests.Session:
     return session
 
 
+def root_cause(error: BaseException) -> BaseException:
+    inner = error.__cause__ or error.__context__
+    return root_cause(inner) if inner else error
+
+
+def is_timeout(error: BaseException) -> bool:
+    return isinstance(error, requests.Timeout) or isinstance(root_cause(error), TimeoutError)
+
+
+def never_connected(error: requests.RequestException) -> bool:
+    return any(isinstance(argument, MaxRetryError) for argument in error.args)
+
+
 def describe_failure(error: BaseException) -> str:
     """The root cause in a few words. requests' own text repeats the address, which can hold a secret."""
     if isinstance(error, requests.HTTPError):
         return str(error)
-    if isinstance(error, requests.Timeout):
+    if is_timeout(error):
         return "it did not answer in time"
-    root = error
-    while inner := root.__cause__ or root.__context__:
-        root = inner
+    root = root_cause(error)
     if isinstance(root, ssl.SSLError):
         return f"TLS failed ({getattr(root, 'verify_message', None) or root.reason})"
-    if isinstance(root, TimeoutError):
-        return "it did not answer in time"
     return (getattr(root, "strerror", None) or "the connection broke off").lower()
 
 

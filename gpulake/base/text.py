@@ -1,19 +1,28 @@
-"""Text files as people save them."""
+"""Text from outside: reading it as people save it, and making it fit to show."""
 
 import codecs
 import json
 import re
 from typing import Any
 
+import webencodings
 
-def decode_text(data: bytes) -> str:
-    """Text as editors and spreadsheets save it: UTF-8 or UTF-16, marked or not, or else Windows-1252."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", errors="replace"), error.end
+
+
+codecs.register_error("windows-1252", _as_windows_1252)
+
+
+def decode_text(data: bytes, is_whole: bool = True) -> str:
+    """UTF-8, or what a byte-order mark says. A byte that is not valid there is read as Windows-1252.
+
+    The start of a longer file, which is not whole, may end within a character.
+    """
+    text: str = webencodings.IncrementalDecoder("utf-8", errors="windows-1252").decode(data, final=is_whole)
+    return text
 
 
 def compact_json(value: Any) -> str:

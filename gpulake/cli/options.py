@@ -29,8 +29,10 @@ def _pairs(_context: click.Context, _parameter: click.Parameter, texts: tuple[st
     for text in texts:
         if text.find("=") < 1:
             raise click.BadParameter(f'"{text}" is not KEY=VALUE.')
-        if text.encode(errors="ignore").decode() != text:
-            raise click.BadParameter(f"{text!a} is not UTF-8 text.")
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise click.BadParameter(f"{text!a} is not UTF-8 text.") from None
     return dict(text.split("=", 1) for text in texts)
 
 

@@ -1,8 +1,10 @@
 """Putting past samples into a Prometheus or VictoriaMetrics, through remote write."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
+import proto
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
@@ -15,54 +17,60 @@ PastSeries = tuple[Mapping[str, str], ArrayLike, ArrayLike]
 """Labels, times and values."""
 
 _AT_A_TIME = 30 * MINUTE
-_MOST_BYTES = 8 << 20
+_MOST_SAMPLES = 200_000
+
+
+# The messages of remote write 1.0, as far as they are needed.
+class Label(proto.Message):
+    name = proto.Field(proto.STRING, number=1)
+    value = proto.Field(proto.STRING, number=2)
+
+
+class TimedValue(proto.Message):
+    value = proto.Field(proto.DOUBLE, number=1)
+    timestamp = proto.Field(proto.INT64, number=2)
+
+
+class TimeSeries(proto.Message):
+    labels = proto.RepeatedField(Label, number=1)
+    samples = proto.RepeatedField(TimedValue, number=2)
+
+
+class WriteRequest(proto.Message):
+    timeseries = proto.RepeatedField(TimeSeries, number=1)
 
 
 def write(url: str, series: Iterable[PastSeries]) -> None:
     """Prometheus wants samples in time order, a little at a time."""
-    encoded = [
-        (encode_labels(labels), np.asarray(ts, np.int64), np.asarray(values, "<f8")) for labels, ts, values in series
-    ]
-    encoded = [one for one in encoded if len(one[1])]
-    first, last = min(ts[0] for _, ts, _ in encoded), max(ts[-1] for _, ts, _ in encoded)
+    arrays = [(labels, np.asarray(ts, np.int64), np.asarray(values, float)) for labels, ts, values in series]
+    first = min(ts[0] for _, ts, _ in arrays if len(ts))
+    last = max(ts[-1] for _, ts, _ in arrays if len(ts))
+    new_request = WriteRequest.pb()  # protobuf's own class, which takes samples far faster
     for start in range(first, last + 1, _AT_A_TIME):
-        body = bytearray()
-        for labels, ts, values in encoded:
+        request, sample_count = new_request(), 0
+        for labels, ts, values in arrays:
             low, high = ts.searchsorted([start, start + _AT_A_TIME])
             if high > low:
-                body += field(1, labels + _samples(ts[low:high], values[low:high]))
-            if len(body) > _MOST_BYTES:
-                post(url, bytes(body))
-                body.clear()
-        post(url, bytes(body))
+                _add_series(request, labels, ts[low:high], values[low:high])
+                sample_count += high - low
+            if sample_count > _MOST_SAMPLES:
+                post(url, request.SerializeToString())
+                request, sample_count = new_request(), 0
+        post(url, request.SerializeToString())
 
 
 def post(url: str, body: bytes) -> None:
     headers = {"Content-Encoding": "snappy", "Content-Type": "application/x-protobuf"}
+    data = pa.compress(body, "snappy", asbytes=True)
     with session_for(url) as session:
-        data = pa.compress(body, "snappy", asbytes=True)
-        if not (response := session.post(f"{url}/api/v1/write", data=data, headers=headers, timeout=120)).ok:
-            raise GpulakeError(f"{url} did not take the samples: {response.text}")
+        response = session.post(f"{url}/api/v1/write", data=data, headers=headers, timeout=120)
+    if not response.ok:
+        raise GpulakeError(f"{url} did not take the samples: {response.text}")
 
 
-def encode_labels(labels: Mapping[str, str]) -> bytes:
-    return b"".join(
-        field(1, field(1, name.encode()) + field(2, text.encode())) for name, text in sorted(labels.items())
-    )
-
-
-def field(number: int, payload: bytes) -> bytes:
-    return varint(number << 3 | 2) + varint(len(payload)) + payload
-
-
-def varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
-
-
-def _samples(ts: Integers, values: Floats) -> bytes:
-    """Each is 18 bytes, since today's times in milliseconds are six-byte varints."""
-    rows = np.empty((len(ts), 18), np.uint8)
-    rows[:, :3], rows[:, 11] = (0x12, 16, 0x09), 0x10
-    rows[:, 3:11] = np.ascontiguousarray(values).view(np.uint8).reshape(-1, 8)
-    rows[:, 12:] = (ts[:, None] >> (7 * np.arange(6))) & 0x7F | np.array([0x80] * 5 + [0])
-    return rows.tobytes()
+def _add_series(request: Any, labels: Mapping[str, str], ts: Integers, values: Floats) -> None:
+    series = request.timeseries.add()
+    for name, text in sorted(labels.items()):
+        series.labels.add(name=name, value=text)
+    for at, value in zip(ts.tolist(), values.tolist(), strict=True):
+        series.samples.add(timestamp=at, value=value)

@@ -54,9 +54,12 @@ class Target(Model):
         return self
 
     def filled(self, values: Parameters) -> "Target":
-        names = {key: fill(text, values) for key in ("namespace", "workload") if (text := getattr(self, key))}
         return self.model_copy(
-            update=names | {"labels": {key: fill(text, values) for key, text in self.labels.items()}}
+            update={
+                "namespace": fill(self.namespace, values) if self.namespace else None,
+                "workload": fill(self.workload, values) if self.workload else None,
+                "labels": {key: fill(text, values) for key, text in self.labels.items()},
+            }
         )
 
     def by_name(self) -> Selection:
@@ -116,7 +119,9 @@ class Results(Model):
     def _figures_suit_the_reader(self) -> Self:
         if bool(self.metrics) != (self.reader in CUSTOM_READERS):
             raise ValueError("The readers json and regex need `metrics`, and no other takes them.")
-        for name, figure in self.metrics.items() if self.reader == "regex" else ():
+        if self.reader != "regex":
+            return self
+        for name, figure in self.metrics.items():
             try:
                 groups = re.compile(figure.at).groups
             except re.error as error:

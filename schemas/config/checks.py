@@ -106,12 +106,16 @@ def _check_benchmark(benchmark: Benchmark) -> Iterator[Problem]:
             yield Problem((section, name), "gpulake sets this name itself. Choose another.")
     for name in set(benchmark.scrape) & set(SAMPLERS):
         yield Problem(("scrape", name), "This is the name of another source. Choose another.")
-    results_path = benchmark.results and benchmark.results.path
+    results_path = benchmark.results.path if benchmark.results else None
     if benchmark.kubernetes and results_path and not re.match(r"\{\{\s*output_dir\s*\}\}", results_path):
         yield Problem(("results", "path"), "Only a Job's {{ output_dir }} comes home. Start the path with that.")
-    sources = {*benchmark.scrape, *(() if benchmark.kubernetes else ("nvml", "host"))}
-    sources |= {"prometheus"} if benchmark.profiles else set()
-    sources |= {"results"} if benchmark.results else set()
+    sources = set(benchmark.scrape)
+    if not benchmark.kubernetes:
+        sources |= {"nvml", "host"}
+    if benchmark.profiles:
+        sources.add("prometheus")
+    if benchmark.results:
+        sources.add("results")
     for index, name in enumerate(benchmark.require):
         if name not in sources:
             yield Problem(("require", index), f'This benchmark has no source "{name}". {suggest(name, sources)}')

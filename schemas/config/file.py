@@ -114,9 +114,11 @@ def _load(source: ConfigSource, is_wanted: Callable[[str], bool], is_whole: bool
     data = {key: value for key, value in data.items() if value is not None and is_wanted(key)}
     flags: dict[KeyPath, str] = {}
     if lake is not None:
-        data["lake"], flags["lake",] = lake, "--lake"
-    if prometheus is not None and isinstance(section := data.setdefault("prometheus", {}), dict):
-        section["url"], flags["prometheus", "url"] = prometheus, "--prometheus"
+        data["lake"] = lake
+        flags[("lake",)] = "--lake"
+    if prometheus is not None and isinstance(data.setdefault("prometheus", {}), dict):
+        data["prometheus"]["url"] = prometheus
+        flags["prometheus", "url"] = "--prometheus"
 
     def refuse(problems: Iterable[Problem], kind: type[UsageError] = UsageError) -> None:
         lines = [
@@ -136,7 +138,8 @@ def _load(source: ConfigSource, is_wanted: Callable[[str], bool], is_whole: bool
     except ValidationError as error:
         refuse(explain(error, Config))
         raise
-    refuse(cross_check(config) if is_whole else ())
+    if is_whole:
+        refuse(cross_check(config))
     config.carry(source.files)
     return _anchored(config, source.folder, lake_from=source.folder if "lake" in data and lake is None else Path.cwd())
 
@@ -154,9 +157,13 @@ def _parse(source: ConfigSource) -> tuple[dict[str, Any], yaml.Node | None]:
         check_extent(text)
         root, data = yaml.compose(text, _Loader), yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = " Indent with spaces." if "'\\t'" in str(error.problem) else ""
-        hint = " The file has no-break spaces; retype them." if "\xa0" in text else hint
+        mark = error.problem_mark
+        line = mark.line + 1 if mark else 1
+        hint = ""
+        if "\xa0" in text:
+            hint = " The file has no-break spaces; retype them."
+        elif mark and text[mark.index : mark.index + 1] == "\t":
+            hint = " Indent with spaces."
         raise UsageError(f"{file}, line {line}: This is not valid YAML. {error.problem}.{hint}") from None
     except (yaml.YAMLError, RecursionError):
         raise UsageError(f"{file} is not a YAML text file. `gpulake init` writes a starter file.") from None
@@ -190,16 +197,18 @@ def _expand(value: Any, path: KeyPath, unset: list[Problem]) -> Any:
 
 def _anchored(config: Config, folder: Path, lake_from: Path) -> Config:
     def full(path: Path | None) -> Path | None:
-        return path and folder / path.expanduser()
+        return folder / os.path.expanduser(path) if path else None
 
-    def benchmark(one: Benchmark) -> Benchmark:
-        job = one.kubernetes and one.kubernetes.model_copy(update={"manifest": full(one.kubernetes.manifest)})
-        return one.model_copy(update={"folder": full(one.folder), "kubernetes": job})
+    def anchored(benchmark: Benchmark) -> Benchmark:
+        job = benchmark.kubernetes
+        if job:
+            job = job.model_copy(update={"manifest": full(job.manifest)})
+        return benchmark.model_copy(update={"folder": full(benchmark.folder), "kubernetes": job})
 
     changes: dict[str, Any] = {
         "lake": lake_address(config.lake, lake_from),
         "spool": full(config.spool),
-        "benchmarks": {name: benchmark(one) for name, one in config.benchmarks.items()},
+        "benchmarks": {name: anchored(benchmark) for name, benchmark in config.benchmarks.items()},
     }
     if server := config.prometheus:
         changes["prometheus"] = server.model_copy(update={key: full(getattr(server, key)) for key in _PROMETHEUS_FILES})

@@ -199,7 +199,9 @@ class Notify(Model):
     @field_validator("webhook")
     @classmethod
     def _is_address(cls, url: SecretStr | None) -> SecretStr | None:
-        return url and SecretStr(check_url(url.get_secret_value()))
+        if url:
+            check_url(url.get_secret_value())
+        return url
 
 
 class Config(Model):

@@ -64,7 +64,7 @@ def choose_parts(names: Sequence[str], options: Options) -> list[Collector]:
 def _present(options: Options) -> Iterator[str]:
     driver = Driver()
     try:
-        driver.count()
+        driver.open()
         yield "nvml"
     except GpulakeError:
         pass

@@ -9,7 +9,7 @@ from gpulake.base.logging import log
 from gpulake.base.times import SECOND
 from gpulake.schemas.records.measurements import Device
 from gpulake.schemas.telemetry.catalogue import REFRESH_METRIC, Catalogue
-from gpulake.tasks.exporter.driver import Driver, UnitReading
+from gpulake.tasks.exporter.driver import DeviceReading, Driver
 from gpulake.tasks.exporter.pod_resources import PodResources, Users
 from gpulake.tasks.exporter.text_format import Family, Point
 
@@ -55,7 +55,7 @@ class GpuMetrics:
         self._driver, self._pods, self._interval = driver, pods, interval
         self._known = Catalogue().known
         self._host = os.environ.get("NODE_NAME") or platform.node()
-        self._before: dict[str, UnitReading] = {}
+        self._before: dict[str, DeviceReading] = {}
         self._xids: dict[str, float] = {}
         self._pods_problem: str | None = None
 
@@ -65,26 +65,28 @@ class GpuMetrics:
         yield REFRESH.at(self._interval / SECOND)
         if self._pods:
             yield PODS_KNOWN.at(self._pods_problem is None)
-        for index, units in enumerate(gpus):
-            yield READABLE.at(bool(units), {"gpu": str(index)})
-            if units:
-                yield from self._gpu(units, users)
-        self._before = {units[0].device.gpu_uuid: units[0] for units in gpus if units}
+        for index, readings in enumerate(gpus):
+            yield READABLE.at(bool(readings), {"gpu": str(index)})
+            if readings:
+                yield from self._gpu(readings, users)
+        self._before = {readings[0].device.gpu_uuid: readings[0] for readings in gpus if readings}
 
-    def _gpu(self, units: Sequence[UnitReading], users: Users) -> Iterator[Point]:
+    def _gpu(self, readings: Sequence[DeviceReading], users: Users) -> Iterator[Point]:
         """A board with MIG instances has no row of its own; each instance repeats its figures."""
-        board, uuid = units[0], units[0].device.gpu_uuid
+        board, uuid = readings[0], readings[0].device.gpu_uuid
         before = self._before.get(uuid)
         shared = self._signals(board, before)
         if "gpu_xid_code" in shared:
             self._xids[uuid] = shared["gpu_xid_code"]
-        shared |= {"gpu_xid_code": self._xids[uuid]} if uuid in self._xids else {}
-        for unit in units[1:] or units:
-            signals = shared if unit is board else shared | self._signals(unit, None)
-            for user in users.of(unit.device) or [{}]:
-                labels = self._labels(unit.device) | user
+        elif uuid in self._xids:  # NVML gives a code once, and dcgm-exporter goes on showing it.
+            shared["gpu_xid_code"] = self._xids[uuid]
+        for reading in readings[1:] or readings:
+            signals = shared if reading is board else shared | self._signals(reading, None)
+            for user in users.of(reading.device) or [{}]:
+                labels = self._labels(reading.device) | user
                 for family in FIELDS:
-                    if (metric := self._known[family.name]).signal in signals:
+                    metric = self._known[family.name]
+                    if metric.signal in signals:
                         yield family.at(signals[metric.signal] / metric.scale, labels)
         for link, total in board.links.items():
             if before and total >= before.links.get(link, float("inf")):
@@ -92,15 +94,15 @@ class GpuMetrics:
                 labels |= {"model_name": board.device.model or "", "hostname": self._host}
                 yield LINK.at((total - before.links[link]) / 1024 / (board.at - before.at), labels)
 
-    def _signals(self, unit: UnitReading, before: UnitReading | None) -> dict[str, float]:
+    def _signals(self, reading: DeviceReading, before: DeviceReading | None) -> dict[str, float]:
         """In base units, with each counter's rate unless it has wrapped."""
         found = {}
-        for name, value in unit.values.items():
+        for name, value in reading.values.items():
             metric = self._known[name]
             found[_OLD_DRIVER.get(metric.signal, metric.signal)] = value * metric.scale
             if metric.kind == "counter" and before and value >= before.values.get(name, float("inf")):
                 found[f"{metric.signal}_per_second"] = (
-                    (value - before.values[name]) * metric.scale / (unit.at - before.at)
+                    (value - before.values[name]) * metric.scale / (reading.at - before.at)
                 )
         return found
 

@@ -4,7 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+
+import proto
 
 from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.schemas.records.measurements import Device
@@ -12,6 +15,26 @@ from gpulake.schemas.records.measurements import Device
 _METHOD = "/v1.PodResourcesLister/List"
 _TIMEOUT_SECONDS = 1
 _LARGEST_ANSWER = 16 << 20
+
+
+# The messages of the kubelet's podresources/v1/api.proto, as far as they are needed.
+class _Devices(proto.Message):
+    device_ids = proto.RepeatedField(proto.STRING, number=2)
+
+
+class _Container(proto.Message):
+    name = proto.Field(proto.STRING, number=1)
+    devices = proto.RepeatedField(_Devices, number=2)
+
+
+class _Pod(proto.Message):
+    name = proto.Field(proto.STRING, number=1)
+    namespace = proto.Field(proto.STRING, number=2)
+    containers = proto.RepeatedField(_Container, number=3)
+
+
+class _ListResponse(proto.Message):
+    pod_resources = proto.RepeatedField(_Pod, number=1)
 
 
 @dataclass(frozen=True)
@@ -47,26 +70,10 @@ class PodResources:
                 "Check that its folder is mounted, and that the exporter runs as root."
             ) from None
         found: dict[str, list[dict[str, str]]] = defaultdict(list)
-        # The field numbers are those of the kubelet's api.proto.
-        for pod in map(_fields, _fields(answer)[1]):
-            for container in map(_fields, pod[3]):
-                user = {
-                    "container": container[1][0].decode(),
-                    "namespace": pod[2][0].decode(),
-                    "pod": pod[1][0].decode(),
-                }
-                for identity in (one.decode() for devices in container[2] for one in _fields(devices)[2]):
-                    name, *share = re.split("::|/vgpu", identity)  # A time-sliced GPU is handed out in shares.
-                    found[name].append(user | ({"vgpu": share[0]} if share else {}))
+        for pod in _ListResponse.deserialize(answer).pod_resources:
+            for container in pod.containers:
+                user = {"container": container.name, "namespace": pod.namespace, "pod": pod.name}
+                for device_id in chain.from_iterable(devices.device_ids for devices in container.devices):
+                    name, *share = re.split("::|/vgpu", device_id)  # A time-sliced GPU is handed out in shares.
+                    found[name].append(user | {"vgpu": share[0]} if share else user)
         return Users(found)
-
-
-def _fields(message: bytes) -> dict[int, list[bytes]]:
-    """A message's fields by number, read without its schema."""
-    from google.protobuf.empty_pb2 import Empty
-    from google.protobuf.unknown_fields import UnknownFieldSet
-
-    found = defaultdict(list)
-    for field in UnknownFieldSet(Empty.FromString(message)):
-        found[field.field_number].append(field.data)
-    return found

@@ -1,16 +1,17 @@
 """The connection: prometheus-api-client for discovery, and its session for bulk answers as bytes."""
 
-import random
+import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import requests
+import tenacity
 from prometheus_api_client import PrometheusApiClientException, PrometheusConnect
 from requests.adapters import HTTPAdapter
 
-from gpulake.base.http import describe_failure, public_url
+from gpulake.base.http import describe_failure, is_timeout, never_connected, public_url, root_cause
 from gpulake.base.times import SECOND, Window
 from gpulake.schemas.config.settings import Prometheus
 from gpulake.tasks.prometheus.auth import open_session
@@ -79,18 +80,27 @@ class Client:
             waited = 0.0
             with self._send(endpoint, {**fields, "timeout": seconds(self.settings.timeout)}) as response:
                 for chunk in response.iter_content(2 << 20):
-                    if (waited := waited + time.monotonic() - since) > self._timeout:
+                    waited += time.monotonic() - since  # The time that the caller takes is not the server's.
+                    if waited > self._timeout:
                         raise requests.ReadTimeout
                     yield chunk
                     since = time.monotonic()
 
-    def back_off(self, error: RetryableError, tries: int) -> None:
-        """Wait before the next try, or raise `error` if there is to be none."""
-        if tries > self.settings.retries or (error.retry_after or 0) > _LONGEST_RETRY_AFTER_SECONDS:
-            raise error
-        if error.retry_after:
+    def attempts(self) -> tenacity.Retrying:
+        """Tries at one request, with backoff after each passing failure."""
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_worth_retrying),
+            stop=tenacity.stop_after_attempt(1 + self.settings.retries),
+            wait=tenacity.wait_exponential(_FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS)
+            + tenacity.wait_random(0, _FIRST_BACKOFF_SECONDS),
+            before_sleep=self._heed_retry_after,
+            reraise=True,
+        )
+
+    def _heed_retry_after(self, state: tenacity.RetryCallState) -> None:
+        error = state.outcome.exception() if state.outcome else None
+        if isinstance(error, RetryableError) and error.retry_after:
             self._not_before = max(self._not_before, time.monotonic() + error.retry_after)
-        time.sleep(min(_FIRST_BACKOFF_SECONDS * 2 ** (tries - 1), _LONGEST_BACKOFF_SECONDS) * random.uniform(1, 1.5))
 
     def _send(self, endpoint: str, fields: Mapping[str, str]) -> requests.Response:
         short = sum(map(len, fields.values())) < _LONGEST_GET
@@ -105,18 +115,16 @@ class Client:
         )
 
     def _retried(self, call: Callable[[], T]) -> T:
-        tries = 0
-        while True:
-            try:
-                with self._explained():
-                    self._pause()
-                    return call()
-            except RetryableError as error:
-                self.back_off(error, tries := tries + 1)
+        def attempt() -> T:
+            with self._explained():
+                self._pause()
+                return call()
+
+        return self.attempts()(attempt)
 
     def _pause(self) -> None:
-        while (left := self._not_before - time.monotonic()) > 0:
-            time.sleep(left)
+        while time.monotonic() < self._not_before:  # Another thread may put it off further meanwhile.
+            time.sleep(max(self._not_before - time.monotonic(), 0))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -128,15 +136,19 @@ class Client:
             raise ServerError("A token or header under `prometheus` has a line break in it. Correct it.") from None
         except requests.RequestException as error:
             cause = describe_failure(error)
-            if cause.startswith("TLS"):
+            if isinstance(root_cause(error), ssl.SSLError) and not is_timeout(error):
                 raise ServerError(
                     f"Cannot connect to Prometheus at {self.address}: {cause}. Check prometheus.ca_file, "
                     "cert_file and key_file."
                 ) from None
-            if "in time" in cause and not isinstance(error, requests.ConnectTimeout):
+            if is_timeout(error) and not never_connected(error):
                 raise TooLargeError(f"Prometheus at {self.address} did not answer within prometheus.timeout") from None
-            if "Max retries exceeded" in str(error):  # requests' words for a connection that was never made
+            if never_connected(error):
                 raise UnreachableError(
                     f"Cannot reach Prometheus at {self.address}: {cause}. Check that it is up, and the address."
                 ) from None
             raise PassingError(f"The answer from {self.address} was cut short: {cause}") from None
+
+
+def _is_worth_retrying(error: BaseException) -> bool:
+    return isinstance(error, RetryableError) and (error.retry_after or 0) <= _LONGEST_RETRY_AFTER_SECONDS

@@ -11,7 +11,7 @@ from gpulake.schemas.telemetry.series import Block
 from gpulake.schemas.telemetry.workloads import any_of
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.decode import Decoder
-from gpulake.tasks.prometheus.errors import BadQueryError, PartialAnswerError, QueryError, RetryableError, TooLargeError
+from gpulake.tasks.prometheus.errors import BadQueryError, PartialAnswerError, QueryError, TooLargeError
 from gpulake.tasks.prometheus.promql import Matcher, Request, Selector, seconds
 from gpulake.tasks.prometheus.replicas import merge_replicas
 
@@ -114,17 +114,13 @@ class Fetcher:
 
     def _blocks(self, job: _Job, span: Window, delivered: set[int]) -> Iterator[Block]:
         """The samples in `span`, of series not yet `delivered`, tried again after passing failures."""
-        tries = 0
-        while True:
-            try:
+        for attempt in self.client.attempts():
+            with attempt:
                 for block in self._ask(job, span):
                     fresh = block.only([one.series_id not in delivered for one in block.series]).within(span)
                     delivered.update(one.series_id for one in block.series)
                     if len(fresh):
                         yield fresh
-                return
-            except RetryableError as error:
-                self.client.back_off(error, tries := tries + 1)
 
     def _ask(self, job: _Job, span: Window) -> Iterator[Block]:
         request, strict = job.request, job.problems is None
@@ -165,7 +161,8 @@ def _limited(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """Replicas can be anywhere in an answer, so all of it is held at once."""
     size = 0
     for chunk in chunks:
-        if (size := size + len(chunk)) > _MOST_BUFFERED_BYTES:
+        size += len(chunk)
+        if size > _MOST_BUFFERED_BYTES:
             raise TooLargeError("The answer is too large to merge replicas in")
         yield chunk
 

@@ -1,5 +1,6 @@
 """What a reader is given, and what it gives back."""
 
+import io
 import json
 import re
 from collections import Counter
@@ -42,7 +43,7 @@ class Document:
                 raise UnreadableError(f"it is larger than {LARGEST_FILE >> 20} MiB")
             with self.path.open("rb") as file:
                 file.seek(self.skip)
-                return decode_text(file.read()).replace("\r\n", "\n").replace("\r", "\n")
+                return io.StringIO(decode_text(file.read()), newline=None).read()  # with every line end as \n
         except OSError as error:
             raise UnreadableError(str(error.strerror).lower()) from None
 
@@ -51,7 +52,7 @@ class Document:
         """The start of the file, for detection that need not read a large one."""
         try:
             with self.path.open("rb") as file:
-                return decode_text(file.read(1 << 16))
+                return decode_text(file.read(1 << 16), is_whole=False)
         except OSError:
             return ""
 

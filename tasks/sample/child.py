@@ -7,9 +7,9 @@ import os
 import queue
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpulake.base.times import Clock
 from gpulake.tasks.sample.journal import Journal
@@ -23,31 +23,55 @@ SAMPLERS = {
 }
 
 
+FAILED = "!"
+"""Starts the line in which the process says why it is about to end. No source can have this name."""
+
+
+class Orders(NamedTuple):
+    kind: str
+    sources: Mapping[str, Mapping[str, Any]]
+    """Each source's options."""
+    folder: str
+    clock_offset: float
+    origin: int
+    interval: int
+    life: int
+    """Tells the journals of this gpulake from those of one that sampled the same run before."""
+    generation: int = 0
+    """How often the process has been started again."""
+    skipped_gpus: Sequence[int] = ()
+
+    def journal_stem(self, source: str) -> Path:
+        return Path(self.folder, f"{source}.{self.life}-{self.generation}")
+
+
 class UnavailableError(Exception):
     """This machine does not have the source at all."""
 
 
-def _serve(orders: dict[str, Any], source: str, marks: "queue.SimpleQueue[Callable[[], None]]") -> None:
+def _serve(orders: Orders, source: str, marks: "queue.SimpleQueue[Callable[[], None]]") -> None:
     try:
-        journal = Journal(Path(orders["folder"], f"{source}.{orders['life']}-{orders['generation']}"), source)
-        setting = Setting(journal, Clock(orders["offset"]), orders["interval"], orders["sources"][source])
-        module, _, name = SAMPLERS[orders["kind"]].partition(":")
+        journal = Journal(orders.journal_stem(source), source)
+        clock = Clock(orders.clock_offset)
+        setting = Setting(journal, clock, orders.interval, orders.sources[source], orders.skipped_gpus)
+        module, _, name = SAMPLERS[orders.kind].partition(":")
         sampler = getattr(importlib.import_module(module), name)(setting)
-        tick(sampler, setting, orders["origin"], marks)
+        tick(sampler, setting, orders.origin, marks)
     except UnavailableError as error:
         journal.event(unavailable=str(error))
         os._exit(0)
     except Exception as error:
-        os.write(1, f"! {type(error).__name__}: {' '.join(str(error).split())}\n".encode())
+        os.write(1, f"{FAILED} {type(error).__name__}: {' '.join(str(error).split())}\n".encode())
         os._exit(1)
 
 
 def main() -> None:
-    orders = json.loads(sys.stdin.readline() or "null") or sys.exit()
+    first_line = sys.stdin.readline()
+    if not first_line:
+        return
+    orders = Orders(**json.loads(first_line))
     # A thread a source, so that a slow one delays no other, and none can keep the process from ending.
-    inboxes: dict[str, queue.SimpleQueue[Callable[[], None]]] = {
-        name: queue.SimpleQueue() for name in orders["sources"]
-    }
+    inboxes: dict[str, queue.SimpleQueue[Callable[[], None]]] = {name: queue.SimpleQueue() for name in orders.sources}
     for source, inbox in inboxes.items():
         threading.Thread(target=_serve, args=(orders, source, inbox), daemon=True).start()
     for mark in sys.stdin:

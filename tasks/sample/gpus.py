@@ -1,10 +1,6 @@
 """The NVML sampler."""
 
-import os
 import platform
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 
 import psutil
@@ -12,7 +8,8 @@ import pynvml
 
 from gpulake.tasks.sample.child import UnavailableError
 from gpulake.tasks.sample.journal import Track
-from gpulake.tasks.sample.nvml import NoDriverError, Sample, Unit, open_driver, open_gpu
+from gpulake.tasks.sample.nvml import NoDriverError, NvmlDevice, Sample, open_driver, open_gpu
+from gpulake.tasks.sample.reader_process import reading_gpu
 from gpulake.tasks.sample.ticker import Sampler, Setting
 
 _SAME_MOMENT_MS = 50
@@ -20,39 +17,38 @@ _LATE_MS = 1000
 
 
 class GpuSampler(Sampler):
-    """Options: `trees` (process id by role), `skip` (GPU numbers), `busy_file`."""
+    """Options: `trees` (process id by role)."""
 
     def __init__(self, setting: Setting) -> None:
         self._setting, self._journal = setting, setting.journal
-        self._busy = os.open(setting.options["busy_file"], os.O_WRONLY | os.O_CREAT)
         self._roles = {pid: role for role, pid in setting.options["trees"].items()}
-        self._units: dict[Unit, tuple[dict[str, str], Track]] = {}
-        self._processes: dict[tuple[Unit, int], Track] = {}
+        self._devices: dict[NvmlDevice, tuple[dict[str, str], Track]] = {}
+        self._processes: dict[tuple[NvmlDevice, int], Track] = {}
         try:
             count = open_driver()
         except NoDriverError as error:
             raise UnavailableError(f"{error}.") from None
-        for index in sorted(set(range(count)) - set(setting.options["skip"])):
+        for index in sorted(set(range(count)) - set(setting.skipped_gpus)):
             try:
-                with self._working_on(index):
-                    units = open_gpu(index)
+                with reading_gpu(index):
+                    devices = open_gpu(index)
             except (pynvml.NVMLError, UnicodeDecodeError) as error:
                 self._journal.problem(setting.clock.now(), "gpu", f"GPU {index} cannot be read: {error}", serious=True)
                 continue
-            for unit in units:
-                self._add(unit)
+            for device in devices:
+                self._add(device)
 
     def sample(self) -> None:
         clock = self._setting.clock
         ts = clock.now()
-        seen: dict[tuple[Unit, int], Track] = {}
-        for unit, (labels, track) in self._units.items():
+        seen: dict[tuple[NvmlDevice, int], Track] = {}
+        for device, (labels, track) in self._devices.items():
             began = clock.now()
             if began - ts > _SAME_MOMENT_MS:
                 ts = began
-            index = unit.identity.gpu_index
-            with self._working_on(index):
-                sample = unit.read()
+            index = device.identity.gpu_index
+            with reading_gpu(index):
+                sample = device.read()
             if clock.now() - began > max(self._setting.interval, _LATE_MS):
                 sample = Sample(problems=["it answered too late to be trusted"])
             for problem in sample.problems:
@@ -60,19 +56,19 @@ class GpuSampler(Sampler):
             for metric, value in sample.readings:
                 track.add(ts, metric, value)
             for pid, used in sample.processes.items():
-                seen[unit, pid] = self._processes.get((unit, pid)) or Track(
+                seen[device, pid] = self._processes.get((device, pid)) or Track(
                     self._journal, "gpu", labels | {"pid": str(pid), "owner": self._owner(pid)}
                 )
                 if used is not None:
-                    seen[unit, pid].add(ts, "nvml_process_memory_bytes", used)
+                    seen[device, pid].add(ts, "nvml_process_memory_bytes", used)
         self._processes = seen
 
-    def _add(self, unit: Unit) -> None:
-        identity = unit.identity
+    def _add(self, device: NvmlDevice) -> None:
+        identity = device.identity
         labels = {"node": platform.node(), "gpu": str(identity.gpu_index), "gpu_uuid": identity.gpu_uuid}
         if identity.gpu_instance is not None:
             labels["gpu_instance"] = identity.gpu_instance
-        self._units[unit] = labels, Track(self._journal, "gpu", labels)
+        self._devices[device] = labels, Track(self._journal, "gpu", labels)
         self._journal.event(device=asdict(identity))
 
     def _owner(self, pid: int) -> str:
@@ -82,12 +78,3 @@ class GpuSampler(Sampler):
         except psutil.Error:
             return "unknown"
         return next((self._roles[pid] for pid in ancestors if pid in self._roles), "other")
-
-    @contextmanager
-    def _working_on(self, index: int) -> Iterator[None]:
-        """Leave word of the GPU being read, so that one that hangs or crashes this process can be left out."""
-        os.pwrite(self._busy, b"%4d %20.3f" % (index, time.monotonic()), 0)
-        try:
-            yield
-        finally:
-            os.pwrite(self._busy, b" " * 25, 0)

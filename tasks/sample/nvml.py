@@ -19,7 +19,7 @@ from typing import Any
 import pynvml as nv
 
 Reading = tuple[str, float]
-Probe = Callable[["Unit"], list[Reading]]
+Probe = Callable[["NvmlDevice"], list[Reading]]
 
 _ALL_LINKS = 0xFFFFFFFF
 _RETRY_SECONDS = 60
@@ -73,7 +73,7 @@ class Sample:
     lost: bool = False
 
 
-class Unit:
+class NvmlDevice:
     """A GPU board, or one MIG instance of a board."""
 
     def __init__(self, identity: Identity, handle: Any, board: Any, probes: Sequence[Sequence[Probe]]) -> None:
@@ -110,10 +110,10 @@ class Unit:
 class _Activity:
     """Hopper and later report activity as the difference between two samples."""
 
-    def __init__(self, unit: Unit) -> None:
-        if not nv.nvmlGpmQueryDeviceSupport(unit.board).isSupportedDevice:
+    def __init__(self, device: NvmlDevice) -> None:
+        if not nv.nvmlGpmQueryDeviceSupport(device.board).isSupportedDevice:
             raise nv.NVMLError(nv.NVML_ERROR_NOT_SUPPORTED)
-        self._unit = unit
+        self._device = device
         self._samples = [nv.nvmlGpmSampleAlloc(), nv.nvmlGpmSampleAlloc()]
         self._taken: float | None = None
         self._request = nv.c_nvmlGpmMetricsGet_t(version=nv.NVML_GPM_METRICS_GET_VERSION, numMetrics=len(_ACTIVITY))
@@ -127,10 +127,10 @@ class _Activity:
             return []
         self._taken = None
         self._samples.reverse()
-        if (instance := self._unit.identity.gpu_instance) is None:
-            nv.nvmlGpmSampleGet(self._unit.board, self._samples[1])
+        if (instance := self._device.identity.gpu_instance) is None:
+            nv.nvmlGpmSampleGet(self._device.board, self._samples[1])
         else:
-            nv.nvmlGpmMigSampleGet(self._unit.board, int(instance), self._samples[1])
+            nv.nvmlGpmMigSampleGet(self._device.board, int(instance), self._samples[1])
         self._taken = now
         if before is None:
             return []
@@ -167,15 +167,15 @@ class _Xids:
 def _single(metric: str, function: str, *arguments: int) -> Probe:
     call = getattr(nv, f"nvmlDeviceGet{function}")
 
-    def probe(unit: Unit) -> list[Reading]:
-        return [(metric, call(unit.handle, *arguments))]
+    def probe(device: NvmlDevice) -> list[Reading]:
+        return [(metric, call(device.handle, *arguments))]
 
     probe.__name__ = metric
     return probe
 
 
-def _memory(unit: Unit) -> list[Reading]:
-    memory = nv.nvmlDeviceGetMemoryInfo(unit.handle, version=nv.nvmlMemory_v2)
+def _memory(device: NvmlDevice) -> list[Reading]:
+    memory = nv.nvmlDeviceGetMemoryInfo(device.handle, version=nv.nvmlMemory_v2)
     return [
         ("nvml_memory_used_bytes", memory.used),
         ("nvml_memory_free_bytes", memory.free),
@@ -183,62 +183,62 @@ def _memory(unit: Unit) -> list[Reading]:
     ]
 
 
-def _memory_of_old_driver(unit: Unit) -> list[Reading]:
+def _memory_of_old_driver(device: NvmlDevice) -> list[Reading]:
     # The first version of this call counts 400 to 870 MiB that the driver reserves as used.
-    memory = nv.nvmlDeviceGetMemoryInfo(unit.handle)
+    memory = nv.nvmlDeviceGetMemoryInfo(device.handle)
     return [("nvml_memory_used_and_reserved_bytes", memory.used), ("nvml_memory_free_bytes", memory.free)]
 
 
-def _utilization(unit: Unit) -> list[Reading]:
-    rates = nv.nvmlDeviceGetUtilizationRates(unit.handle)
+def _utilization(device: NvmlDevice) -> list[Reading]:
+    rates = nv.nvmlDeviceGetUtilizationRates(device.handle)
     return [("nvml_gpu_utilization_percent", rates.gpu), ("nvml_memory_utilization_percent", rates.memory)]
 
 
-def _fields(unit: Unit) -> list[Reading]:
+def _fields(device: NvmlDevice) -> list[Reading]:
     # The call succeeds while a field fails and reads 0.
-    answers = nv.nvmlDeviceGetFieldValues(unit.handle, list(_FIELDS.values()))
+    answers = nv.nvmlDeviceGetFieldValues(device.handle, list(_FIELDS.values()))
     found = {
         name: getattr(answer.value, _FIELD_TYPES[answer.valueType])
         for name, answer in zip(_FIELDS, answers, strict=True)
         if not answer.nvmlReturn
     }
-    unit.has_pcie_counters |= "nvml_pcie_tx_bytes" in found
+    device.has_pcie_counters |= "nvml_pcie_tx_bytes" in found
     return list(found.items())
 
 
-def _pcie_throughput(unit: Unit) -> list[Reading]:
-    if unit.has_pcie_counters:
+def _pcie_throughput(device: NvmlDevice) -> list[Reading]:
+    if device.has_pcie_counters:
         return []  # Each of these calls blocks for 20 ms.
     return [
         (
             "nvml_pcie_tx_kilobytes_per_second",
-            nv.nvmlDeviceGetPcieThroughput(unit.handle, nv.NVML_PCIE_UTIL_TX_BYTES),
+            nv.nvmlDeviceGetPcieThroughput(device.handle, nv.NVML_PCIE_UTIL_TX_BYTES),
         ),
         (
             "nvml_pcie_rx_kilobytes_per_second",
-            nv.nvmlDeviceGetPcieThroughput(unit.handle, nv.NVML_PCIE_UTIL_RX_BYTES),
+            nv.nvmlDeviceGetPcieThroughput(device.handle, nv.NVML_PCIE_UTIL_RX_BYTES),
         ),
     ]
 
 
-def _remapped_rows(unit: Unit) -> list[Reading]:
-    corrected, uncorrected, *_ = nv.nvmlDeviceGetRemappedRows(unit.handle)
+def _remapped_rows(device: NvmlDevice) -> list[Reading]:
+    corrected, uncorrected, *_ = nv.nvmlDeviceGetRemappedRows(device.handle)
     return [("nvml_remapped_rows_corrected", corrected), ("nvml_remapped_rows_uncorrected", uncorrected)]
 
 
-def _processes(unit: Unit) -> list[Reading]:
-    unit.processes = {one.pid: one.usedGpuMemory for one in nv.nvmlDeviceGetComputeRunningProcesses(unit.handle)}
-    return [("nvml_process_count", len(unit.processes))]
+def _processes(device: NvmlDevice) -> list[Reading]:
+    device.processes = {one.pid: one.usedGpuMemory for one in nv.nvmlDeviceGetComputeRunningProcesses(device.handle)}
+    return [("nvml_process_count", len(device.processes))]
 
 
-def _activity(unit: Unit) -> list[Reading]:
-    unit.activity = unit.activity or _Activity(unit)
-    return unit.activity.read()
+def _activity(device: NvmlDevice) -> list[Reading]:
+    device.activity = device.activity or _Activity(device)
+    return device.activity.read()
 
 
-def _xids(unit: Unit) -> list[Reading]:
-    unit.xids = unit.xids or _Xids(unit.handle)
-    return unit.xids.read()
+def _xids(device: NvmlDevice) -> list[Reading]:
+    device.xids = device.xids or _Xids(device.handle)
+    return device.xids.read()
 
 
 # What belongs to a MIG instance where there are any, and to the board otherwise.
@@ -287,7 +287,7 @@ def open_driver() -> int:
     return count
 
 
-def open_gpu(index: int) -> list[Unit]:
+def open_gpu(index: int) -> list[NvmlDevice]:
     """The board, then its MIG instances. Raises `NVMLError` if it cannot be reached."""
     board = nv.nvmlDeviceGetHandleByIndex(index)
     shared = (
@@ -298,24 +298,23 @@ def open_gpu(index: int) -> list[Unit]:
     )
     identity = Identity(*shared, _total_memory(board))
     if (_optional(nv.nvmlDeviceGetMigMode, board) or [0])[0] != nv.NVML_DEVICE_MIG_ENABLE:
-        return [Unit(identity, board, board, _BOARD_PROBES + _COMPUTE_PROBES)]
+        return [NvmlDevice(identity, board, board, _BOARD_PROBES + _COMPUTE_PROBES)]
     # Compute instances share their GPU instance's memory, so the first stands for them all.
-    instances: dict[str, Unit] = {}
+    instances: dict[str, NvmlDevice] = {}
     for handle in _mig_handles(board):
         instance = str(nv.nvmlDeviceGetGpuInstanceId(handle))
         profile = re.search(r"\d+g\.\d+gb\S*", _optional(nv.nvmlDeviceGetName, handle) or "")
-        slice_ = Identity(
-            *shared, _total_memory(handle), instance, profile and profile[0], nv.nvmlDeviceGetUUID(handle)
-        )
-        instances.setdefault(instance, Unit(slice_, handle, board, _COMPUTE_PROBES))
-    return [Unit(identity, board, board, _BOARD_PROBES), *instances.values()]
+        name = profile[0] if profile else None
+        slice_ = Identity(*shared, _total_memory(handle), instance, name, nv.nvmlDeviceGetUUID(handle))
+        instances.setdefault(instance, NvmlDevice(slice_, handle, board, _COMPUTE_PROBES))
+    return [NvmlDevice(identity, board, board, _BOARD_PROBES), *instances.values()]
 
 
-def read_links(unit: Unit) -> dict[int, float]:
+def read_links(device: NvmlDevice) -> dict[int, float]:
     """Kibibytes sent and received so far, by NVLink."""
     fields = (nv.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX, nv.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX)
     wanted = [(one, link) for link in range(nv.NVML_NVLINK_MAX_LINKS) for one in fields]
-    answers = list(_optional(nv.nvmlDeviceGetFieldValues, unit.board, wanted) or ())
+    answers = list(_optional(nv.nvmlDeviceGetFieldValues, device.board, wanted) or ())
     return {
         link: sum(getattr(one.value, _FIELD_TYPES[one.valueType]) for one in pair)
         for link, pair in enumerate(zip(answers[::2], answers[1::2], strict=True))
@@ -343,15 +342,15 @@ def _optional(call: Callable[..., Any], *arguments: Any) -> Any:
 
 def main() -> None:
     try:
-        units = [unit for index in range(open_driver()) for unit in open_gpu(index)]
+        devices = [device for index in range(open_driver()) for device in open_gpu(index)]
     except (NoDriverError, nv.NVMLError) as error:
         sys.exit(f"NVML is unavailable: {error}.")
-    for unit in units:
-        unit.read()
+    for device in devices:
+        device.read()
     time.sleep(0.2)
-    for unit in units:
-        sample = unit.read()
-        print(json.dumps(asdict(unit.identity) | asdict(sample) | {"readings": dict(sample.readings)}))
+    for device in devices:
+        sample = device.read()
+        print(json.dumps(asdict(device.identity) | asdict(sample) | {"readings": dict(sample.readings)}))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.schemas.telemetry.entities import disown_exporters, identify
 from gpulake.schemas.telemetry.series import Block, Integers
 from gpulake.schemas.telemetry.validation import validate
+from gpulake.tasks.sample.ticker import GRID_FILE, Grid
 
 _RECORD = np.dtype([("ts", "<i8"), ("series", "<u4"), ("value", "<f8")])
 _CHUNK_ROWS = 1_000_000
@@ -33,7 +34,7 @@ class Replay:
         self._folder = folder
         self._events = {path.with_suffix(""): _read_events(path) for path in sorted(folder.glob("*.events"))}
         self._tallies: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
-        self._grid: dict[str, int] = json.loads((folder / "grid.json").read_text()) if self._events else {}
+        self._grid = Grid(**json.loads((folder / GRID_FILE).read_text())) if self._events else Grid(0, 1)
 
     @property
     def devices(self) -> list[Device]:
@@ -132,7 +133,7 @@ class Replay:
             parts[:] = [np.unique(np.concatenate(parts))]
 
     def _tick_of(self, ts: Any) -> Any:
-        return (ts - self._grid["origin"]) // self._grid["interval"]
+        return (ts - self._grid.origin) // self._grid.interval
 
     def _having(self, key: str) -> Iterator[tuple[str, dict[str, Any]]]:
         return ((events[0]["source"], event) for events in self._events.values() for event in events if key in event)

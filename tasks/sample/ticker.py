@@ -3,9 +3,9 @@
 import queue
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpulake.base.times import SECOND, Clock
 from gpulake.tasks.sample.journal import Journal
@@ -15,6 +15,16 @@ _GLANCE_SHARE = 0.002
 _SHORTEST_GLANCE_MS = 100
 
 
+GRID_FILE = "grid.json"
+
+
+class Grid(NamedTuple):
+    """When a run's ticks fall."""
+
+    origin: int
+    interval: int
+
+
 @dataclass(frozen=True)
 class Setting:
     """What a sampler is made from."""
@@ -22,7 +32,8 @@ class Setting:
     journal: Journal
     clock: Clock
     interval: int
-    options: dict[str, Any]
+    options: Mapping[str, Any]
+    skipped_gpus: Sequence[int]
 
 
 class Sampler(ABC):
@@ -57,8 +68,8 @@ def tick(sampler: Sampler, setting: Setting, origin: int, marks: "queue.SimpleQu
             if sampler.wants_glances:
                 pause = max(_SHORTEST_GLANCE_MS, round((time.thread_time() - began) * SECOND / _GLANCE_SHARE))
             continue
-        if (began := clock.now()) >= due:
-            due = next_tick(origin, setting.interval, int(began))
+        if clock.now() >= due:
+            due = next_tick(origin, setting.interval, clock.now())
         sampler.sample()
         setting.journal.flush()
         time.sleep(0.001)  # so that no two samples share a millisecond

@@ -15,14 +15,17 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import grpc
 import requests
 import trustme
+from google.protobuf import descriptor_pool, message_factory
 
-from gpulake.demo.remote_write import field
+from tests.support.servers import conda_program
 
 DIGEST = "sha256:" + "ab" * 32
 
@@ -170,20 +173,31 @@ class Kubelet:
         return Handler
 
 
+@cache
+def _kubelets_own_message(name):
+    """From the schema that is compiled into the real kubelet, so that no field number is taken from gpulake."""
+    program = Path(conda_program("kube-apiserver", "kubernetes-server")).with_name("kubelet")
+    schema = re.search(
+        rb"\n.[\w/.]*podresources/v1/api\.proto\x12\x02v1.*?b\x06proto3", program.read_bytes(), re.DOTALL
+    )
+    pool = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(schema[0])
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+
+
 @contextmanager
 def pod_resources(holders):
     """Yields the path of a gRPC socket. `holders` returns (pod, container, device ids) for the namespace `bench`."""
 
+    list_response = _kubelets_own_message("v1.ListPodResourcesResponse")
+
     def answer(_request, _context):
-        def text(number, value):
-            return field(number, value.encode())
-
-        def pod(name, container, ids):
-            devices = text(1, "nvidia.com/gpu") + b"".join(text(2, one) for one in ids)
-            cpu_ids = b"\x18\x03"
-            return text(1, name) + text(2, "bench") + field(3, text(1, container) + field(2, devices) + cpu_ids)
-
-        return b"".join(field(1, pod(*holder)) for holder in holders())
+        response = list_response()
+        for name, container_name, device_ids in holders():
+            pod = response.pod_resources.add(name=name, namespace="bench")
+            container = pod.containers.add(name=container_name, cpu_ids=[3])
+            container.devices.add(resource_name="nvidia.com/gpu", device_ids=device_ids)
+        return response.SerializeToString()
 
     methods = {"List": grpc.unary_unary_rpc_method_handler(answer)}
     server = grpc.server(

@@ -1,22 +1,48 @@
 """Native histograms, through remote write."""
 
-import struct
-
 import numpy as np
+import proto
 
-from gpulake.demo.remote_write import encode_labels, field, post, varint
+from gpulake.demo.remote_write import Label, post
+
+
+class BucketSpan(proto.Message):
+    offset = proto.Field(proto.SINT32, number=1)
+    length = proto.Field(proto.UINT32, number=2)
+
+
+class Histogram(proto.Message):
+    count = proto.Field(proto.UINT64, number=1, optional=True)
+    sum = proto.Field(proto.DOUBLE, number=3)
+    zero_count = proto.Field(proto.UINT64, number=6, optional=True)
+    positive_spans = proto.RepeatedField(BucketSpan, number=11)
+    positive_deltas = proto.RepeatedField(proto.SINT64, number=12)
+    timestamp = proto.Field(proto.INT64, number=15)
+
+
+class HistogramSeries(proto.Message):
+    labels = proto.RepeatedField(Label, number=1)
+    histograms = proto.RepeatedField(Histogram, number=4)
+
+
+class HistogramRequest(proto.Message):
+    timeseries = proto.RepeatedField(HistogramSeries, number=1)
 
 
 def write_native_histograms(url, labels, samples):
     """`samples` holds (time, sum, counts of the buckets (1, 2], (2, 4] and so on)."""
-    body = encode_labels(labels)
-    for ts, total, counts in samples:
-        span = field(11, b"\x08" + _zigzag(1) + b"\x10" + varint(len(counts)))
-        deltas = field(12, b"".join(_zigzag(int(delta)) for delta in np.diff([0, *counts])))
-        head = b"\x08" + varint(sum(counts)) + b"\x19" + struct.pack("<d", total) + b"\x30\x00"
-        body += field(4, head + span + deltas + b"\x78" + varint(ts))
-    post(url, field(1, body))
-
-
-def _zigzag(number):
-    return varint(number * 2 if number >= 0 else -number * 2 - 1)
+    histograms = [
+        Histogram(
+            count=sum(counts),
+            sum=total,
+            zero_count=0,
+            positive_spans=[BucketSpan(offset=1, length=len(counts))],
+            positive_deltas=np.diff([0, *counts]).tolist(),
+            timestamp=ts,
+        )
+        for ts, total, counts in samples
+    ]
+    series = HistogramSeries(
+        labels=[Label(name=name, value=text) for name, text in sorted(labels.items())], histograms=histograms
+    )
+    post(url, HistogramRequest.serialize(HistogramRequest(timeseries=[series])))

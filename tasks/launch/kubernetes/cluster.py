@@ -125,6 +125,7 @@ class Cluster:
         with suppress(ValueError, LookupError, TypeError):
             words = json.loads(data)["message"]
         steps = {401: " Check the credentials.", 403: " deployments/kubernetes/rbac.yaml has the rights it needs."}
+        # A quota or an admission rule answers 403 too. Only RBAC's refusal says that the user "cannot" do something.
         step = "" if status == 403 and "cannot" not in words else steps.get(status, "")
         kind = UnreachableError if status == 429 or status >= 500 else ClusterError
         return kind(f"Kubernetes answered {status}: {words.rstrip('.')}.{step}", status)
