@@ -136,9 +136,9 @@ def _this_machine(config: Config) -> Iterator[Check]:
     # A benchmark's own server is not running now.
     urls = {
         f"{name}.{source}": url
-        for name, one in config.benchmarks.items()
-        for source, url in one.scrape.items()
-        if not one.server and not PLACEHOLDER.search(url) and "${" not in os.path.expandvars(url)
+        for name, benchmark in config.benchmarks.items()
+        for source, url in benchmark.scrape.items()
+        if not benchmark.server and not PLACEHOLDER.search(url) and "${" not in os.path.expandvars(url)
     }
     with tempfile.TemporaryDirectory() as folder:
         clock = Clock()
@@ -152,7 +152,7 @@ def _this_machine(config: Config) -> Iterator[Check]:
     for health in healths:
         name = health.source if health.source == "nvml" else f"scrape {health.source}"
         if health.status == "unavailable":
-            is_required = any("nvml" in one.require for one in config.benchmarks.values())
+            is_required = any("nvml" in benchmark.require for benchmark in config.benchmarks.values())
             yield Check(name, "failed" if is_required else "note", f"{health.detail} Runs here get no GPU samples.")
         elif health.status != "ok":
             yield Check(name, "warning", health.detail or health.status)
@@ -174,9 +174,9 @@ def _benchmark(config: Config, name: str, devices: Sequence[Device]) -> tuple[St
 
 def _prometheus(config: Config, named: Sequence[str]) -> Iterator[Check]:
     uses: dict[str, Parameters] = {name: {} for name in config.collect.profiles}
-    for name, one in config.benchmarks.items():
-        values = trial_values(plan_runs(name, one, {}, 1)[0].params)
-        uses = dict.fromkeys(one.profiles, values) | uses
+    for name, benchmark in config.benchmarks.items():
+        values = trial_values(plan_runs(name, benchmark, {}, 1)[0].params)
+        uses = dict.fromkeys(benchmark.profiles, values) | uses
     if config.prometheus is None and not uses and not named:
         yield Check("prometheus", "note", "None is configured. Runs get the direct samplers only.")
         return
@@ -190,9 +190,13 @@ def _prometheus(config: Config, named: Sequence[str]) -> Iterator[Check]:
             yield Check("prometheus", "ok", f"{client.address} answers.")
         for name in named or [*uses, *(name for name in config.profiles if name not in uses)] or config.all_profiles:
             yield from _profile(config, client, name, uses.get(name, {}), in_use=bool(named) or name in uses)
-        for name, one in config.benchmarks.items():
-            if one.target and one.target.workload and not PLACEHOLDER.search(one.target.model_dump_json()):
-                pods = count_target_pods(client, one.target)
+        for name, benchmark in config.benchmarks.items():
+            if (
+                benchmark.target
+                and benchmark.target.workload
+                and not PLACEHOLDER.search(benchmark.target.model_dump_json())
+            ):
+                pods = count_target_pods(client, benchmark.target)
                 detail = f"{counted(pods, 'pod')} now." if pods else "kube-state-metrics shows no pod of it now."
                 yield Check(f"target of {name}", "ok" if pods else "warning", detail)
     except GpulakeError as error:

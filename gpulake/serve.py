@@ -31,7 +31,8 @@ def serve(source: ConfigSource, port: int, pool: str | None) -> None:
         if not prefect_is_configured():
             stack.enter_context(own_server(port, folder))
         environment, api = dict(os.environ), check_prefect()
-        if (kind := deployments.pool_type(pool)) is None:
+        kind = deployments.pool_type(pool)
+        if kind is None:
             deployments.create_process_pool(pool)
         elif kind != "process":
             raise GpulakeError(

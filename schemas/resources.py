@@ -11,7 +11,9 @@ def resource_name(name: str) -> str | None:
     """`cpu`, `memory`, `gpu` or `mig-1g.10gb`, from Kubernetes's spelling or kube-state-metrics's."""
     if match := re.fullmatch(r"nvidia[._]com[/_]mig[-_](\d+g)[._](\d+gb.*)", name):
         return f"mig-{match[1]}.{match[2]}"
-    return "gpu" if re.fullmatch(r"nvidia[._]com[/_]gpu", name) else name if name in ("cpu", "memory") else None
+    if re.fullmatch(r"nvidia[._]com[/_]gpu", name):
+        return "gpu"
+    return name if name in ("cpu", "memory") else None
 
 
 def as_quantities(amounts: Mapping[str, float]) -> dict[str, str]:

@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from gpulake.base.errors import UsageError, suggest
 
@@ -35,6 +34,6 @@ def expand_variables(text: str) -> str:
     return _VARIABLE.sub(look_up, text)
 
 
-def describe_parameters(params: Mapping[str, Any], repeat_index: int = 0) -> str:
+def describe_parameters(params: Parameters, repeat_index: int = 0) -> str:
     words = [f"{name}={value}" for name, value in params.items()]
     return " ".join([*words, f"(repeat {repeat_index + 1})"] if repeat_index else words)

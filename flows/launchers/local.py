@@ -40,7 +40,8 @@ class LocalLauncher(Launcher):
 
     @staticmethod
     def check(config: Config, name: str) -> None:
-        if not (folder := config.benchmark(name).folder).is_dir():
+        folder = config.benchmark(name).folder
+        if not folder.is_dir():
             raise UsageError(f'The folder of benchmark "{name}", {folder}, does not exist. Correct `folder`.')
 
     @staticmethod

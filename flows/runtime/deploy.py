@@ -65,7 +65,7 @@ def _plan(flows: Sequence[AnyFlow], config: Config) -> Iterator[tuple[AnyFlow, s
 
 
 def _pools(config: Config) -> list[str]:
-    return sorted({one.pool for one in config.benchmarks.values() if one.pool})
+    return sorted({benchmark.pool for benchmark in config.benchmarks.values() if benchmark.pool})
 
 
 def load_for_deploying(source: ConfigSource) -> Config:

@@ -27,9 +27,12 @@ def quantity(value: float | None, unit: str | None) -> str:
         return "unknown"
     size, name = scale_for(value, unit)
     scaled = value / size
-    name = name.removesuffix("s") if scaled == 1 and name in ("cores", "GPUs") else name
-    return f"{f'{scaled:,.0f}' if abs(scaled) >= 1000 else f'{scaled:.4g}'} {name}".strip()
+    if scaled == 1 and name in ("cores", "GPUs"):
+        name = name.removesuffix("s")
+    digits = f"{scaled:,.0f}" if abs(scaled) >= 1000 else f"{scaled:.4g}"
+    return f"{digits} {name}".strip()
 
 
-def counted(count: int, one: str, many: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    noun = singular if count == 1 else plural or f"{singular}s"
+    return f"{count:,} {noun}"

@@ -88,7 +88,8 @@ def format_duration(length: int) -> str:
 
 def parse_time(text: str) -> int:
     """ISO 8601, a date, epoch seconds, `now`, or a distance into the past such as `6h`."""
-    if not is_plausible(at := _parse_time(text.strip())):
+    at = _parse_time(text.strip())
+    if not is_plausible(at):
         raise ValueError(f'"{text}" is not a time between the years 1970 and 2200.')
     return at
 

@@ -21,15 +21,18 @@ def check_extent(text: str) -> None:
     """Raises a YAML error past a limit. It reads events alone, so nothing is built."""
     if len(text) > MOST_CHARACTERS:
         raise yaml.MarkedYAMLError(problem=f"It is over {MOST_CHARACTERS >> 20} MiB. Check that this is the right file")
-    total, sizes, opened = 0, dict[str | None, int](), list[tuple[str | None, int]]()
+    total = 0
+    sizes: dict[str | None, int] = {}  # of each finished collection, by its anchor
+    opened: list[tuple[str | None, int]] = []  # each unfinished one's anchor, and the total when it began
     for event in yaml.parse(text, yaml.SafeLoader):
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, total))
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = opened.pop()
             sizes[anchor] = total - start + 1
-        elif isinstance(event, yaml.AliasEvent):  # One inside its own anchor has no end.
-            total += _MOST_VALUES if event.anchor in dict(opened) else sizes.get(event.anchor, 0)
+        elif isinstance(event, yaml.AliasEvent):
+            is_endless = event.anchor in dict(opened)  # It stands inside what it stands for.
+            total += _MOST_VALUES if is_endless else sizes.get(event.anchor, 0)
         total += 1
         if total > _MOST_VALUES or len(opened) > _MOST_DEPTH:
             problem = (

@@ -57,11 +57,11 @@ def verify(since: datetime | None, quick: bool, form: str, file: Path | None, la
     findings = list(audit.findings())
     if findings or form != "table":
         schema = pa.schema(dict.fromkeys(Finding.__dataclass_fields__, pa.string()))
-        print_rows(pa.Table.from_pylist([asdict(one) for one in findings], schema), form)
+        print_rows(pa.Table.from_pylist([asdict(finding) for finding in findings], schema), form)
     outcome = counted(len(findings), "finding") if findings else "all is well"
     method = " by size" if quick else ""
     click.echo(f"Checked {audit.scope()}{method}: {outcome}.", err=form != "table")
-    if lost := sum(one.is_loss for one in findings):
+    if lost := sum(finding.is_loss for finding in findings):
         raise GpulakeError(f"{counted(lost, 'object is', 'objects are')} missing or damaged. Each row says what to do.")
 
 
@@ -94,4 +94,6 @@ def ddl(engine: str, schema: str, file: Path | None, lake: str | None) -> None:
     config = options.configure_reader(file, lake)
     store = open_store(config.lake)
     store.exists()  # A lake of a newer format is refused.
-    click.echo("".join(f"{one};\n\n" for one in ENGINES[engine](Warehouse(config, store, schema))), nl=False)
+    click.echo(
+        "".join(f"{statement};\n\n" for statement in ENGINES[engine](Warehouse(config, store, schema))), nl=False
+    )

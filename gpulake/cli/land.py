@@ -47,8 +47,8 @@ def run(
             (name,),
         )
     elif changes:
-        for one in words or list(config.benchmarks):
-            config = with_benchmark(config, one, changes)
+        for configured in words or list(config.benchmarks):
+            config = with_benchmark(config, configured, changes)
     start_flow(benchmark, config, prefect, benchmarks=list(words), parameters=parameters, tags=tags, repeats=repeats)
 
 

@@ -62,7 +62,8 @@ def show(run: str, log_name: str | None, form: str, file: Path | None, lake: str
     snapshot = Snapshot(options.configure_reader(file, lake))
     unit = snapshot.find_run(run)
     if log_name:
-        if (text := snapshot.store.read(f"logs/{unit}/{log_name}.log")) is None:
+        text = snapshot.store.read(f"logs/{unit}/{log_name}.log")
+        if text is None:
             raise UsageError(f"Run {run} has no {log_name} log: gpulake did not start one.")
         sys.stdout.buffer.write(text)
         return

@@ -79,7 +79,8 @@ def run_fleet_demo(config: Config) -> None:
 
 
 def _end_with_report(config: Config) -> None:
-    write_report(config, file := Path("report.html").absolute())
+    file = Path("report.html").absolute()
+    write_report(config, file)
     print(f"The report is at {file.as_uri()}")
 
 

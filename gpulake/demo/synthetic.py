@@ -51,52 +51,60 @@ def node_series(name: str, allocatable: Mapping[str, float], ts: Integers) -> It
         yield _series("kube_node_status_allocatable", {"node": name, "resource": resource}, ts, size)
 
 
-def deployment_series(one: Deployment, ts: Integers) -> Iterator[PastSeries]:
-    owner = {"namespace": one.namespace, "replicaset": f"{one.name}-7c9d8f6b5"}
-    yield _series("kube_replicaset_owner", owner | {"owner_kind": "Deployment", "owner_name": one.name}, ts, 1)
-    for suffix in _SUFFIXES[: one.replicas]:
-        pod = {"namespace": one.namespace, "pod": f"{owner['replicaset']}-x2k4{suffix}"}
-        yield from _state(one, pod | {"uid": pod["pod"]}, owner["replicaset"], ts)
-        if one.node:
-            yield from _use(one, pod | {"container": "main"}, ts)
-        if one.node and one.gpu:
-            yield from _gpu(one.gpu, pod | {"container": "main"}, one.node, ts)
+def deployment_series(deployment: Deployment, ts: Integers) -> Iterator[PastSeries]:
+    owner = {"namespace": deployment.namespace, "replicaset": f"{deployment.name}-7c9d8f6b5"}
+    yield _series("kube_replicaset_owner", owner | {"owner_kind": "Deployment", "owner_name": deployment.name}, ts, 1)
+    for suffix in _SUFFIXES[: deployment.replicas]:
+        pod = {"namespace": deployment.namespace, "pod": f"{owner['replicaset']}-x2k4{suffix}"}
+        yield from _state(deployment, pod | {"uid": pod["pod"]}, owner["replicaset"], ts)
+        if deployment.node:
+            yield from _use(deployment, pod | {"container": "main"}, ts)
+        if deployment.node and deployment.gpu:
+            yield from _gpu(deployment.gpu, pod | {"container": "main"}, deployment.node, ts)
 
 
-def _state(one: Deployment, pod: dict[str, str], replicaset: str, ts: Integers) -> Iterator[PastSeries]:
-    container, placed = pod | {"container": "main"}, {"node": one.node} if one.node else {}
-    device = f"nvidia_com_mig_{one.gpu.profile.replace('.', '_')}" if one.gpu and one.gpu.profile else "nvidia_com_gpu"
-    devices = {device: one.gpu.count} if one.gpu else {}
+def _state(deployment: Deployment, pod: dict[str, str], replicaset: str, ts: Integers) -> Iterator[PastSeries]:
+    container, placed = pod | {"container": "main"}, {"node": deployment.node} if deployment.node else {}
+    device = (
+        f"nvidia_com_mig_{deployment.gpu.profile.replace('.', '_')}"
+        if deployment.gpu and deployment.gpu.profile
+        else "nvidia_com_gpu"
+    )
+    devices = {device: deployment.gpu.count} if deployment.gpu else {}
     yield _series("kube_pod_owner", pod | {"owner_kind": "ReplicaSet", "owner_name": replicaset}, ts, 1)
     yield _series("kube_pod_info", pod | placed, ts, 1)
-    yield _series("kube_pod_status_phase", pod | {"phase": "Running" if one.node else "Pending"}, ts, 1)
-    for side, sizes in (("requests", one.requests), ("limits", one.limits)):
+    yield _series("kube_pod_status_phase", pod | {"phase": "Running" if deployment.node else "Pending"}, ts, 1)
+    for side, sizes in (("requests", deployment.requests), ("limits", deployment.limits)):
         for resource, size in {**sizes, **devices}.items():
             yield _series(f"kube_pod_container_resource_{side}", container | placed | {"resource": resource}, ts, size)
-    if one.oom_kills:
+    if deployment.oom_kills:
         yield (
             {"__name__": "kube_pod_container_status_restarts_total"} | container,
             ts,
-            np.searchsorted(one.oom_kills, ts),
+            np.searchsorted(deployment.oom_kills, ts),
         )
         reason = container | {"reason": "OOMKilled"}
-        yield _series("kube_pod_container_status_last_terminated_reason", reason, ts[ts > one.oom_kills[0]], 1)
+        yield _series("kube_pod_container_status_last_terminated_reason", reason, ts[ts > deployment.oom_kills[0]], 1)
 
 
-def _use(one: Deployment, container: dict[str, str], ts: Integers) -> Iterator[PastSeries]:
+def _use(deployment: Deployment, container: dict[str, str], ts: Integers) -> Iterator[PastSeries]:
     seconds = np.diff(ts, prepend=ts[0]) / SECOND
-    for name, rate in (("usage", one.cores), ("cfs_throttled", one.throttled)):
+    for name, rate in (("usage", deployment.cores), ("cfs_throttled", deployment.throttled)):
         yield (
             {"__name__": f"container_cpu_{name}_seconds_total"} | container,
             ts,
             (_values(rate, ts) * seconds).cumsum(),
         )
-    yield {"__name__": "container_memory_working_set_bytes"} | container, ts, np.rint(_values(one.memory_gib, ts) * GIB)
+    yield (
+        {"__name__": "container_memory_working_set_bytes"} | container,
+        ts,
+        np.rint(_values(deployment.memory_gib, ts) * GIB),
+    )
 
 
 def _gpu(gpu: Gpu, container: dict[str, str], node: str, ts: Integers) -> Iterator[PastSeries]:
     card = card_of(gpu.model)
-    profile = card and card.profile(gpu.profile)
+    profile = card.profile(gpu.profile) if card else None
     used, activity = np.rint(_values(gpu.memory_gib, ts) * 1024), _values(gpu.activity, ts)
     values = {
         "DEV_FB_USED": used,
@@ -113,7 +121,7 @@ def _gpu(gpu: Gpu, container: dict[str, str], node: str, ts: Integers) -> Iterat
             "modelName": gpu.model,
             "Hostname": node,
         } | sliced
-        yield from (({"__name__": f"DCGM_FI_{name}"} | device | container, ts, one) for name, one in values.items())
+        yield from (({"__name__": f"DCGM_FI_{name}"} | device | container, ts, level) for name, level in values.items())
     if gpu.cache_used is not None:
         yield _series(
             "vllm:kv_cache_usage_perc", container | {"model_name": "Llama-3.1-8B-Instruct"}, ts, gpu.cache_used

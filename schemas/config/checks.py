@@ -63,7 +63,7 @@ def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[Problem]
 
 def cross_check(config: Config) -> Iterator[Problem]:
     lists: dict[KeyPath, list[str]] = {("collect", "profiles"): config.collect.profiles}
-    lists |= {("benchmarks", name, "profiles"): one.profiles for name, one in config.benchmarks.items()}
+    lists |= {("benchmarks", name, "profiles"): benchmark.profiles for name, benchmark in config.benchmarks.items()}
     for path, names in lists.items():
         for index, name in enumerate(names):
             if name not in config.all_profiles:

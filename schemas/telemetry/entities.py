@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from gpulake.schemas.telemetry.catalogue import LABELS, Catalogue
+from gpulake.schemas.telemetry.catalogue import LABELS, Catalogue, Scope
 from gpulake.schemas.telemetry.series import Entity, Series
 
 _EXPORTER = re.compile(LABELS.exporter_names)
@@ -18,19 +18,13 @@ def identify(metric: str, labels: Mapping[str, str], catalogue: Catalogue) -> Se
     if entry is None and uuid and not uuid.startswith("GPU-"):
         uuid = None  # Anything can have a `uuid`.
     on_behalf = uuid is not None or metric.startswith(LABELS.reported_on_behalf)
-    node = first_label(labels, LABELS.node)
-    if node is None and (host := first_label(labels, LABELS.hostname)):
-        is_pod = host == labels.get("pod") or _EXPORTER.search(host)
-        node = None if is_pod or host == "localhost" else host
-    if node is None and scope == "node" and "instance" in labels:
-        node = re.sub(r":\d+$", "", labels["instance"])
-    workload = (None, None, None) if scope == "node" else _workload(labels, on_behalf)
+    node = _node(labels, scope)
+    workload: tuple[str | None, str | None, str | None] = (None, None, None)
     if scope == "cluster":  # An object such as a ReplicaSet has a namespace; a scheduler's own is beside the point.
-        workload = (
-            labels.get("exported_namespace") or labels.get("namespace") if on_behalf else None,
-            None,
-            None,
-        )
+        if on_behalf:
+            workload = (labels.get("exported_namespace") or labels.get("namespace"), None, None)
+    elif scope != "node":
+        workload = _workload(labels, on_behalf)
     instance = first_label(labels, LABELS.gpu_instance) if uuid else None
     return Series.of(sys.intern(metric), labels, Entity(node, uuid, instance, *workload))
 
@@ -47,25 +41,40 @@ def disown_exporters(series: Sequence[Series]) -> Sequence[Series]:
 
     A series with an `exported_pod` has its exporter in `pod`. An idle GPU has only that `pod`.
     """
+    on_behalf = [
+        member.label_map() for member in series if member.entity.gpu_uuid and '"exported_pod":' in member.labels
+    ]
     exporters = {
         (labels.get("namespace"), labels.get("pod"))
-        for one in series
-        if one.entity.gpu_uuid and '"exported_pod":' in one.labels
-        if (labels := one.label_map()).get("exported_pod") != labels.get("pod")
+        for labels in on_behalf
+        if labels.get("exported_pod") != labels.get("pod")
     }
     if not exporters:
         return series
     return [
-        replace(one, entity=one.entity.without_workload())
-        if one.entity.gpu_uuid and (one.entity.namespace, one.entity.pod) in exporters
-        else one
-        for one in series
+        replace(member, entity=member.entity.without_workload())
+        if member.entity.gpu_uuid and (member.entity.namespace, member.entity.pod) in exporters
+        else member
+        for member in series
     ]
+
+
+def _node(labels: Mapping[str, str], scope: Scope | None) -> str | None:
+    if node := first_label(labels, LABELS.node):
+        return node
+    host = first_label(labels, LABELS.hostname)
+    # An exporter in a pod gives the pod's name as its host's.
+    if host and host not in ("localhost", labels.get("pod")) and not _EXPORTER.search(host):
+        return host
+    if scope == "node" and "instance" in labels:
+        return re.sub(r":\d+$", "", labels["instance"])
+    return None
 
 
 def _workload(labels: Mapping[str, str], on_behalf: bool) -> tuple[str | None, str | None, str | None]:
     for namespace_label, pod_label, container_label in LABELS.workload:
-        if not (pod := labels.get(pod_label)) or (on_behalf and pod_label == "pod" and _is_exporter(pod, labels)):
+        pod = labels.get(pod_label)
+        if not pod or (on_behalf and pod_label == "pod" and _is_exporter(pod, labels)):
             continue
         if namespace_label in labels or namespace_label != "exported_namespace":
             return first_label(labels, [namespace_label]), sys.intern(pod), first_label(labels, [container_label])

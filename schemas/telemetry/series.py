@@ -81,13 +81,13 @@ class Block:
         texts: NDArray[np.object_] | None = None,
     ) -> "Block":
         """Sort loose rows, of which `owner` indexes `series`. Equal series become one."""
-        unique = sorted({one.series_id: one for one in series}.values(), key=lambda s: (s.metric, s.labels))
-        place = {one.series_id: index for index, one in enumerate(unique)}
-        rank = np.array([place[one.series_id] for one in series], np.int64)[owner]
+        unique = sorted({member.series_id: member for member in series}.values(), key=lambda s: (s.metric, s.labels))
+        place = {member.series_id: index for index, member in enumerate(unique)}
+        rank = np.array([place[member.series_id] for member in series], np.int64)[owner]
         order = np.lexsort((ts, rank))
         counts = np.bincount(rank, minlength=len(unique))
         return cls(
-            [one for one, count in zip(unique, counts, strict=True) if count],
+            [member for member, count in zip(unique, counts, strict=True) if count],
             _offsets(counts[counts > 0]),
             ts[order],
             values[order],
@@ -97,7 +97,7 @@ class Block:
     @classmethod
     def merge(cls, blocks: Sequence["Block"]) -> "Block":
         """One block from several that have not been validated yet."""
-        series = [one for block in blocks for one in block.series]
+        series = [member for block in blocks for member in block.series]
         counts = np.concatenate([np.empty(0, np.int64), *(block.counts for block in blocks)])
         return cls.from_rows(
             series,
@@ -110,8 +110,8 @@ class Block:
         return len(self.ts)
 
     def __iter__(self) -> Iterator[tuple[Series, Integers, Floats]]:
-        for one, start, end in zip(self.series, self.offsets[:-1], self.offsets[1:], strict=True):
-            yield one, self.ts[start:end], self.values[start:end]
+        for series, start, end in zip(self.series, self.offsets[:-1], self.offsets[1:], strict=True):
+            yield series, self.ts[start:end], self.values[start:end]
 
     @property
     def counts(self) -> Integers:
@@ -136,7 +136,7 @@ class Block:
         dropped = np.flatnonzero(~keep)
         counts = self.counts - np.diff(np.searchsorted(dropped, self.offsets))
         return Block(
-            [one for one, count in zip(self.series, counts.tolist(), strict=True) if count],
+            [series for series, count in zip(self.series, counts.tolist(), strict=True) if count],
             _offsets(counts[counts > 0]),
             self.ts[keep],
             self.values[keep],
@@ -151,8 +151,8 @@ class Block:
     def by_metric(self) -> Iterator[tuple[str, "Block"]]:
         """The valid samples, a metric at a time."""
         block, places = self.valid(), defaultdict(list)
-        for index, one in enumerate(block.series):
-            places[one.metric].append(index)
+        for index, series in enumerate(block.series):
+            places[series.metric].append(index)
         if len(places) == 1:
             yield block.series[0].metric, block
             return

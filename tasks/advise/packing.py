@@ -17,7 +17,8 @@ def pack(card: Card, wanted: Mapping[str, int]) -> list[Layout]:
     program finds the fewest that cover the demand."""
     from scipy.optimize import LinearConstraint, milp
 
-    if not (left := +Counter(wanted)):
+    left = +Counter(wanted)
+    if not left:
         return []
     layouts = _layouts(card)
     holds = [[sum(profile.name == name for _, profile in layout) for layout in layouts] for name in left]
@@ -50,4 +51,6 @@ def _layouts(card: Card) -> list[Layout]:
                         (*layout, (start, profile)), start + profile.memory_slices, compute + profile.compute_slices
                     )
 
-    return list({tuple(sorted(one.name for _, one in layout)): layout for layout in grow((), 0, 0) if layout}.values())
+    return list(
+        {tuple(sorted(profile.name for _, profile in layout)): layout for layout in grow((), 0, 0) if layout}.values()
+    )

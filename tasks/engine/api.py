@@ -62,7 +62,7 @@ def ui_address() -> str | None:
     from prefect.settings import get_current_settings
 
     url = get_current_settings().ui_url
-    return url and public_url(url)
+    return public_url(url) if url else None
 
 
 @contextmanager

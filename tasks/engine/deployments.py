@@ -84,9 +84,11 @@ def delete_others(tag: str, kept: Collection[UUID]) -> None:
     with connected() as client:
         from prefect.client.schemas.filters import DeploymentFilter, DeploymentFilterTags
 
-        for one in client.read_deployments(deployment_filter=DeploymentFilter(tags=DeploymentFilterTags(all_=[tag]))):
-            if one.id not in kept:
-                client.delete_deployment(one.id)
+        for deployment in client.read_deployments(
+            deployment_filter=DeploymentFilter(tags=DeploymentFilterTags(all_=[tag]))
+        ):
+            if deployment.id not in kept:
+                client.delete_deployment(deployment.id)
 
 
 def pause(deployment: UUID) -> None:
@@ -103,7 +105,7 @@ def running_on(pool: str, deployments: Collection[UUID]) -> list[UUID]:
             flow_run_filter=FlowRunFilter.model_validate(wanted),
             work_pool_filter=WorkPoolFilter.model_validate({"name": {"any_": [pool]}}),
         )
-    return [one.id for one in found]
+    return [flow_run.id for flow_run in found]
 
 
 def start_remote(deployment: str, run_name: str, parameters: Mapping[str, Any]) -> UUID:

@@ -125,5 +125,5 @@ def is_cancelled_in_prefect() -> bool:
 
     states = []
     with connected() as client, suppress(ObjectNotFound):
-        states = [client.read_flow_run(UUID(one)).state for one in _lineage.get()]
+        states = [client.read_flow_run(UUID(flow_run)).state for flow_run in _lineage.get()]
     return any(state and (state.is_cancelling() or state.is_cancelled()) for state in states)

@@ -84,5 +84,5 @@ def read_limits() -> list[Limit]:
     found: list[Limit] = []
     with connected() as client:
         while page := client.read_global_concurrency_limits(_PAGE, len(found)):
-            found += [Limit(one.name, one.active_slots, one.limit) for one in page]
+            found += [Limit(limit.name, limit.active_slots, limit.limit) for limit in page]
     return found

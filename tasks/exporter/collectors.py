@@ -53,7 +53,8 @@ PARTS: dict[str, Callable[[Options], Iterator[Collector]]] = {
 
 
 def choose_parts(names: Sequence[str], options: Options) -> list[Collector]:
-    if not (chosen := dict.fromkeys(names or _present(options))):
+    chosen = dict.fromkeys(names or _present(options))
+    if not chosen:
         raise UsageError(
             f"There is nothing to export: no NVIDIA driver, and no lake at {options.config.lake}. "
             "Check --lake, or name a --part to wait for it."

@@ -59,7 +59,7 @@ def export(collectors: Sequence[Collector], listen: str) -> None:
         deadline = time.monotonic() + _FIRST_REFRESH_SECONDS
         for tried in firsts:
             tried.wait(max(deadline - time.monotonic(), 0))
-        print(f"Serving {', '.join(one.name for one in collectors)} at http://{listen}/metrics", flush=True)
+        print(f"Serving {', '.join(collector.name for collector in collectors)} at http://{listen}/metrics", flush=True)
         while not cancelled:
             server.handle_request()
 
@@ -72,7 +72,7 @@ def _bind(listen: str, collectors: Sequence[Collector]) -> ThreadingHTTPServer:
             if self.path.partition("?")[0] != "/metrics":
                 self.send_error(404, "The metrics are at /metrics")
                 return
-            pages = {one.name: one.page() for one in collectors}
+            pages = {collector.name: collector.page() for collector in collectors}
             health = render(UP.at(page is not None, {"collector": name}) for name, page in pages.items())
             body = b"".join([*filter(None, pages.values()), health])
             with suppress(OSError):

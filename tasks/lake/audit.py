@@ -111,7 +111,8 @@ class Audit:
         return _loss("damaged", key, problem) if problem else None
 
     def _check_advice(self, table: Table, key: str) -> Finding | None:
-        if (data := self._store.read(key)) is None or read_table(data, table.schema) is not None:
+        data = self._store.read(key)
+        if data is None or read_table(data, table.schema) is not None:
             return None
         return Finding("damaged", key, "It cannot be read. Delete it; advice can be computed again.")
 

@@ -14,7 +14,8 @@ _TAIL_LINES = 8
 
 def shorten(log: Path) -> None:
     """Keep its start and its end. It is done in place, since a long log may be what filled the disk."""
-    if (size := log.stat().st_size) <= LARGEST_LANDED:
+    size = log.stat().st_size
+    if size <= LARGEST_LANDED:
         return
     head, tail = LARGEST_LANDED // 4, LARGEST_LANDED // 2
     with log.open("r+b") as file:

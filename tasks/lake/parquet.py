@@ -42,7 +42,9 @@ def write_table(path: Path, data: pa.Table, footer: Mapping[str, str]) -> None:
             for start in range(0, data.num_rows, _GROUP_ROWS):
                 group = data.slice(start, _GROUP_ROWS)
                 writer.write_table(
-                    pa.table([_own_words(column) for column in group.columns], data.schema.names).cast(data.schema)
+                    pa.table([_without_unused_text(column) for column in group.columns], data.schema.names).cast(
+                        data.schema
+                    )
                 )
         writer.add_key_value_metadata(dict(footer))
 
@@ -51,7 +53,9 @@ def read_table(data: bytes, schema: pa.Schema) -> pa.Table | None:
     """None if it is damaged. A column that a file is too old to have is null."""
     try:
         rows = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(use_threads=False)
-        columns = [rows[one.name] if one.name in rows.column_names else pa.nulls(len(rows), one.type) for one in schema]
+        columns = [
+            rows[field.name] if field.name in rows.column_names else pa.nulls(len(rows), field.type) for field in schema
+        ]
         rows = pa.table(columns, schema.names).cast(schema)
         rows.validate(full=True)
     except (pa.ArrowException, OSError, ValueError):
@@ -59,7 +63,7 @@ def read_table(data: bytes, schema: pa.Schema) -> pa.Table | None:
     return rows.replace_schema_metadata(pq.read_metadata(pa.BufferReader(data)).metadata)
 
 
-def _own_words(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+def _without_unused_text(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Parquet repeats a column's whole dictionary in every row group, so leave out what this one does not use."""
     if not pa.types.is_dictionary(column.type):
         return column

@@ -81,7 +81,8 @@ class Snapshot:
 
     def of_run(self, table: Table, unit: str) -> pa.Table:
         """One run's part of a small table, in one request."""
-        data = self.store.read(key := key_of(table, unit))
+        key = key_of(table, unit)
+        data = self.store.read(key)
         if data is None or (rows := read_table(data, table.schema)) is None:
             raise StoreError(f"{self.store.url}/{key} is missing or damaged. `gpulake verify` says what to do.")
         names = [column.name for column in (*table.partitions, *table.columns)]
@@ -112,7 +113,8 @@ class Snapshot:
 
     @cached_property
     def hours(self) -> dict[str, Stat]:
-        days = range(window.start // DAY * DAY, window.end + 1, DAY) if (window := self._fleet_window) else None
+        window = self._fleet_window
+        days = range(window.start // DAY * DAY, window.end + 1, DAY) if window else None
         listing = list_hours(self.store, [f"dt={to_datetime(day):%Y-%m-%d}" for day in days] if days else [""])
         return {unit: listing[key_of(HARVESTS, unit)] for unit in sound_hours(self.store, listing)}
 
@@ -144,11 +146,13 @@ class Snapshot:
         return {unit: stat for unit, stat in units.items() if unit not in expired}
 
     def _whole(self, table: Table) -> str:
-        rows, covered = rolled_up(self.store, table, units := self._units(table))
+        units = self._units(table)
+        rows, covered = rolled_up(self.store, table, units)
         loose = self._select(table, [unit for unit in units if unit not in covered])
         if not covered:
             return loose
-        self.register(rollup := f"gpulake_rollup_of_{table.name}", rows)
+        rollup = f"gpulake_rollup_of_{table.name}"
+        self.register(rollup, rows)
         return f"{loose} UNION ALL SELECT {column_names(table)} FROM {rollup}"
 
     def _select(self, table: Table, units: Sequence[str]) -> str:

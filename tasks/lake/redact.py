@@ -27,7 +27,8 @@ def redact(path: Path, secrets: Sequence[str]) -> None:
     pattern = re.compile(b"|".join(re.escape(os.fsencode(secret)) for secret in secrets))
     cleaned = path.parent.parent / "redacted"
     with path.open("rb") as source, mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        if not (spans := [match.span() for match in pattern.finditer(data)]):
+        spans = [match.span() for match in pattern.finditer(data)]
+        if not spans:
             return
         with cleaned.open("wb") as target, memoryview(data) as view:
             at = 0

@@ -38,7 +38,8 @@ def rolled_up(store: Store, table: Table, units: Mapping[str, Stat]) -> tuple[pa
     """The rows of as many of these units as the rollups cover, and which those are."""
     parts, covered = [_schema(table).empty_table()], set()
     for year in sorted(set(map(year_of, units))) if table in ROLLED_UP else ():
-        rows = (data := store.read(rollup_key(table, year))) and read_table(data, _schema(table))
+        data = store.read(rollup_key(table, year))
+        rows = data and read_table(data, _schema(table))
         if isinstance(rows, pa.Table):
             versions = _versions(rows)
             good = {unit for unit, version in versions.items() if unit in units and units[unit].version == version}
@@ -58,7 +59,8 @@ def with_unit(table: Table, unit: str, rows: pa.Table) -> pa.Table:
 def write_rollup(store: Store, table: Table, year: str, rows: pa.Table, units: Mapping[str, Stat]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         covers = json.dumps({unit: stat.version for unit, stat in units.items()})
-        write_table(path := Path(folder, "rollup"), rows.combine_chunks(), {_COVERS: covers})
+        path = Path(folder, "rollup")
+        write_table(path, rows.combine_chunks(), {_COVERS: covers})
         store.replace(rollup_key(table, year), path)
 
 

@@ -102,16 +102,17 @@ def read_parts(path: Path) -> Iterator[Part]:
         found: dict[tuple[str, str], list[Block]] = defaultdict(list)
         for index in (index for index, counts in enumerate(groups) if metrics & counts.keys()):
             for source, query, block in _parts_of(file.read_row_group(index, columns)):
-                wanted = [one.metric in metrics and one.series_id % shards == shard for one in block.series]
+                wanted = [series.metric in metrics and series.series_id % shards == shard for series in block.series]
                 found[source, query].append(block.only(wanted))
         for (source, query), blocks in found.items():
-            if len(whole := Block.merge(blocks)):
+            whole = Block.merge(blocks)
+            if len(whole):
                 yield Part(source, query, replace(whole, flags=np.isnan(whole.values).view(np.int8)))
 
 
 def _columns(parts: Sequence[Part], run: Run | None) -> dict[str, pa.Array]:
     blocks = [part.block for part in parts]
-    series = [one for block in blocks for one in block.series]
+    series = [series for block in blocks for series in block.series]
     counts = np.concatenate([np.empty(0, np.int64), *(block.counts for block in blocks)])
     sizes = np.array([len(block) for block in blocks], np.int64)
     ts = np.concatenate([np.empty(0, np.int64), *(block.ts for block in blocks)])
@@ -120,12 +121,12 @@ def _columns(parts: Sequence[Part], run: Run | None) -> dict[str, pa.Array]:
         "ts": pa.array(ts, TIME),
         "source": repeated_text([part.source for part in parts], sizes),
         "query": repeated_text([part.query for part in parts], sizes),
-        "metric": repeated_text([one.metric for one in series], counts),
-        "labels": repeated_text([one.labels for one in series], counts),
-        "series_id": pa.array(np.repeat(np.array([one.series_id for one in series], np.int64), counts)),
+        "metric": repeated_text([member.metric for member in series], counts),
+        "labels": repeated_text([member.labels for member in series], counts),
+        "series_id": pa.array(np.repeat(np.array([member.series_id for member in series], np.int64), counts)),
     }
     for index, name in enumerate(Entity._fields):
-        columns[name] = repeated_text([one.entity[index] for one in series], counts)
+        columns[name] = repeated_text([member.entity[index] for member in series], counts)
     if any(block.flags is not None for block in blocks):
         flags = np.concatenate([np.zeros(len(b), np.int8) if b.flags is None else b.flags for b in blocks])
         columns["value"] = pa.array(values, mask=flags > 0)

@@ -40,7 +40,7 @@ class Destination(BaseModel, frozen=True):
     @classmethod
     def of(cls, lake: str) -> "Destination":
         endpoint = s3_endpoint() if lake.startswith("s3://") else None
-        return cls(lake=lake, endpoint=endpoint and public_url(endpoint).rstrip("/"))
+        return cls(lake=lake, endpoint=public_url(endpoint).rstrip("/") if endpoint else None)
 
     def open(self) -> Store:
         return S3Store(self.lake, self.endpoint) if self.lake.startswith("s3://") else FolderStore(self.lake)

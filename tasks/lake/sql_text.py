@@ -34,16 +34,15 @@ def select_from_files(table: Table, root: str, patterns: Sequence[str]) -> str:
     reads it as null."""
     if not patterns:
         every = (*table.partitions, *table.columns)
-        return (
-            f"SELECT {', '.join(f'NULL::{SQL_TYPES[one.type]} AS {identifier(one.name)}' for one in every)} WHERE false"
-        )
+        nulls = ", ".join(f"NULL::{SQL_TYPES[column.type]} AS {identifier(column.name)}" for column in every)
+        return f"SELECT {nulls} WHERE false"
     root = re.sub(r"[*?\[]", r"[\g<0>]", root)  # DuckDB takes each path for a glob.
     files = ", ".join(literal(f"{root}/{pattern}") for pattern in patterns)
     schema = ", ".join(
-        f"'{one.name}': {{name: '{one.name}', type: '{SQL_TYPES[one.type]}', default_value: NULL}}"
-        for one in table.columns
+        f"'{column.name}': {{name: '{column.name}', type: '{SQL_TYPES[column.type]}', default_value: NULL}}"
+        for column in table.columns
     )
-    partitions = ", ".join(f"'{one.name}': '{SQL_TYPES[one.type]}'" for one in table.partitions)
+    partitions = ", ".join(f"'{column.name}': '{SQL_TYPES[column.type]}'" for column in table.partitions)
     return (
         f"SELECT {column_names(table)} FROM read_parquet([{files}], schema = MAP {{{schema}}}, "
         f"hive_partitioning = true, hive_types = {{{partitions}}})"

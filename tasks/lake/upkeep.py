@@ -80,7 +80,7 @@ def roll_up(store: Store) -> Rolled:
                 loose = [unit for unit in units if unit not in covered]
                 if loose and table is not committing and isinstance(committing, RecordTable):
                     commits = commits or read_commits(store, committing, units)
-                fresh = {unit: one for unit, one in _read_all(store, table, loose, commits) if one is not None}
+                fresh = {unit: read for unit, read in _read_all(store, table, loose, commits) if read is not None}
                 if fresh:
                     whole = pa.concat_tables([rows, *fresh.values()])
                     write_rollup(store, table, year, whole, {unit: units[unit] for unit in (*covered, *fresh)})
@@ -98,7 +98,8 @@ def _read_all(
 
 def _read(store: Store, table: Table, commits: Mapping[str, Commit[Any]], unit: str) -> pa.Table | None:
     """Damage must not be copied, or it would outlast the object's repair."""
-    data = store.read(key := key_of(table, unit))
+    key = key_of(table, unit)
+    data = store.read(key)
     stored = commits[unit].objects.get(key) if unit in commits else None
     promised = stored.sha256 if stored else None
     if data is None or (commit_table_of(table) is not table and hashlib.sha256(data).hexdigest() != promised):

@@ -81,9 +81,9 @@ def pod_workloads(pods: str, usage: str) -> str:
                 ELSE child.kind
             END AS workload_kind
         FROM {pods} AS u
-        LEFT JOIN {_said_last(usage, OWNER_SIGNALS[:1], "pod", owner)} AS child
+        LEFT JOIN {_latest_labels(usage, OWNER_SIGNALS[:1], "pod", owner)} AS child
             ON (child.cluster, child.namespace, child.name) = (u.cluster, u.namespace, u.pod)
-        LEFT JOIN {_said_last(usage, OWNER_SIGNALS[1:], parent_name, owner)} AS parent
+        LEFT JOIN {_latest_labels(usage, OWNER_SIGNALS[1:], parent_name, owner)} AS parent
             ON (parent.cluster, parent.namespace, parent.name) = (u.cluster, u.namespace, child.owner)
             AND child.kind IN ('ReplicaSet', 'Job')"""
 
@@ -96,14 +96,14 @@ def _workload_usage(config: Config) -> str:
     )
     return f"""
         SELECT u.* {owner_columns} FROM ({pod_workloads("usage", "usage")}) AS u
-        LEFT JOIN {_said_last("usage", ["pod_labels_info"], "pod", wanted)} AS pods
+        LEFT JOIN {_latest_labels("usage", ["pod_labels_info"], "pod", wanted)} AS pods
             ON (pods.cluster, pods.namespace, pods.name) = (u.cluster, u.namespace, u.pod)
-        LEFT JOIN {_said_last("usage", ["namespace_labels_info"], "namespace", wanted)} AS spaces
+        LEFT JOIN {_latest_labels("usage", ["namespace_labels_info"], "namespace", wanted)} AS spaces
             ON (spaces.cluster, spaces.namespace) = (u.cluster, u.namespace)
         WHERE u.pod IS NOT NULL AND u.kind <> 'info'"""
 
 
-def _said_last(usage: str, signals: Sequence[str], key: str, columns: dict[str, str]) -> str:
+def _latest_labels(usage: str, signals: Sequence[str], key: str, columns: dict[str, str]) -> str:
     """What kube-state-metrics said last about each object. Labels are parsed once a series, not once a row."""
     picked = "".join(f", arg_max({_label(source)}, ts) AS {name}" for name, source in columns.items())
     return f"""(

@@ -31,7 +31,7 @@ class ServerProcess:
 
     @task
     def start_server(self, values: Parameters, env: Mapping[str, str], folder: Path, cancelled: Cancellation) -> None:
-        ready = self.settings.ready and fill(expand_variables(self.settings.ready), values)
+        ready = fill(expand_variables(self.settings.ready or ""), values)
         if ready and _answer(ready) is not None:
             raise LaunchError(
                 f"Something already answers at {public_url(ready)}, so the wrong server would be measured. "

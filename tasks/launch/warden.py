@@ -91,7 +91,8 @@ def main() -> None:
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     _tell(ready=True)
-    if not (line := sys.stdin.buffer.readline()):
+    line = sys.stdin.buffer.readline()
+    if not line:
         return
     order = json.loads(line)
     started = time.monotonic()

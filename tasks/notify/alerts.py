@@ -7,11 +7,7 @@ from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
-import requests
-from requests.adapters import HTTPAdapter, Retry
-
 from gpulake.base.errors import CancelledError, GpulakeError, RegressionError, UsageError
-from gpulake.base.http import describe_failure, session_for
 from gpulake.base.logging import log
 from gpulake.base.quantities import counted
 from gpulake.base.secrets import redact_text
@@ -22,11 +18,11 @@ from gpulake.tasks.engine.api import prefect_is_configured, ui_address
 from gpulake.tasks.engine.artifacts import emit_event
 from gpulake.tasks.engine.blocks import notify_through_block
 from gpulake.tasks.lake.redact import known_secrets
+from gpulake.tasks.notify.webhook import post_to_webhook
 
 Event = Literal["gpulake.run.failed", "gpulake.run.degraded", "gpulake.flow.failed", "gpulake.regression"]
 
 _MOST_LINES = 20
-_TIMEOUT_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -41,7 +37,8 @@ _pending: ContextVar[list[Alert] | None] = ContextVar("alerts", default=None)
 
 def alert(event: Event, resource: str, text: str) -> None:
     emit_event(event, resource, {"text": text})
-    if (pending := _pending.get()) is not None:
+    pending = _pending.get()
+    if pending is not None:
         pending.append(Alert(event, resource, text))
 
 
@@ -69,33 +66,24 @@ def alerting(config: Config, flow: str, is_attended: bool) -> Iterator[None]:
 
 def _notify(config: Config, flow: str, alerts: list[Alert]) -> None:
     secrets = known_secrets(config)
-    alerts = [replace(one, text=redact_text(printable(one.text), secrets)) for one in alerts]
+    alerts = [replace(raised, text=redact_text(printable(raised.text), secrets)) for raised in alerts]
     # A flow's error repeats what its runs and subflows have said.
-    lines = list(dict.fromkeys(line for one in alerts for line in one.text.splitlines()))
+    lines = list(dict.fromkeys(line for raised in alerts for line in raised.text.splitlines()))
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = [f"And {counted(len(lines) - _MOST_LINES, 'more line')}."]
-    if (identity := flow_run_id()) and (ui := ui_address()):
+    identity = flow_run_id()
+    ui = ui_address() if identity else None
+    if ui:
         lines.append(f"{ui}/runs/flow-run/{identity}")
     subject, body = f"gpulake {flow} on {config.cluster} needs attention", "\n".join(lines)
     if config.notify.webhook:
         # Slack reads <…> as a link or a mention.
         message = {"text": html.escape(f"{subject}\n{body}", quote=False), "flow": flow, "flow_run_id": identity}
-        _post(config.notify.webhook.get_secret_value(), message | {"alerts": [asdict(one) for one in alerts]})
+        post_to_webhook(
+            config.notify.webhook.get_secret_value(), message | {"alerts": [asdict(raised) for raised in alerts]}
+        )
     if config.notify.block and prefect_is_configured():
         try:
             notify_through_block(config.notify.block, subject, body)
         except GpulakeError as error:
             log.warning(redact_text(str(error), secrets))
-
-
-def _post(url: str, message: object) -> None:
-    retry = Retry(
-        3, backoff_factor=0.5, status_forcelist=(429, 502, 503, 504), allowed_methods=None, raise_on_status=False
-    )
-    with session_for(url) as session:
-        session.mount(url, HTTPAdapter(max_retries=retry))
-        try:
-            if not (answer := session.post(url, json=message, timeout=_TIMEOUT_SECONDS)).ok:
-                raise requests.HTTPError(f"HTTP {answer.status_code}")
-        except requests.RequestException as error:
-            log.warning(f"The webhook did not take the notification: {describe_failure(error)}. Check notify.webhook.")

@@ -19,12 +19,14 @@ def await_arrival(fetcher: Fetcher, selectors: Sequence[Selector], end: int, sto
     deadline = end + fetcher.client.settings.wait
     if now() >= deadline:
         return set()
-    waiting, pause = set(selectors), 0.25
-    while (waiting := _unsettled(fetcher, waiting, end)) and now() < deadline and not stop():
-        if pause == 0.25:
-            log.info("Waiting for Prometheus to have samples past the end of the run")
+    waiting = _unsettled(fetcher, set(selectors), end)
+    if waiting:
+        log.info("Waiting for Prometheus to have samples past the end of the run")
+    pause = 0.25
+    while waiting and now() < deadline and not stop():
         time.sleep(min(pause, max(deadline - now(), 0) / SECOND))
         pause = min(pause * 1.5, 3)
+        waiting = _unsettled(fetcher, waiting, end)
     return waiting
 
 
@@ -33,7 +35,7 @@ def _unsettled(fetcher: Fetcher, selectors: set[Selector], end: int) -> set[Sele
     recent = Window(end - margin, max(now(), end) + SECOND)
     # `up` keeps coming when a target has stopped, and so shows how far the server has got.
     newest = max(
-        (round(float(one["value"][1]) * SECOND) for one in fetcher.client.instant("max(timestamp(up))")),
+        (round(float(sample["value"][1]) * SECOND) for sample in fetcher.client.instant("max(timestamp(up))")),
         default=0,
     )
     needed: dict[Selector, float] = {}

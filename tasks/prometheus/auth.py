@@ -14,7 +14,8 @@ from gpulake.tasks.prometheus.errors import ServerError
 
 def open_session(settings: Prometheus) -> requests.Session:
     for key in ("token_file", "ca_file", "cert_file", "key_file"):
-        if (path := getattr(settings, key)) and not path.exists():
+        path = getattr(settings, key)
+        if path and not path.exists():
             raise UsageError(f"prometheus.{key} names {path}, which does not exist. Correct the path.")
     local = is_loopback(urlsplit(settings.url).hostname)
     session = requests.Session()

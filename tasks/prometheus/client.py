@@ -64,7 +64,7 @@ class Client:
             raise
         except PrometheusError:
             return {}
-        return {one["metric_name"]: one["type"] for one in found if one["type"] != "unknown"}
+        return {metadata["metric_name"]: metadata["type"] for metadata in found if metadata["type"] != "unknown"}
 
     def series(self, selector: str, window: Window) -> list[dict[str, str]]:
         """The label sets that match. A server may add some from around the window."""

@@ -61,7 +61,8 @@ class Decoder:
         try:
             for chunk in chunks:
                 waiting.append(chunk)
-                if (size := size + len(chunk)) < BATCH_BYTES:
+                size = size + len(chunk)
+                if size < BATCH_BYTES:
                     continue
                 data, size = b"".join(waiting), 0
                 first, last = _SERIES_START.search(data), _last_series_start(data)
@@ -86,14 +87,16 @@ class Decoder:
 
     def _blocks(self, results: Sequence[_Result], unnamed: str) -> Iterator[Block]:
         if plain := [
-            one for one in results if len(one.values) > 256 or bytes(one.values).strip(b"[]nul" + _WHITESPACE)
+            result
+            for result in results
+            if len(result.values) > 256 or bytes(result.values).strip(b"[]nul" + _WHITESPACE)
         ]:
             with self._identifying:  # Threads meet the same new series together, and one can do for all.
-                series = [self._series(bytes(one.metric), unnamed) for one in plain]
-            yield Block(disown_exporters(series), *_parse_samples([memoryview(one.values) for one in plain]))
-        for one in results:
-            if one.histograms:
-                yield classic_series(*self._labels(bytes(one.metric), unnamed), one.histograms, self._catalogue)
+                series = [self._series(bytes(result.metric), unnamed) for result in plain]
+            yield Block(disown_exporters(series), *_parse_samples([memoryview(result.values) for result in plain]))
+        for result in results:
+            if result.histograms:
+                yield classic_series(*self._labels(bytes(result.metric), unnamed), result.histograms, self._catalogue)
 
     def _labels(self, raw: bytes, unnamed: str) -> tuple[str, dict[str, str]]:
         labels = msgspec.json.decode(raw, type=dict[str, str])
@@ -111,12 +114,12 @@ def _parse_samples(lists: Sequence[memoryview]) -> tuple[Integers, Integers, Flo
     The quotes say where every number starts and ends. Arrow is shown the bytes as strings that meet at those
     places, with the punctuation as nulls, and converts them where they lie.
     """
-    data = b",".join([one[1:-1] for one in lists])
+    data = b",".join([samples[1:-1] for samples in lists])
     if any(space in data for space in _WHITESPACE):
-        return _parse_samples([memoryview(bytes(one).translate(None, _WHITESPACE)) for one in lists])
+        return _parse_samples([memoryview(bytes(samples).translate(None, _WHITESPACE)) for samples in lists])
     quotes = np.flatnonzero(np.frombuffer(data, np.uint8) == ord('"'))
     opening, closing = quotes[0::2], quotes[1::2]
-    offsets = np.searchsorted(closing, np.cumsum([0, *(len(one) - 1 for one in lists)]))
+    offsets = np.searchsorted(closing, np.cumsum([0, *(len(samples) - 1 for samples in lists)]))
     starts = np.append(len("["), closing[:-1] + len('"],['))
     if len(quotes) % 2 or not np.diff(offsets).all() or (starts >= opening - 1).any():  # Arrow trusts its offsets.
         raise QueryError("The answer's samples are not in Prometheus's form")
@@ -129,8 +132,10 @@ def _parse_samples(lists: Sequence[memoryview]) -> tuple[Integers, Integers, Flo
 
 
 def _last_series_start(data: bytes) -> int:
-    at = len(data)
-    while (at := data.rfind(b'"metric"', 0, at)) > 0:
-        if _SERIES_START.match(data, brace := max(data.rfind(b"{", 0, at), 0)):
+    at = data.rfind(b'"metric"')
+    while at > 0:
+        brace = max(data.rfind(b"{", 0, at), 0)
+        if _SERIES_START.match(data, brace):
             return brace
+        at = data.rfind(b'"metric"', 0, at)
     return 0

@@ -65,7 +65,7 @@ class Fetcher:
             raise QueryError(f'Query "{request.name}": {error}') from None
 
     def _fetch(self, job: _Job) -> Iterator[Piece]:
-        if sum(not isinstance(one, PartialAnswerError) for one in job.problems or ()) >= _MOST_FAILURES:
+        if sum(not isinstance(problem, PartialAnswerError) for problem in job.problems or ()) >= _MOST_FAILURES:
             return  # A server that has stalled would otherwise be waited for once a piece.
         try:
             try:
@@ -117,8 +117,8 @@ class Fetcher:
         for attempt in self.client.attempts():
             with attempt:
                 for block in self._ask(job, span):
-                    fresh = block.only([one.series_id not in delivered for one in block.series]).within(span)
-                    delivered.update(one.series_id for one in block.series)
+                    fresh = block.only([series.series_id not in delivered for series in block.series]).within(span)
+                    delivered.update(series.series_id for series in block.series)
                     if len(fresh):
                         yield fresh
 
@@ -195,7 +195,7 @@ def _split_by_label(known: LabelSets, never: str | None) -> list[tuple[Matcher, 
     return [
         (
             Matcher(label, operator, any_of(chosen)),
-            [one for one in known if (one.get(label) in chosen) == inside],
+            [labels for labels in known if (labels.get(label) in chosen) == inside],
         )
         for operator, inside in (("=~", True), ("!~", False))
     ]

@@ -25,9 +25,11 @@ def hours_of(config: Config, profiles: Sequence[str], window: Window) -> list[Ha
     for name in profiles:
         requests = [planned.request for planned in plan_queries(config, [name], {})]
         # Only what decides the samples: rewording a description or respacing a selector is no new version.
-        essence = compact_json([{one.name: [str(one.expr), one.step] for one in requests}, settings.replica_label])
+        essence = compact_json(
+            [{request.name: [str(request.expr), request.step] for request in requests}, settings.replica_label]
+        )
         digest = hashlib.sha256(essence.encode()).hexdigest()[:12]
-        margin = max(settings.margin, *(one.step or 0 for one in requests))
+        margin = max(settings.margin, *(request.step or 0 for request in requests))
         blanks.append(
             Harvest(
                 cluster=config.cluster,

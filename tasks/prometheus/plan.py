@@ -36,9 +36,9 @@ def plan_queries(config: Config, profiles: Sequence[str], values: Parameters) ->
         for profile_name, profile in chosen.items()
         for name, query in profile.queries.items()
     ]
-    return sorted(planned, key=lambda one: (one.request.step is not None, one.profile.narrow == "node"))
+    return sorted(planned, key=lambda query: (query.request.step is not None, query.profile.narrow == "node"))
 
 
 def computed_types(planned: Sequence[PlannedQuery]) -> dict[str, str]:
     """An expression's result goes by its query's name, and is a gauge whatever that name suggests."""
-    return {one.request.name: "gauge" for one in planned if one.is_computed}
+    return {query.request.name: "gauge" for query in planned if query.is_computed}

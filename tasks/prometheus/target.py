@@ -31,14 +31,17 @@ class Narrower:
         return replace(selection, pods={namespace: any_of(pods) for namespace, pods in names.items()})
 
     def pods(self, target: Target) -> Iterator[tuple[str, str]]:
-        for one in self._owned(target) if target.workload else self._labelled(target):
-            if one.entity.namespace and one.entity.pod and target.namespace in (None, one.entity.namespace):
-                yield one.entity.namespace, one.entity.pod
+        found = self._owned(target) if target.workload else self._labelled(target)
+        for series in found:
+            if series.entity.namespace and series.entity.pod and target.namespace in (None, series.entity.namespace):
+                yield series.entity.namespace, series.entity.pod
 
     def nodes(self, selection: Selection, seen: Iterable[Series]) -> Spellings:
         """The nodes on which the target's pods ran, or on which its series were `seen`."""
-        placed = [one for one in self._find("kube_pod_info", pod_spellings(selection)) if selection.matches(one)]
-        names = {one.entity.node for one in (*placed, *seen) if one.entity.node} | set(selection.nodes)
+        placed = [
+            series for series in self._find("kube_pod_info", pod_spellings(selection)) if selection.matches(series)
+        ]
+        names = {series.entity.node for series in (*placed, *seen) if series.entity.node} | set(selection.nodes)
         names |= {value for label, value in selection.labels.items() if label in (*LABELS.node, *LABELS.hostname)}
         own_labels = _equal(selection.labels)
         spellings = [own_labels] if own_labels else []
@@ -59,12 +62,12 @@ class Narrower:
         ]
         owners = {target.workload}
         for metric, label in (("kube_replicaset_owner", "replicaset"), ("kube_job_owner", "job_name")):
-            for labels in (one.label_map() for one in self._find(metric, within)):
+            for labels in (series.label_map() for series in self._find(metric, within)):
                 if labels.get("owner_name") == target.workload:
                     owners.add(labels.get(label))
-        for one in self._find("kube_pod_owner", within):
-            if one.label_map().get("owner_name", "") in owners or one.entity.pod == target.workload:
-                yield one
+        for series in self._find("kube_pod_owner", within):
+            if series.label_map().get("owner_name", "") in owners or series.entity.pod == target.workload:
+                yield series
 
     def _labelled(self, target: Target) -> list[Series]:
         labels = {kubernetes_label(name): value for name, value in target.labels.items()}
@@ -74,7 +77,7 @@ class Narrower:
         requests = (Request(metric, Selector(metric, matchers)) for matchers in spellings)
         margin = self._fetcher.client.settings.margin
         pieces = (piece for request in requests for piece in self._fetcher.fetch(request, self._window, margin))
-        return [one for piece in pieces for one in piece.block.series]
+        return [series for piece in pieces for series in piece.block.series]
 
 
 def pod_spellings(selection: Selection) -> Spellings:

@@ -138,8 +138,8 @@ class _Reader:
         for request in self.requests(planned):
             for piece in self.fetcher.fetch(request, self.run.lifetime, margin, problems):
                 wanted = [
-                    found_by.setdefault(one.series_id, request) is request and (not pods or pods.matches(one))
-                    for one in piece.block.series
+                    found_by.setdefault(series.series_id, request) is request and (not pods or pods.matches(series))
+                    for series in piece.block.series
                 ]
                 block = piece.block.only(wanted)
                 self._targets_series.update(block.series if pods else ())

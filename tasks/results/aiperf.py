@@ -60,7 +60,7 @@ def _measured_phase(document: Document) -> Window | None:
 
 def _from_manifest(path: Path) -> Window | None:
     phases = Document(path).head.get("phases", []) if path.exists() else []
-    return _window([(one["start_ns"], one["end_ns"]) for one in phases if one["phase_kind"] == "profiling"])
+    return _window([(phase["start_ns"], phase["end_ns"]) for phase in phases if phase["phase_kind"] == "profiling"])
 
 
 def _from_requests(path: Path) -> Window | None:
@@ -70,9 +70,9 @@ def _from_requests(path: Path) -> Window | None:
         requests = (json.loads(line)["metadata"] for line in file if line.rstrip().endswith(b"}"))
         return _window(
             [
-                (one["request_start_ns"], one["request_end_ns"])
-                for one in requests
-                if one["benchmark_phase"] == "profiling"
+                (request["request_start_ns"], request["request_end_ns"])
+                for request in requests
+                if request["benchmark_phase"] == "profiling"
             ]
         )
 

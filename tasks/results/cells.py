@@ -28,7 +28,9 @@ def decimal_mark(cells: Cells, delimiter: str, given: str | None) -> str:
     evidence: dict[str, int] = {}
     unclear: dict[str, int] = {}
     for line, text in cells.items():
-        if not (match := _DIGITS.fullmatch(_bare(text))) or not (marks := re.findall("[.,]", match[1])):
+        match = _DIGITS.fullmatch(_bare(text))
+        marks = re.findall("[.,]", match[1]) if match else []
+        if not match or not marks:
             continue
         if len(marks) == 1 and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", match[1]):
             unclear.setdefault(marks[0], line)
@@ -42,7 +44,9 @@ def decimal_mark(cells: Cells, delimiter: str, given: str | None) -> str:
             max(evidence.values()), "some numbers have a decimal point and others a decimal comma. Use one."
         )
     # Spreadsheets separate by semicolons where they write decimal commas.
-    if line := unclear.get(",") or (delimiter == ";" and unclear.get(".")) or 0:
+    doubtful = [unclear[mark] for mark in (",." if delimiter == ";" else ",") if mark in unclear]
+    if doubtful:
+        line = doubtful[0]
         raise CellError(
             line,
             f'"{cells[line]}" may have a decimal mark or a thousands mark. Give --decimal . or --decimal ,',
@@ -63,10 +67,10 @@ def parse_number(text: str, mark: str) -> float | None:
 
 def parse_times(cells: Cells, zone: tzinfo, order: str | None) -> dict[int, int]:
     day_first = order == "dmy" if order else _is_day_first(cells)
-    times = {
-        text: _parse_time(line, text, zone, day_first)
-        for text, line in {t: n for n, t in reversed(list(cells.items()))}.items()
-    }
+    times: dict[str, int] = {}  # Each run repeats its time on many lines.
+    for line, text in cells.items():
+        if text not in times:
+            times[text] = _parse_time(line, text, zone, day_first)
     return {line: times[text] for line, text in cells.items()}
 
 

@@ -21,7 +21,8 @@ def _read_text(document: Document) -> Parsed:
     """The last match counts, since progress lines come before the final figure."""
     results = []
     for name, figure in document.figures.items():
-        if not (matches := re.findall(figure.at, document.text, re.MULTILINE)):
+        matches = re.findall(figure.at, document.text, re.MULTILINE)
+        if not matches:
             raise UnreadableError(f'nothing in it matches the pattern of "{name}"')
         results.append(_figure(name, matches[-1], figure))
     return Parsed(results)

@@ -148,5 +148,6 @@ def distinct(names: Sequence[str]) -> list[str]:
 
 def spanning(windows: Sequence[Window | None]) -> Window | None:
     known = [window for window in windows if window]
-    is_whole = known and len(known) == len(windows)
-    return Window(min(one.start for one in known), max(one.end for one in known)) if is_whole else None
+    if not known or len(known) < len(windows):
+        return None
+    return Window(min(window.start for window in known), max(window.end for window in known))

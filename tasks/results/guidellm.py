@@ -36,11 +36,20 @@ _STATS = {"median": "p50", "std_dev": "stddev"} | {name: name for name in ("mean
 
 def _read(document: Document) -> Parsed:
     benchmarks = document.records[0]["benchmarks"]
-    names = distinct([_name(one) for one in benchmarks]) if len(benchmarks) > 1 else [""] * len(benchmarks)
+    names = distinct([_name(benchmark) for benchmark in benchmarks]) if len(benchmarks) > 1 else [""] * len(benchmarks)
     return Parsed(
-        [found for one, case in zip(benchmarks, names, strict=True) for found in _results(one["metrics"], case)],
-        spanning([Window(round(one["start_time"] * SECOND), round(one["end_time"] * SECOND)) for one in benchmarks]),
-        warmed_up=any(one.get("warmup_duration") for one in benchmarks[:1]),
+        [
+            found
+            for benchmark, case in zip(benchmarks, names, strict=True)
+            for found in _results(benchmark["metrics"], case)
+        ],
+        spanning(
+            [
+                Window(round(benchmark["start_time"] * SECOND), round(benchmark["end_time"] * SECOND))
+                for benchmark in benchmarks
+            ]
+        ),
+        warmed_up=any(benchmark.get("warmup_duration") for benchmark in benchmarks[:1]),
     )
 
 
@@ -60,9 +69,10 @@ def _results(metrics: Mapping[str, Any], case: str) -> Iterator[Result]:
     yield result("completed_requests", totals["successful"], "requests", case=case)
     for key, (name, stat, unit) in _FIGURES.items():
         yield result(name, metrics[key]["successful"][stat], unit, case=case)
-    for key, (name, unit) in _DISTRIBUTIONS.items() if totals["successful"] else ():
-        found = metrics[key]["successful"]
-        yield from statistics(name, found | found["percentiles"], _STATS, unit, case)
+    if totals["successful"]:
+        for key, (name, unit) in _DISTRIBUTIONS.items():
+            found = metrics[key]["successful"]
+            yield from statistics(name, found | found["percentiles"], _STATS, unit, case)
     yield error_ratio(totals["errored"], totals["errored"] + totals["successful"], case)
 
 

@@ -97,7 +97,8 @@ def _find_header(text: str) -> tuple[int, str] | None:
 
 
 def _read_rows(text: str, needs_name: bool) -> tuple[str, dict[int, Row]]:
-    if not (found := _find_header(text)):
+    found = _find_header(text)
+    if not found:
         raise CellError(1, f"there is no header with the columns {', '.join(_REQUIRED)}. Add one.")
     skipped, delimiter = found
     lines = _cells(text.split("\n", skipped)[-1], delimiter, skipped)
@@ -147,7 +148,8 @@ def _cells(text: str, delimiter: str, skipped: int) -> Iterator[tuple[int, list[
 
 def _result(line: int, row: Row, mark: str) -> Result:
     text, unit = row["value"], row.get("unit")
-    if (value := parse_number(text, mark)) is None and text.lower() not in _BLANKS:
+    value = parse_number(text, mark)
+    if value is None and text.lower() not in _BLANKS:
         raise CellError(
             line,
             f'"{text}" is not a number with the decimal mark "{mark}". A unit belongs in the column `unit`.',

@@ -56,9 +56,11 @@ def _results(case: str, row: Mapping[str, Any]) -> Iterator[Result]:
 
 def _from_table(text: str) -> dict[str, Any]:
     """The table in the shape of the JSON. Its columns differ by version and by collective."""
-    if not (header := _HEADER.search(text)):
+    header = _HEADER.search(text)
+    if not header:
         raise UnreadableError("it has no nccl-tests table")
-    if not (average := re.search(r"Avg bus bandwidth\s*:\s*(\S+)", text)):
+    average = re.search(r"Avg bus bandwidth\s*:\s*(\S+)", text)
+    if not average:
         raise UnreadableError("its table breaks off before the closing lines")
     names = [name for name in header[1].split() if name != "timestamp"]
     timings = [index for index, name in enumerate(names) if name in ("time", "cputime")]

@@ -38,7 +38,9 @@ def candidates(path: Path) -> list[Path]:
     found = itertools.islice(path.rglob("*"), _MOST_FILES)
     # AIPerf's line for every request is read, as a stream, by its own reader.
     return sorted(
-        one for one in found if one.suffix.lower() in _SUFFIXES and one.is_file() and one.name != "profile_export.jsonl"
+        file
+        for file in found
+        if file.suffix.lower() in _SUFFIXES and file.is_file() and file.name != "profile_export.jsonl"
     )
 
 
@@ -47,9 +49,14 @@ def choose(documents: Sequence[Document], reader: ReaderName | None) -> tuple[Re
     if reader and len(documents) == 1:
         return reader, list(documents)
     if reader in CUSTOM_READERS:
-        own = [one for one in documents if reader == "regex" or one.path.suffix.lower() in (".json", ".jsonl")]
+        own = [
+            document
+            for document in documents
+            if reader == "regex" or document.path.suffix.lower() in (".json", ".jsonl")
+        ]
         return (reader, own) if own else None
-    for name in [reader] if reader else READERS:
+    names = [reader] if reader else DETECTED_READERS
+    for name in names:
         if own := [document for document in documents if _detects(READERS[name], document)]:
             return name, own
     return None
@@ -99,7 +106,7 @@ def _detects(reader: Reader, document: Document) -> bool:
 def _parse_one(reader: ReaderName, document: Document) -> Parsed:
     try:
         parsed = READERS[reader].read(document)
-        if not any(one.metric != "error_ratio" or one.value for one in parsed.results):
+        if not any(result.metric != "error_ratio" or result.value for result in parsed.results):
             raise UnreadableError("it holds no figures")
         times = [parsed.window.start, parsed.window.end] if parsed.window else [parsed.at or 0]
         if times != sorted(times) or not all(map(is_plausible, times)):

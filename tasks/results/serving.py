@@ -38,10 +38,12 @@ _SETTINGS = (
 
 
 def _read(document: Document) -> Parsed:
-    records = [one for value in document.records for one in (value if isinstance(value, list) else [value])]
+    records = [record for value in document.records for record in (value if isinstance(value, list) else [value])]
     varying = [key for key in _SETTINGS if len({str(record.get(key)) for record in records}) > 1]
     names = [" ".join(f"{key}={record[key]}" for key in varying if record.get(key) is not None) for record in records]
-    results = [one for record, case in zip(records, distinct(names), strict=True) for one in _results(record, case)]
+    results = [
+        figure for record, case in zip(records, distinct(names), strict=True) for figure in _results(record, case)
+    ]
     notes = []
     if not any(figure.metric == "error_ratio" for figure in results):
         notes.append("The result does not say whether requests failed. SGLang says so with --output-details.")

@@ -22,11 +22,11 @@ _GOOGLE_FIGURES = {
 def _read_hyperfine(document: Document) -> Parsed:
     commands = document.records[0]["results"]
     results: list[Result] = []
-    for one, case in zip(commands, distinct([one["command"] for one in commands]), strict=True):
-        results += statistics("time_seconds", one, _STATS, "s", case)
-        if "user" in one and "system" in one:
-            results.append(result("cpu_time_seconds", one["user"] + one["system"], "s", "mean", case))
-        if codes := one.get("exit_codes"):
+    for timing, case in zip(commands, distinct([timing["command"] for timing in commands]), strict=True):
+        results += statistics("time_seconds", timing, _STATS, "s", case)
+        if "user" in timing and "system" in timing:
+            results.append(result("cpu_time_seconds", timing["user"] + timing["system"], "s", "mean", case))
+        if codes := timing.get("exit_codes"):
             results.append(error_ratio(sum(code != 0 for code in codes), len(codes), case))
     return Parsed(results)
 
@@ -34,12 +34,12 @@ def _read_hyperfine(document: Document) -> Parsed:
 def _read_pytest(document: Document) -> Parsed:
     report = document.records[0]
     tests = report["benchmarks"]
-    cases = distinct([one["fullname"] for one in tests])
+    cases = distinct([test["fullname"] for test in tests])
     return Parsed(
         [
             found
-            for one, case in zip(tests, cases, strict=True)
-            for found in statistics("time_seconds", one["stats"], _STATS, "s", case)
+            for test, case in zip(tests, cases, strict=True)
+            for found in statistics("time_seconds", test["stats"], _STATS, "s", case)
         ],
         at=from_datetime(datetime.fromisoformat(report["datetime"])) if "datetime" in report else None,  # always UTC
     )

@@ -50,7 +50,8 @@ _RATES = {"rps": "req/s", "qps": "req/s", "kbps": "Kb/s", "mbps": "Mb/s", "gbps"
 
 def to_base(unit: str | None) -> tuple[str | None, float]:
     """The base unit, and the factor that leads there. An unknown unit is kept as it is."""
-    if not (unit := (unit or "").strip()):
+    unit = (unit or "").strip()
+    if not unit:
         return None, 1
     unit = unit if unit.endswith("Bps") else _RATES.get(unit.lower(), unit)
     amount, *per = re.split(r"\s*/\s*|[ _]per[ _]", unit, flags=re.IGNORECASE)

@@ -29,7 +29,8 @@ class Line:
 
 def parse_line(line: str) -> Line:
     """A sample's line. Raises `ValueError` if it is none."""
-    if not (match := _LINE.fullmatch(line)) or not match["series"]:
+    match = _LINE.fullmatch(line)
+    if not match or not match["series"]:
         raise ValueError(line)
     words = match["rest"].partition(" # ")[0].split()  # An exemplar may follow.
     if len(words) > 2 or not all(_NUMBER.fullmatch(word) for word in words):
@@ -51,7 +52,8 @@ def parse_series(series: str) -> tuple[str, dict[str, str]]:
     labels: dict[str, str] = {}
     at = 0
     while at < len(inside):
-        if not (match := _LABEL.match(inside, at)):
+        match = _LABEL.match(inside, at)
+        if not match:
             raise ValueError(series)
         at, key = match.end(), _unquoted(match["name"])
         if match["value"] is None and not name and match["name"].startswith('"'):

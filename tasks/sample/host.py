@@ -50,12 +50,12 @@ class HostSampler(Sampler):
         }
         if self._cpu_count:
             readings["host_cpu_count"] = self._cpu_count
-        if links := [one for name, one in psutil.net_io_counters(True, False).items() if name in self._links]:
-            readings["host_network_received_bytes"] = sum(one.bytes_recv for one in links)
-            readings["host_network_sent_bytes"] = sum(one.bytes_sent for one in links)
-        if disks := [one for name, one in psutil.disk_io_counters(True, False).items() if name in self._disks]:
-            readings["host_disk_read_bytes"] = sum(one.read_bytes for one in disks)
-            readings["host_disk_written_bytes"] = sum(one.write_bytes for one in disks)
+        if links := [link for name, link in psutil.net_io_counters(True, False).items() if name in self._links]:
+            readings["host_network_received_bytes"] = sum(link.bytes_recv for link in links)
+            readings["host_network_sent_bytes"] = sum(link.bytes_sent for link in links)
+        if disks := [disk for name, disk in psutil.disk_io_counters(True, False).items() if name in self._disks]:
+            readings["host_disk_read_bytes"] = sum(disk.read_bytes for disk in disks)
+            readings["host_disk_written_bytes"] = sum(disk.write_bytes for disk in disks)
         return readings
 
 

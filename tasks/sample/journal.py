@@ -58,6 +58,7 @@ class Track:
         self._numbers: dict[str, int] = {}
 
     def add(self, ts: int, metric: str, value: float) -> None:
-        if (number := self._numbers.get(metric)) is None:
+        number = self._numbers.get(metric)
+        if number is None:
             number = self._numbers[metric] = self._journal.series(self._query, metric, self._labels)
         self._journal.add(ts, number, value)

@@ -127,7 +127,8 @@ class _Activity:
             return []
         self._taken = None
         self._samples.reverse()
-        if (instance := self._device.identity.gpu_instance) is None:
+        instance = self._device.identity.gpu_instance
+        if instance is None:
             nv.nvmlGpmSampleGet(self._device.board, self._samples[1])
         else:
             nv.nvmlGpmMigSampleGet(self._device.board, int(instance), self._samples[1])
@@ -227,7 +228,9 @@ def _remapped_rows(device: NvmlDevice) -> list[Reading]:
 
 
 def _processes(device: NvmlDevice) -> list[Reading]:
-    device.processes = {one.pid: one.usedGpuMemory for one in nv.nvmlDeviceGetComputeRunningProcesses(device.handle)}
+    device.processes = {
+        process.pid: process.usedGpuMemory for process in nv.nvmlDeviceGetComputeRunningProcesses(device.handle)
+    }
     return [("nvml_process_count", len(device.processes))]
 
 
@@ -313,12 +316,12 @@ def open_gpu(index: int) -> list[NvmlDevice]:
 def read_links(device: NvmlDevice) -> dict[int, float]:
     """Kibibytes sent and received so far, by NVLink."""
     fields = (nv.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX, nv.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX)
-    wanted = [(one, link) for link in range(nv.NVML_NVLINK_MAX_LINKS) for one in fields]
+    wanted = [(field_id, link) for link in range(nv.NVML_NVLINK_MAX_LINKS) for field_id in fields]
     answers = list(_optional(nv.nvmlDeviceGetFieldValues, device.board, wanted) or ())
     return {
-        link: sum(getattr(one.value, _FIELD_TYPES[one.valueType]) for one in pair)
+        link: sum(getattr(answer.value, _FIELD_TYPES[answer.valueType]) for answer in pair)
         for link, pair in enumerate(zip(answers[::2], answers[1::2], strict=True))
-        if not any(one.nvmlReturn for one in pair)
+        if not any(answer.nvmlReturn for answer in pair)
     }
 
 

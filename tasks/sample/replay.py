@@ -56,8 +56,8 @@ class Replay:
             declared = [event for event in events if "series" in event]
             if not declared:
                 continue
-            series = disown_exporters([identify(one["series"], one["labels"], catalogue) for one in declared])
-            queries, query_of = np.unique([one["query"] for one in declared], return_inverse=True)
+            series = disown_exporters([identify(event["series"], event["labels"], catalogue) for event in declared])
+            queries, query_of = np.unique([event["query"] for event in declared], return_inverse=True)
             texts = {event["row"]: event["text"] for event in events if "row" in event}
             records = _records(Path(f"{stem}.samples"))
             for start in range(0, len(records), _CHUNK_ROWS):

@@ -55,13 +55,15 @@ class ScrapeSampler(Sampler):
 
     def _take(self, text: str, ts: int) -> bool:
         if text.startswith("#"):
-            if (declared := parse_type(text)) and declared[0] not in self._families:
+            declared = parse_type(text)
+            if declared and declared[0] not in self._families:
                 self._families.add(declared[0])
                 self._journal.event(family=declared[0], type=declared[1])
             return True
         try:
             line = parse_line(text)
-            if (number := self._numbers.get(line.series)) is None:
+            number = self._numbers.get(line.series)
+            if number is None:
                 if len(self._numbers) >= _MOST_SERIES:
                     self._journal.problem(ts, _QUERY, f"Series beyond {_MOST_SERIES:,} were skipped", serious=True)
                     return True

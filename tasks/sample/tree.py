@@ -22,7 +22,7 @@ class _Member:
     high_water: int = 0
 
 
-class _Rising:
+class _RisingTotal:
     """A total that keeps what it had counted when a process goes without its parent collecting it."""
 
     def __init__(self, baseline: float) -> None:
@@ -44,7 +44,7 @@ class TreeMeter:
         self._newest_pid = b""
         self._allowance, self._topped_up = _EXACT_ALLOWANCE_SECONDS, time.monotonic()
         self._peak = 0
-        self._counters: dict[str, _Rising] = {}
+        self._counters: dict[str, _RisingTotal] = {}
 
     def glance(self, exact: bool = False) -> int:
         """The memory that the tree holds now, with what its processes share counted once."""
@@ -67,7 +67,7 @@ class TreeMeter:
         for _ in range(3):
             with suppress(psutil.NoSuchProcess):  # A process that ends during the reading would be miscounted.
                 for name, raw in self._totals().items():
-                    readings[name] = self._counters.setdefault(name, _Rising(raw)).update(raw)
+                    readings[name] = self._counters.setdefault(name, _RisingTotal(raw)).update(raw)
                 break
             self.glance()
         return readings
@@ -75,12 +75,12 @@ class TreeMeter:
     def _totals(self) -> dict[str, float]:
         own = self._warden.cpu_times()
         processes = [member.process for member in self._members.values()]
-        cpu = own.children_user + own.children_system + sum(sum(one.cpu_times()[:4]) for one in processes)
+        cpu = own.children_user + own.children_system + sum(sum(process.cpu_times()[:4]) for process in processes)
         totals = {"tree_cpu_seconds": round(cpu, 3)}
         with suppress(psutil.AccessDenied, AttributeError, ValueError):
-            counters = [one.io_counters() for one in (self._warden, *processes)]
-            totals["tree_disk_read_bytes"] = sum(one.read_bytes for one in counters)
-            totals["tree_disk_written_bytes"] = sum(one.write_bytes for one in counters)
+            counters = [process.io_counters() for process in (self._warden, *processes)]
+            totals["tree_disk_read_bytes"] = sum(counter.read_bytes for counter in counters)
+            totals["tree_disk_written_bytes"] = sum(counter.write_bytes for counter in counters)
         return totals
 
     def _discover(self) -> bool:
@@ -94,7 +94,8 @@ class TreeMeter:
         strangers = {}
         for pid in pids - self._known:
             with suppress(psutil.Error):
-                strangers[pid] = _Member(process := psutil.Process(pid), process.ppid())
+                process = psutil.Process(pid)
+                strangers[pid] = _Member(process, process.ppid())
         self._known = pids
         before = len(self._members)
         while kin := [pid for pid, m in strangers.items() if m.parent == self._warden.pid or m.parent in self._members]:

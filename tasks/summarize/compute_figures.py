@@ -16,7 +16,11 @@ from gpulake.tasks.summarize.summaries import Summary, summarize
 
 
 def process_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result]:
-    tree = {one.metric.signal: one for one in readings if (one.source, one.query) == ("host", run.subject)}
+    tree = {
+        reading.metric.signal: reading
+        for reading in readings
+        if (reading.source, reading.query) == ("host", run.subject)
+    }
     kernel = run.accounting if run.subject == "job" and run.window == run.lifetime else None
     whose = f"the {run.subject}'s process tree"
     growth = summarize(tree["cpu_used_cores"], run).growth if "cpu_used_cores" in tree else None
@@ -41,21 +45,26 @@ def process_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result]:
 
 def container_figures(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]) -> Iterator[Result]:
     containers = [
-        one
-        for one in readings
-        if one.metric.scope == "container"
-        and one.series.entity.container not in (None, "POD", OUTPUT_SIDECAR)
-        and is_targets(one, run)
+        reading
+        for reading in readings
+        if reading.metric.scope == "container"
+        and reading.series.entity.container not in (None, "POD", OUTPUT_SIDECAR)
+        and is_targets(reading, run)
     ]
-    source = min((one.source for one in containers), default=None)  # One is enough; two would count twice.
-    containers = [one for one in containers if one.source == source]
-    cpu = [one for one in containers if one.metric.signal == "cpu_used_cores"]
-    ours = {one.series for one in cpu}
-    if used := [one.growth.increase for one in summaries if one.source == source and one.series in ours and one.growth]:
+    source = min((reading.source for reading in containers), default=None)  # One is enough; two would count twice.
+    containers = [reading for reading in containers if reading.source == source]
+    cpu = [reading for reading in containers if reading.metric.signal == "cpu_used_cores"]
+    ours = {reading.series for reading in cpu}
+    if used := [
+        summary.growth.increase
+        for summary in summaries
+        if summary.source == source and summary.series in ours and summary.growth
+    ]:
         method = f"{source}: sum of the target's containers"
         yield total_figure("cpu_seconds", sum(used), "seconds", "container", method, *_strength(cpu, run.window))
-    memory = merge_copies([one for one in containers if one.metric.signal == "memory_used_bytes"])
-    if (peak := peak_of_sum(memory, run.window)) is not None:
+    memory = merge_copies([reading for reading in containers if reading.metric.signal == "memory_used_bytes"])
+    peak = peak_of_sum(memory, run.window)
+    if peak is not None:
         method = f"{source}: sampled working set of the target's containers"
         yield figure("memory_peak_bytes", peak, "bytes", "container", method, weakness(*_strength(memory, run.window)))
 
@@ -63,6 +72,6 @@ def container_figures(run: Run, readings: Sequence[Reading], summaries: Sequence
 def _strength(readings: Sequence[Reading], window: Window) -> tuple[float, bool]:
     """Their coverage together, and whether they rest on too few refreshes."""
     coverage = Coverage(window)
-    for one in readings:
-        coverage.add(one.ts)
-    return coverage.share, any(one.has_few_refreshes(window) for one in readings)
+    for reading in readings:
+        coverage.add(reading.ts)
+    return coverage.share, any(reading.has_few_refreshes(window) for reading in readings)

@@ -67,8 +67,8 @@ def attribute(group: Sequence[Series], metric: Metric) -> tuple[Entity, str | No
     entity = subject_of(group[0], metric)
     if not entity.gpu_uuid or (len(group) == 1 and '"vgpu":' not in group[0].labels):
         return entity, None
-    users = {found for one in group if (found := subject_of(one, metric)).pod}
+    users = {user for user in (subject_of(series, metric) for series in group) if user.pod}
     names = sorted({f"{user.namespace}/{user.pod}/{user.container or ''}" for user in users})
-    if len(names) > 1 or (names and any('"vgpu":' in one.labels for one in group)):
+    if len(names) > 1 or (names and any('"vgpu":' in series.labels for series in group)):
         return entity.without_workload(), compact_json(names)
     return next(iter(users), entity), None

@@ -29,12 +29,12 @@ def find_devices(run: Run, readings: Iterable[Reading]) -> Sequence[Device]:
         return run.devices
     local = {(device.gpu_uuid, device.gpu_instance): device for device in run.devices}
     by_device: dict[tuple[str, str | None], list[Reading]] = defaultdict(list)
-    for one in readings:
-        entity = one.series.entity
-        is_named = one.source != "nvml" and entity.gpu_uuid in (run.gpus or ())
+    for reading in readings:
+        entity = reading.series.entity
+        is_named = reading.source != "nvml" and entity.gpu_uuid in (run.gpus or ())
         # A pod that had the GPU only before or after the run is in the margin, and does not make it the run's.
-        if entity.gpu_uuid and (is_named or is_targets(one, run)) and _touches(one, run):
-            by_device[entity.gpu_uuid, entity.gpu_instance].append(one)
+        if entity.gpu_uuid and (is_named or is_targets(reading, run)) and _touches(reading, run):
+            by_device[entity.gpu_uuid, entity.gpu_instance].append(reading)
     found = {key: local.get(key) or _describe(*key, same) for key, same in by_device.items()}
     sliced = {uuid for uuid, instance in found if instance is not None}
     for (uuid, instance), device in found.items():
@@ -51,9 +51,13 @@ def _touches(reading: Reading, run: Run) -> bool:
 
 
 def _describe(uuid: str, instance: str | None, readings: list[Reading]) -> Device:
-    labels = {name: value for one in readings for name, value in one.series.label_map().items()}
+    labels = {name: value for reading in readings for name, value in reading.series.label_map().items()}
     index, model = first_label(labels, LABELS.gpu_index), first_label(labels, LABELS.model)
-    parts = {one.metric.signal: one.values[0] for one in readings if one.metric.signal in _MEMORY_PARTS and len(one.ts)}
+    parts = {
+        reading.metric.signal: reading.values[0]
+        for reading in readings
+        if reading.metric.signal in _MEMORY_PARTS and len(reading.ts)
+    }
     return Device(
         gpu_uuid=uuid,
         gpu_instance=instance,

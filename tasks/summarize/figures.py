@@ -17,27 +17,27 @@ from gpulake.tasks.summarize.readings import Reading
 def merge_copies(readings: Iterable[Reading]) -> list[Reading]:
     """One reading for each source and quantity: its copies end to end, and the highest where they coincide."""
     groups: dict[Hashable, list[Reading]] = defaultdict(list)
-    for one in readings:
-        if len(one.ts):
-            groups[one.source, quantity_of(one.series, one.metric)].append(one)
+    for reading in readings:
+        if len(reading.ts):
+            groups[reading.source, quantity_of(reading.series, reading.metric)].append(reading)
     merged = []
     for same in groups.values():
-        ts, where = np.unique(np.concatenate([one.ts for one in same]), return_inverse=True)
+        ts, where = np.unique(np.concatenate([reading.ts for reading in same]), return_inverse=True)
         values = np.full(len(ts), -np.inf)
-        np.maximum.at(values, where, np.concatenate([one.values for one in same]))
-        merged.append(replace(same[0], ts=ts, values=values, spacing=min(one.spacing for one in same)))
+        np.maximum.at(values, where, np.concatenate([reading.values for reading in same]))
+        merged.append(replace(same[0], ts=ts, values=values, spacing=min(reading.spacing for reading in same)))
     return merged
 
 
 def peak_of_sum(readings: Sequence[Reading], window: Window) -> float | None:
     """The highest total at one time. Each series keeps its latest value, until it has gone quiet."""
-    times = np.unique(np.concatenate([np.empty(0, np.int64), *(one.ts for one in readings)]))
+    times = np.unique(np.concatenate([np.empty(0, np.int64), *(reading.ts for reading in readings)]))
     times = times[(times >= window.start) & (times < window.end)]
     total = np.zeros(len(times))
-    for one in readings:
-        latest = np.searchsorted(one.ts, times, side="right") - 1
-        patience = np.where(latest == len(one.ts) - 1, 1, GAP_SPACINGS) * min(one.spacing, 60 * SECOND)
-        total += np.where((latest >= 0) & (times - one.ts[latest] < patience), one.values[latest], 0)
+    for reading in readings:
+        latest = np.searchsorted(reading.ts, times, side="right") - 1
+        patience = np.where(latest == len(reading.ts) - 1, 1, GAP_SPACINGS) * min(reading.spacing, 60 * SECOND)
+        total += np.where((latest >= 0) & (times - reading.ts[latest] < patience), reading.values[latest], 0)
     return float(total.max()) if len(times) else None
 
 

@@ -47,10 +47,12 @@ class _Tokens(NamedTuple):
 def gpu_memory_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result]:
     own = {(device.gpu_uuid, device.gpu_instance) for device in run.devices if device.assigned}
     options: dict[tuple[str | None, str | None], list[Reading]] = defaultdict(list)
-    for one in merge_copies(one for one in readings if one.metric.signal in (_USED, _USED_AND_RESERVED)):
-        key = one.series.entity.gpu_uuid, one.series.entity.gpu_instance
+    for reading in merge_copies(
+        reading for reading in readings if reading.metric.signal in (_USED, _USED_AND_RESERVED)
+    ):
+        key = reading.series.entity.gpu_uuid, reading.series.entity.gpu_instance
         if key in own:
-            options[key].append(one)
+            options[key].append(reading)
 
     def rank(reading: Reading) -> tuple[bool, bool, bool, float]:
         coverage = reading.coverage(run.window)
@@ -58,25 +60,31 @@ def gpu_memory_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result
         return is_enough, reading.metric.signal == _USED, is_enough and reading.source == "nvml", coverage
 
     chosen = [max(same, key=rank) for same in options.values()]
-    if (peak := peak_of_sum(chosen, run.window)) is None:
+    peak = peak_of_sum(chosen, run.window)
+    if peak is None:
         return
-    coverage = min(one.coverage(run.window) for one in chosen) if len(chosen) == len(own) else 0
+    coverage = min(reading.coverage(run.window) for reading in chosen) if len(chosen) == len(own) else 0
     scope: Scope = "gpu_instance" if any(instance for _, instance in own) else "gpu"
-    method = f"{_listed(one.source for one in chosen)}: highest sampled sum over {len(chosen)} of {len(own)} devices"
-    if any(one.metric.signal == _USED_AND_RESERVED for one in chosen):
+    method = (
+        f"{_listed(reading.source for reading in chosen)}: highest sampled sum over {len(chosen)} of {len(own)} devices"
+    )
+    if any(reading.metric.signal == _USED_AND_RESERVED for reading in chosen):
         method += ", including what an old driver reserves"
-    flag = weakness(coverage, any(one.has_few_refreshes(run.window) for one in chosen))
+    flag = weakness(coverage, any(reading.has_few_refreshes(run.window) for reading in chosen))
     yield figure("gpu_memory_peak_bytes", peak, "bytes", scope, method, flag)
 
 
 def gpu_energy_figures(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]) -> Iterator[Result]:
     boards = {device.gpu_uuid for device in run.devices if device.assigned}
     options: dict[str | None, list[_Power]] = defaultdict(list)
-    for one in merge_copies(one for one in readings if one.metric.signal in ("gpu_energy_joules", "gpu_power_watts")):
-        power = _mean_power(one, run) if one.series.entity.gpu_uuid in boards else None
+    for reading in merge_copies(
+        reading for reading in readings if reading.metric.signal in ("gpu_energy_joules", "gpu_power_watts")
+    ):
+        power = _mean_power(reading, run) if reading.series.entity.gpu_uuid in boards else None
         if power:
-            options[one.series.entity.gpu_uuid].append(power)
-    if not (chosen := [max(same, key=lambda power: power.rank) for same in options.values()]):
+            options[reading.series.entity.gpu_uuid].append(power)
+    chosen = [max(same, key=lambda power: power.rank) for same in options.values()]
+    if not chosen:
         return
     watts = sum(power.watts for power in chosen)
     coverage = min(power.coverage for power in chosen) if len(chosen) == len(boards) else 0
@@ -106,16 +114,22 @@ def _mean_power(reading: Reading, run: Run) -> _Power | None:
 
 def _output_tokens(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]) -> _Tokens | None:
     """The tool's own count where there is one, since it knows exactly which requests it measured."""
-    told = [one.value for one in run.results if (one.metric, one.stat) == ("output_tokens", "value") and one.value]
+    told = [
+        result.value
+        for result in run.results
+        if (result.metric, result.stat) == ("output_tokens", "value") and result.value
+    ]
     if told:
         return _Tokens(sum(told), "the tool's output tokens")
     ours = {
-        (one.source, one.series) for one in readings if one.metric.signal == _SERVER_TOKENS and is_targets(one, run)
+        (reading.source, reading.series)
+        for reading in readings
+        if reading.metric.signal == _SERVER_TOKENS and is_targets(reading, run)
     }
-    counters = [one for one in summaries if (one.source, one.series) in ours]
-    source = min((one.source for one in counters), default=None)
-    counters = [one for one in counters if one.source == source]
-    if not counters or any(one.flag for one in counters):
+    counters = [summary for summary in summaries if (summary.source, summary.series) in ours]
+    source = min((counter.source for counter in counters), default=None)
+    counters = [counter for counter in counters if counter.source == source]
+    if not counters or any(counter.flag for counter in counters):
         return None
     total = sum(counter.growth.increase for counter in counters if counter.growth)
     return _Tokens(total, f"the server's output tokens from {source}")

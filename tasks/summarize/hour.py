@@ -24,7 +24,7 @@ def save_margins(path: Path, block: Block, hour: Window) -> None:
     outside = (block.ts < hour.start) | (block.ts >= hour.end)
     at = np.flatnonzero(outside if block.flags is None else outside & (block.flags == 0))
     rows = np.empty(len(at), _MARGIN_ROW)
-    ids = np.array([one.series_id for one in block.series], np.int64)
+    ids = np.array([series.series_id for series in block.series], np.int64)
     rows["series_id"] = ids[np.searchsorted(block.offsets, at, "right") - 1]
     rows["ts"], rows["value"] = block.ts[at], block.values[at]
     with path.open("ab") as file:
@@ -37,7 +37,7 @@ def usage_from_file(samples: Path, margins: Path) -> pa.Table:
     outside = np.fromfile(margins, _MARGIN_ROW) if margins.exists() else np.empty(0, _MARGIN_ROW)
     for _, query, flagged in read_parts(samples):
         block = flagged.valid()
-        ids = np.array([one.series_id for one in block.series], np.int64)
+        ids = np.array([series.series_id for series in block.series], np.int64)
         ours = np.unique(outside[np.isin(outside["series_id"], ids)])
         order = np.argsort(ids)
         owner = order[np.searchsorted(ids[order], ours["series_id"])]

@@ -100,11 +100,15 @@ def _use(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]) ->
 
 def _startup_peaks(run: Run, readings: Sequence[Reading], measured: Sequence[Result]) -> Iterator[Result]:
     """Loading and warming up can take more memory than the measured phase, and a size must hold that too."""
-    sampled = [int(one.ts[0]) for one in readings if one.source == "host" and len(one.ts) and run.subject == "server"]
+    sampled = [
+        int(reading.ts[0])
+        for reading in readings
+        if reading.source == "host" and len(reading.ts) and run.subject == "server"
+    ]
     life = Window(min([run.started_at, *sampled]), run.lifetime.end)
     if life == run.window:
         return
-    peaks = {one.metric: one.value for one in measured if one.metric.endswith("_peak_bytes")}
+    peaks = {result.metric: result.value for result in measured if result.metric.endswith("_peak_bytes")}
     for peak in _use(replace(run, measured=life), readings, []):
         if peak.value and peak.value > (peaks.get(peak.metric) or math.inf):
             method = f"{peak.method}, outside the measured phase"

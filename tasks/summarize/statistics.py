@@ -94,8 +94,8 @@ def growth(ts: Integers, steps: Floats, shares: Floats, window: Window) -> Growt
 
 
 def refreshes(ts: Integers, values: Floats) -> tuple[Integers, Floats]:
-    """The samples at which an energy counter was renewed. It never stands still, so a repeat is stale, and
-    then the first sample is of unknown age."""
+    """The samples at which an energy counter was renewed. A GPU always uses energy, so a repeated value is a
+    stale reading. Where there are any, the first sample may be stale too, and is left out."""
     moved = np.diff(values) != 0
     return (ts, values) if moved.all() else (ts[1:][moved], values[1:][moved])
 

@@ -113,22 +113,22 @@ def summarize(reading: Reading, run: Run) -> Summary:
 def count_once(summaries: Iterable[Summary]) -> list[Summary]:
     """Without the copies that one source has of a quantity, and with each histogram's mean."""
     by_quantity: dict[Hashable, list[Summary]] = defaultdict(list)
-    for one in summaries:
-        by_quantity[one.source, quantity_of(one.series, one.metric)].append(one)
+    for summary in summaries:
+        by_quantity[summary.source, quantity_of(summary.series, summary.metric)].append(summary)
     kept = []
     for same in by_quantity.values():
-        for group in group_overlapping([Copy(one.series, *one.span, _amount(one)) for one in same]):
+        for group in group_overlapping([Copy(summary.series, *summary.span, _amount(summary)) for summary in same]):
             leader = same[group[0]]
             leader.entity, leader.shared_with = attribute([same[index].series for index in group], leader.metric)
             peaks = [same[index].highest for index in group]
             leader.highest = max((peak for peak in peaks if peak is not None), default=None)
             kept.append(leader)
-    totals = {(one.source, one.series.metric, one.series.labels): one.growth for one in kept}
-    for one in kept:
-        if one.metric.kind == "histogram" and one.growth and one.growth.increase > 0:
-            total = totals.get((one.source, f"{one.series.metric}_sum", one.series.labels))
-            one.mean = total.increase / one.growth.increase if total else None
-    return sorted(kept, key=lambda one: (one.source, one.series.metric, one.series.labels))
+    totals = {(summary.source, summary.series.metric, summary.series.labels): summary.growth for summary in kept}
+    for summary in kept:
+        if summary.metric.kind == "histogram" and summary.growth and summary.growth.increase > 0:
+            total = totals.get((summary.source, f"{summary.series.metric}_sum", summary.series.labels))
+            summary.mean = total.increase / summary.growth.increase if total else None
+    return sorted(kept, key=lambda summary: (summary.source, summary.series.metric, summary.series.labels))
 
 
 def _count(summary: Summary, reading: Reading, run: Run) -> statistics.Distribution | None:

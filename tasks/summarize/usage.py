@@ -55,12 +55,15 @@ class Usage:
     def add(self, query: str, block: Block, window: Window) -> None:
         """Take a validated block that reaches into the margins of a window of whole intervals."""
         # A series that two queries return counts for the first.
-        block = block.only([self._queries.setdefault(one.series_id, query) == query for one in block.series])
+        block = block.only([self._queries.setdefault(series.series_id, query) == query for series in block.series])
         for name, same in block.by_metric():
             metric = self._catalogue.describe(name)
             if metric.kind not in ("counter", "histogram"):
                 self._keep(same, _gauge_rows(same, self._margin), metric, window)
-            elif len(same := _without_stale(same) if metric.unit == "joules" else same):
+                continue
+            if metric.unit == "joules":
+                same = _without_stale(same)
+            if len(same):
                 self._keep(same, _counter_rows(same, metric.wraps, self._margin), metric, window)
 
     def table(self) -> pa.Table:
@@ -69,17 +72,18 @@ class Usage:
             rows = np.concatenate(self._rows)
             self._rows.clear()
             metrics = {
-                name: self._catalogue.describe(name) for name in {one.metric for _, one in self._series.values()}
+                name: self._catalogue.describe(name) for name in {series.metric for _, series in self._series.values()}
             }
-            subjects = [_Subject.of([one], metrics[one.metric]) for _, one in self._series.values()]
+            subjects = [_Subject.of([series], metrics[series.metric]) for _, series in self._series.values()]
             kept = _count_once(rows, subjects)
             return _to_table(rows, kept, subjects, {name: _as_rate(metric) for name, metric in metrics.items()})
 
     def _keep(self, block: Block, rows: Rows, metric: Metric, window: Window) -> None:
         rows = rows[(rows["ts"] >= window.start) & (rows["ts"] < window.end)]
-        for name in ("min_value", "mean_value", "max_value") if metric.kind != "histogram" else ():
-            rows[name] *= metric.scale
-        numbers = [self._series.setdefault(one.series_id, (len(self._series), one))[0] for one in block.series]
+        if metric.kind != "histogram":  # Buckets count observations, whatever the unit of their bounds.
+            for name in ("min_value", "mean_value", "max_value"):
+                rows[name] *= metric.scale
+        numbers = [self._series.setdefault(series.series_id, (len(self._series), series))[0] for series in block.series]
         rows["series"] = np.array(numbers)[rows["series"]]
         self._rows.append(rows)
 
@@ -121,7 +125,8 @@ def _counter_rows(block: Block, wraps: bool, margin: int) -> Rows:
     usable = block.continues() & (steps <= margin)
     if wraps:
         usable &= np.diff(block.values) >= 0
-    if not len(at := np.flatnonzero(usable)):
+    at = np.flatnonzero(usable)
+    if not len(at):
         return np.empty(0, _ROW)
     rates = increments(block.values)[at] / steps[at] * SECOND
     opening = ts[at] // USAGE_INTERVAL
@@ -138,7 +143,8 @@ def _counter_rows(block: Block, wraps: bool, margin: int) -> Rows:
 def _joined(block: Block, steps: Integers, same_series: Mask, margin: int) -> Mask:
     """Whether each step between rows is within one series, and no gap."""
     joined = same_series & (steps <= margin)
-    if not len(found := steps[joined]) or found.max() <= GAP_SPACINGS * found.min():
+    found = steps[joined]
+    if not len(found) or found.max() <= GAP_SPACINGS * found.min():
         return joined
     starts = block.offsets[:-1]
     shortest = np.minimum.reduceat(np.append(np.where(joined, steps, margin), margin), starts)
@@ -189,9 +195,11 @@ def _count_once(rows: Rows, subjects: list[_Subject]) -> Integers:
                 leader, *repeats = (found[index][0] for index in group)
                 keep[repeats] = False
                 rows["max_value"][leader] = rows["max_value"][[leader, *repeats]].max()
-                before = subjects[number := rows["series"][leader]]
+                number = rows["series"][leader]
+                before = subjects[number]
                 after = _Subject.of([found[index][1].series for index in group], before.metric)
-                if (key := (number, after.entity, after.shared_with)) != (number, before.entity, before.shared_with):
+                key = (number, after.entity, after.shared_with)
+                if key != (number, before.entity, before.shared_with):
                     if added.setdefault(key, len(subjects)) == len(subjects):
                         subjects.append(after)
                     rows["series"][leader] = added[key]
@@ -203,21 +211,22 @@ def _to_table(
 ) -> pa.Table:
     """Sorted by signal, series and time, in whatever order the series arrived."""
     keys = [
-        (names[one.series.metric][0], one.series.labels, one.series.metric, one.shared_with or "") for one in subjects
+        (names[subject.series.metric][0], subject.series.labels, subject.series.metric, subject.shared_with or "")
+        for subject in subjects
     ]
     order = sorted(range(len(subjects)), key=keys.__getitem__)
     rank = np.argsort(order)[rows["series"][kept]]
     kept, counts = kept[np.lexsort((rows["ts"][kept], rank))], np.bincount(rank, minlength=len(order))
     subjects = [subjects[number] for number in order]
     texts: dict[str, Sequence[str | None]] = {
-        "signal": [names[one.series.metric][0] for one in subjects],
-        "unit": [names[one.series.metric][1] for one in subjects],
-        "kind": [one.metric.kind for one in subjects],
-        "scope": [scope_of(one.entity, one.metric) for one in subjects],
-        "labels": [one.series.labels for one in subjects],
-        "shared_with": [one.shared_with for one in subjects],
+        "signal": [names[subject.series.metric][0] for subject in subjects],
+        "unit": [names[subject.series.metric][1] for subject in subjects],
+        "kind": [subject.metric.kind for subject in subjects],
+        "scope": [scope_of(subject.entity, subject.metric) for subject in subjects],
+        "labels": [subject.series.labels for subject in subjects],
+        "shared_with": [subject.shared_with for subject in subjects],
     }
-    texts |= {name: [one.entity[field] for one in subjects] for field, name in enumerate(Entity._fields)}
+    texts |= {name: [subject.entity[field] for subject in subjects] for field, name in enumerate(Entity._fields)}
     columns = {name: repeated_text(values, counts) for name, values in texts.items()}
     columns |= {name: pa.array(rows[name][kept]) for name in ("seconds", "min_value", "mean_value", "max_value")}
     columns["ts"] = pa.array(rows["ts"][kept], TIME)

@@ -49,9 +49,8 @@ class Metric(Model):
     @model_validator(mode="before")
     @classmethod
     def _unit_from_signal(cls, data: Any) -> Any:
-        if isinstance(data, dict) and (match := _UNIT.search(str(data.get("signal")))):
-            return {"unit": match[1], **data}
-        return data
+        match = _UNIT.search(str(data.get("signal"))) if isinstance(data, dict) else None
+        return {"unit": match[1], **data} if match else data
 
     def may_reject(self, low: float, high: float) -> bool:
         """Whether a series with these extremes can hold an invalid value."""

@@ -23,8 +23,8 @@ class _Level(NamedTuple):
 
 @dataclass(frozen=True)
 class ClusterState:
-    """The edge between two five-minute intervals. What has a row on both sides of it existed then, so pods that
-    followed each other are not counted together."""
+    """A cluster at the edge between two five-minute intervals. A series counts only if it has a row on both sides of
+    that edge, so that a pod and the one that replaced it are not added together."""
 
     lookback: Lookback
     at: int

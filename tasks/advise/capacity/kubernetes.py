@@ -18,7 +18,8 @@ def kubernetes_rooms(state: ClusterState) -> Iterator[Room]:
     closed = _closed_nodes(state)
     allocatable: dict[str, Amounts] = defaultdict(dict)
     for (node, name), value in state.read("node_allocatable", "node", "resource", column="max_value").items():
-        if (resource := resource_name(name)) and node not in closed:
+        resource = resource_name(name)
+        if resource and node not in closed:
             allocatable[resource][node] = value
 
     phases = state.read("pod_phase", *_POD, "phase", column="max_value")
@@ -27,7 +28,8 @@ def kubernetes_rooms(state: ClusterState) -> Iterator[Room]:
     requested: dict[str, Amounts] = defaultdict(lambda: defaultdict(float))
     for (namespace, pod, name), value in asked.items():
         is_active = not phases or (namespace, pod) in active  # Finished pods report too.
-        if is_active and (resource := resource_name(name)):
+        resource = resource_name(name)
+        if is_active and resource:
             requested[resource][placed.get((namespace, pod), "")] += value
 
     free = {

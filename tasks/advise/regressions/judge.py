@@ -143,7 +143,8 @@ def _recent_noise(history: Sequence[Batch], accepted: int, rules: Rules) -> Nois
 
 def _thinness(baseline: Sequence[Batch], candidate: Sequence[Batch]) -> float:
     """The further variance of a candidate that has fewer repeats than the baseline's batches."""
-    if not (repeated := [batch.values for batch in baseline if len(batch.values) > 1]):
+    repeated = [batch.values for batch in baseline if len(batch.values) > 1]
+    if not repeated:
         return 0
     shortfall = fmean(1 / len(batch.values) for batch in candidate) - fmean(1 / len(batch.values) for batch in baseline)
     return max(shortfall, 0) * fmean(variance(map(math.log, values)) for values in repeated) / len(candidate)

@@ -33,11 +33,14 @@ class Noise:
     @classmethod
     def of(cls, levels: Sequence[Floats]) -> "Noise | None":
         """Around the mean of each run of batches. None if they are too few."""
-        residuals = [one - one.mean() for one in map(without_outliers, levels) if len(one) > 1]
-        if (freedom := sum(len(one) - 1 for one in residuals)) < LEAST_BATCHES - 1:
+        residuals = [level - level.mean() for level in map(without_outliers, levels) if len(level) > 1]
+        freedom = sum(len(residual) - 1 for residual in residuals)
+        if freedom < LEAST_BATCHES - 1:
             return None
-        squares = sum(float(one @ one) for one in residuals)
-        drift = min(max(sum(float(one[1:] @ one[:-1]) for one in residuals) / (squares or 1), 0), _MOST_DRIFT)
+        squares = sum(float(residual @ residual) for residual in residuals)
+        drift = min(
+            max(sum(float(residual[1:] @ residual[:-1]) for residual in residuals) / (squares or 1), 0), _MOST_DRIFT
+        )
         return cls(max(math.sqrt(squares / freedom), _LEAST_NOISE), drift, freedom)
 
     def variance_of_mean(self, batches: int) -> float:
@@ -65,7 +68,8 @@ def without_outliers(batches: Floats) -> Floats:
 
 def levels(batches: Floats, start: int = 0) -> Iterator[slice]:
     """The runs of batches between clear steps, in order."""
-    if (step := _clearest_step(batches)) is None:
+    step = _clearest_step(batches)
+    if step is None:
         yield slice(start, start + len(batches))
     else:
         yield from levels(batches[:step], start)
@@ -77,15 +81,18 @@ def best_level(batches: Floats, found: Sequence[slice], worse: int, least_effect
 
     So a regression does not become the baseline by lasting, and an improvement does.
     """
-    settled = [one for one in found if one.stop - one.start >= LEAST_BATCHES] or found
-    heights = [worse * float(np.median(batches[one])) for one in settled]
+    settled = [level for level in found if level.stop - level.start >= LEAST_BATCHES] or found
+    heights = [worse * float(np.median(batches[level])) for level in settled]
     return next(
-        one for one, height in zip(settled[::-1], heights[::-1], strict=True) if height < min(heights) + least_effect
+        level
+        for level, height in zip(settled[::-1], heights[::-1], strict=True)
+        if height < min(heights) + least_effect
     )
 
 
 def _clearest_step(batches: Floats) -> int | None:
-    if (count := len(batches)) < LEAST_BATCHES + _SHORTEST_LEVEL:
+    count = len(batches)
+    if count < LEAST_BATCHES + _SHORTEST_LEVEL:
         return None
     # A running median keeps a step and removes a lone outlier; what is near it is left as it is.
     padded = np.pad(batches, 1, "reflect")

@@ -81,7 +81,8 @@ def highest(ends: Floats, values: Floats) -> Observation | None:
 
 def percentile(ends: Floats, values: Floats, rank: float) -> Observation | None:
     """A value that was really seen: the one at the rounded rank."""
-    if not (count := len(values) - int(np.count_nonzero(np.isnan(values)))):
+    count = len(values) - int(np.count_nonzero(np.isnan(values)))
+    if not count:
         return None
     place = int(rank / 100 * (count - 1) + 0.5)
     index = np.argpartition(values, place)[place]  # NaN sorts last.

@@ -119,7 +119,7 @@ def usable_bytes(profile: MigProfile, card: Card, live_sizes: LiveSizes) -> floa
 
 
 def _memory(question: Question, use: GpuUse, factor: float) -> tuple[Observation, float, str]:
-    """What was seen, the need with headroom, and words for it. No peak that is known may go without room."""
+    """What was seen, the need with headroom, and words for it. The need is never below an earlier peak."""
     in_term, ever = question.in_term(use.rows), question.ever(use.rows)
     if use.cache:
         seen, most = needed_memory(use, in_term), needed_memory(use, ever)

@@ -55,7 +55,8 @@ class Store(ABC):
 
     def exists(self) -> bool:
         """Whether there is a lake here. One of a newer format is refused."""
-        if (marker := self.read(MARKER)) is None:
+        marker = self.read(MARKER)
+        if marker is None:
             return False
         try:
             self._marker = {"expired": {}} | json.loads(marker)
@@ -98,5 +99,6 @@ class Store(ABC):
 
     def _write_marker(self, write: Callable[[str, Path], object], marker: dict[str, Any]) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            (file := Path(folder, MARKER)).write_text(json.dumps(marker) + "\n")
+            file = Path(folder, MARKER)
+            file.write_text(json.dumps(marker) + "\n")
             write(MARKER, file)

@@ -46,7 +46,7 @@ class Cluster:
             else:
                 config.load_kube_config(file, context, settings)
                 contexts, current = config.list_kube_config_contexts(file)
-                chosen = next((one for one in contexts if one["name"] == context), current)
+                chosen = next((entry for entry in contexts if entry["name"] == context), current)
                 context, default = chosen["name"], chosen["context"].get("namespace")
         except Exception as error:  # The loader lets YAML's, the filesystem's and plug-ins' errors through.
             raise UsageError(
@@ -80,7 +80,8 @@ class Cluster:
         while True:
             page = self.call("GET", path, None, limit=_PAGE, **query)
             yield from page["items"]
-            if not (token := page["metadata"].get("continue")):
+            token = page["metadata"].get("continue")
+            if not token:
                 return
             query["continue"] = token
 

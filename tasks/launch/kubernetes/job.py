@@ -136,7 +136,7 @@ class Job:
         )
         self._version = found["metadata"]["resourceVersion"]
         self._pods = {name: Pod(pod.data, is_gone=True) for name, pod in self._pods.items()}
-        self._pods |= {one["metadata"]["name"]: Pod(one) for one in found["items"]}
+        self._pods |= {pod["metadata"]["name"]: Pod(pod) for pod in found["items"]}
         return self._patiently(lambda: self._cluster.find(self._path))
 
     def _look(self, logs: Path) -> Ending | None:

@@ -87,7 +87,7 @@ def job_template(config: Config, name: str) -> Json:
     try:
         written = config.read_file(settings.manifest)
         check_extent(written)
-        documents = [one for one in yaml.safe_load_all(written) if one]
+        documents = [document for document in yaml.safe_load_all(written) if document]
         text = json.dumps(documents, default=str)
     except (yaml.YAMLError, TypeError, ValueError) as error:
         raise UsageError(
@@ -117,7 +117,7 @@ def build_job(config: Config, run: RunRequest, values: Parameters, proof: Resour
     assert settings
     main = template["spec"]["template"]["spec"]["containers"][0]
     if benchmark.env:
-        others = [one for one in main.get("env") or () if one.get("name") not in benchmark.env]
+        others = [variable for variable in main.get("env") or () if variable.get("name") not in benchmark.env]
         main["env"] = others + [{"name": name, "value": _literal(text)} for name, text in benchmark.env.items()]
     _set_resources(main, settings.resources, settings.resources)
     if proof:

@@ -22,11 +22,8 @@ def unpack_output(printed: bytes, folder: Path) -> list[str]:
         with tarfile.open(fileobj=io.BytesIO(packed or bytes(tarfile.RECORDSIZE)), mode="r:") as archive:
             for member in archive:
                 target = (folder / member.name).resolve()
-                if (
-                    member.isfile()
-                    and target.is_relative_to(folder.resolve())
-                    and (data := archive.extractfile(member))
-                ):
+                data = archive.extractfile(member) if member.isfile() else None
+                if data and target.is_relative_to(folder.resolve()):
                     target.parent.mkdir(parents=True, exist_ok=True)
                     with target.open("wb") as file:
                         shutil.copyfileobj(data, file)
@@ -34,6 +31,6 @@ def unpack_output(printed: bytes, folder: Path) -> list[str]:
         return [f"The sidecar's copy of output_dir is damaged ({error}). Its image needs sh, tar, gzip and base64."]
     lines = head.decode(errors="replace").splitlines()
     left = [line.removeprefix("gpulake: left out ./") for line in lines if line.startswith("gpulake: left out")]
-    return (
-        [f"output_dir packs to over {MOST_BYTES >> 20} MiB, so these stayed behind: {', '.join(left)}."] if left else []
-    )
+    if not left:
+        return []
+    return [f"output_dir packs to over {MOST_BYTES >> 20} MiB, so these stayed behind: {', '.join(left)}."]

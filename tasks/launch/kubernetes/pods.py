@@ -114,25 +114,34 @@ class Pod:
             if waiting.get("reason") in _HOPELESS:
                 yield Ending("failed", f"Its image cannot be pulled: {_sentence(waiting.get('message'))}")
         if self.status.get("phase") == "Failed":
-            for one in self.status.get("initContainerStatuses", ()):
-                if code := one.get("state", {}).get("terminated", {}).get("exitCode"):
-                    yield Ending("failed", f'The init container "{one["name"]}" exited with code {code}.')
+            for container in self.status.get("initContainerStatuses", ()):
+                if code := container.get("state", {}).get("terminated", {}).get("exitCode"):
+                    yield Ending("failed", f'The init container "{container["name"]}" exited with code {code}.')
             yield Ending(
                 "failed", f"Its pod failed: {_sentence(self.status.get('message') or self.status.get('reason'))}"
             )
 
     def _waiting(self) -> Iterator[tuple[str, Json]]:
-        for one in (*self.status.get("initContainerStatuses", ()), *self.status.get("containerStatuses", ())):
-            if waiting := one.get("state", {}).get("waiting"):
-                yield one["name"], waiting
+        for container in (*self.status.get("initContainerStatuses", ()), *self.status.get("containerStatuses", ())):
+            if waiting := container.get("state", {}).get("waiting"):
+                yield container["name"], waiting
 
     @property
     def _spec(self) -> Json:
-        return next((one for one in self.data["spec"]["containers"] if one["name"] == self.container), {})
+        return next(
+            (container for container in self.data["spec"]["containers"] if container["name"] == self.container), {}
+        )
 
     @property
     def _main(self) -> Json:
-        return next((one for one in self.status.get("containerStatuses", ()) if one["name"] == self.container), {})
+        return next(
+            (
+                container
+                for container in self.status.get("containerStatuses", ())
+                if container["name"] == self.container
+            ),
+            {},
+        )
 
 
 def ending_of(job: Json | None, pods: Sequence[Pod]) -> Ending | None:
@@ -166,7 +175,9 @@ def _pods_needed(job: Json) -> int:
 
 def _condition(holder: Json, kind: str, status: str = "True") -> Json | None:
     conditions = holder.get("status", {}).get("conditions") or ()
-    return next((one for one in conditions if (one["type"], one["status"]) == (kind, status)), None)
+    return next(
+        (condition for condition in conditions if (condition["type"], condition["status"]) == (kind, status)), None
+    )
 
 
 def _time(text: str | None) -> int | None:

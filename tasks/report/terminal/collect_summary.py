@@ -37,10 +37,10 @@ class CollectSummary:
         return "".join(f"- {markdown_text(line)}\n" for line in self._lines())
 
     def trouble(self) -> str | None:
-        troubled = [one for one in self.outcomes if one.result in _TROUBLE]
+        troubled = [outcome for outcome in self.outcomes if outcome.result in _TROUBLE]
         if not troubled:
             return None
-        first = min(troubled, key=lambda one: one.hour.start)
+        first = min(troubled, key=lambda outcome: outcome.hour.start)
         return f"{counted(len(troubled), 'hour')} did not land whole. The first is {first.hour} UTC. {first.detail}."
 
     def _lines(self) -> Iterator[str]:

@@ -123,7 +123,9 @@ def _print_table(data: pa.Table, remarks: Sequence[str] = ()) -> None:
 
 def _text(value: Any) -> str:
     plain = _plain(value)
-    return "" if plain is None else plain if isinstance(plain, str) else json_text(plain)
+    if plain is None:
+        return ""
+    return plain if isinstance(plain, str) else json_text(plain)
 
 
 def _is_number(text: str) -> bool:

@@ -80,8 +80,8 @@ class Headroom(Policy):
         if ever.value > seen.value * self.request_factor:  # such as a start-up before the term began
             rule, seen = f"{rule}, but never below an earlier peak", ever
         # A killed container wanted more than its limit, though no sample shows that.
-        kills = [one for one in question.workload.oom_kills if one.at <= question.until]
-        wanted = max((Observation(np.fmax(one.value, ever.value), one.at) for one in kills), default=None)
+        kills = [kill for kill in question.workload.oom_kills if kill.at <= question.until]
+        wanted = max((Observation(np.fmax(kill.value, ever.value), kill.at) for kill in kills), default=None)
         if wanted and wanted.value * self.oom_factor > limit:
             request, limit = max(request, wanted.value), wanted.value * self.oom_factor
             rule, seen = f"what it had when OOM-killed, and × {self.oom_factor:g} as the limit", wanted

@@ -43,7 +43,8 @@ class Kruize(Policy):
 
     def memory(self, question: Question) -> Sizing:
         rows = _window(question, question.workload.compute)
-        if not (seen := highest(rows["end"], np.fmax(rows["memory_max"], rows["memory_mean"]))):
+        seen = highest(rows["end"], np.fmax(rows["memory_max"], rows["memory_mean"]))
+        if not seen:
             return declined("No memory use was measured.")
         spike = math.ceil(np.nan_to_num(rows["memory_spread"]).max() / MIB) * MIB
         size, rule = min(1.2 * seen.value, seen.value + 1.05 * spike), "Kruize: peak × 1.2, or plus 1.05 spikes if less"
