@@ -1,9 +1,16 @@
-"""What has been released keeps working: the public surface, and lakes of every format."""
+"""What has been released keeps working: the public surface, and the lakes, spools and deployments that it left.
+
+The fixtures were written by the first release, and are never written again. Each has, beside it, the digests of the
+rows that the same release read from it.
+"""
 
 import hashlib
+import importlib
 import inspect
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from typing import get_args, get_origin
 
@@ -18,6 +25,8 @@ from gpulake.flows.importing import import_results
 from gpulake.flows.prove import prove
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.tables import FORMAT_VERSION, TABLES
+from gpulake.schemas.tables.runs import RUNS
+from gpulake.tasks.engine.flow import Flow
 from gpulake.tasks.exporter import dcgm, pipeline, server, sizing
 from gpulake.tasks.exporter.text_format import Family
 from gpulake.tasks.lake.views import VIEWS
@@ -70,13 +79,34 @@ def digest(user, table, columns):
     return {"columns": columns, "rows": len(rows), "sha256": hashlib.sha256(json.dumps(rows).encode()).hexdigest()}
 
 
+def digests(user, expected):
+    return {table: digest(user, table, facts["columns"]) for table, facts in expected.items()}
+
+
+def expected_of(fixture):
+    return json.loads((FIXTURES / f"{fixture}.json").read_text())
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *(f"{name}.{name}" for name in ("advise", "benchmark", "collect", "compare", "maintain", "nightly")),
+        *(f"{name}.{name}" for name in ("prove", "record", "report")),
+        "importing.import_results",
+    ],
+)
+def test_each_flow_imports_from_where_it_was_released(path):
+    module, name = path.split(".")
+    assert isinstance(getattr(importlib.import_module(f"gpulake.flows.{module}"), name), Flow)
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_lake_of_each_format_opens_whole_and_takes_more(user, version):
-    """The lake is synthetic, and is never written again."""
+    """The lake is synthetic."""
     shutil.copytree(FIXTURES / f"lake-{version}", "lake")
-    expected = json.loads((FIXTURES / f"lake-{version}.json").read_text())
+    expected = expected_of(f"lake-{version}")
     for _ in range(2):
-        assert {table: digest(user, table, facts["columns"]) for table, facts in expected.items()} == expected
+        assert digests(user, expected) == expected
         assert user("verify").out.endswith("all is well.\n")
         user("maintain")
     assert "succeeded" in user("show", "latest").out
@@ -85,3 +115,43 @@ def test_a_lake_of_each_format_opens_whole_and_takes_more(user, version):
     assert 'id="timelines"' in (user.folder / "report.html").read_text()
     user("run", "--name", "today", "--", "true")
     assert user.one("SELECT count(*) FROM runs") == expected["runs"]["rows"] + 1
+
+
+def test_the_lake_of_a_real_h100_opens_whole(user):
+    shutil.unpack_archive(FIXTURES / "h100-lake-1.tar.xz", filter="data")
+    expected = expected_of("h100-lake-1")
+    for _ in range(2):
+        assert digests(user, expected) == expected
+        assert user("verify").out.endswith("all is well.\n")
+        user("maintain")
+    rows = RUNS.to_records(gpulake.Lake().sql("SELECT * FROM runs"))
+    assert [row.benchmark for row in rows if row.was_throttled] == ["matmul"]
+    advice = user("recommend", "--as-of", "2026-12-26", "--format", "json").json()
+    assert {row["benchmark"]: row["mig_profile"] for row in advice if row["resource"] == "gpu"}["matmul"] == "whole"
+
+
+def test_a_released_spool_lands_whole(user, tmp_path):
+    """It is synthetic: an hour, a sealed run, and a run whose gpulake was killed."""
+    shutil.copytree(FIXTURES / "spool-1", tmp_path / "state/gpulake/spool")
+    assert user("flush", "--from", "s3://synthetic/lake").out == "Landed 3 entries.\n"
+    expected = expected_of("spool-1")
+    assert digests(user, expected) == expected
+    assert user.pairs("SELECT benchmark, status FROM runs") == {"sealed": "succeeded", "killed": "crashed"}
+    assert user("verify").out.endswith("all is well.\n")
+
+
+def test_released_deployments_still_run(user, api, tmp_path):
+    released = json.loads((FIXTURES / "deployed-1.json").read_text().replace("FOLDER", str(user.folder)))
+    api.save_block("secret", "released-configuration", {"value": released["block"]})
+    api("POST", "work_pools/", {"name": "released", "type": "process"})
+    for deployment in released["deployments"]:
+        flow_name = deployment["entrypoint"].rpartition(".")[2]
+        assert flow_name in [flow.name for flow in FLOWS]
+        flow_id = api("POST", "flows/", {"name": flow_name})["id"]
+        api("POST", "deployments/", deployment | {"flow_id": flow_id, "work_pool_name": "released"})
+    flow_run = api.start("benchmark/released", parameters={"n": 7})
+    worker = [sys.executable, "-m", "prefect", "worker", "start", "--pool", "released", "--run-once"]
+    subprocess.run(worker, cwd=tmp_path, check=True, capture_output=True)
+    state = api.final_state(flow_run)
+    assert state["type"] == "COMPLETED", state["message"]
+    assert user.pairs("SELECT params, status FROM runs") == {'{"n":7}': "succeeded"}

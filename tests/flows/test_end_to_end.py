@@ -85,13 +85,15 @@ def test_a_flow_run_lands_in_s3_what_plain_readers_read_back(user, api, s3, gpus
 
     def task_runs_once_landed():
         found = {task_run["name"]: task_run for task_run in api.records("task_runs", run["flow_run_id"])}
-        return found if {f"{step}: main" for step in (*STEPS, "query prometheus")} <= found.keys() else None
+        return found if {f"{step}: main job=node" for step in (*STEPS, "query prometheus")} <= found.keys() else None
 
-    task_runs = until(task_runs_once_landed)
+    task_runs = until(task_runs_once_landed, pause=0.3)
     names = {task_run["id"]: name for name, task_run in task_runs.items()}
     for earlier, later in pairwise(STEPS):
-        feeding = {names[upstream["id"]] for upstream in task_runs[f"{later}: main"]["task_inputs"]["wait_for"]}
-        assert f"{earlier}: main" in feeding
+        feeding = {
+            names[upstream["id"]] for upstream in task_runs[f"{later}: main job=node"]["task_inputs"]["wait_for"]
+        }
+        assert f"{earlier}: main job=node" in feeding
     assert "planted" not in json.dumps(task_runs)
     assert run["run_id"] in json.dumps([one["data"] for one in api.records("artifacts", run["flow_run_id"])])
     assert any("Running main" in line["message"] for line in api.records("logs", run["flow_run_id"]))
