@@ -55,7 +55,7 @@ def collect(
     store = open_store(config.lake)
     store.prepare()
     backlog = land_leftovers(config)
-    landed = {} if refresh else sound_hours(store, list_hours(store, {hour.partition for hour in hours}))
+    landed = {} if refresh else sound_hours(store, list_hours(store, days=window))
     outcomes = [HourOutcome.of_landed(hour, landed[hour.unit]) for hour in hours if hour.unit in landed]
     wanted = [hour for hour in hours if hour.unit not in landed]
     summary = CollectSummary(outcomes)

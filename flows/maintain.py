@@ -50,6 +50,9 @@ def maintain(dry_run: bool = False) -> Upkeep:
         deleted.extend(objects)
         size = quantity(sum(stat.size for stat in objects.values()), "bytes")
         say(f"{'Would delete' if dry_run else 'Deleted'} {counted(len(objects), 'object')} ({size}) {what}.")
+        if dry_run:
+            for key in sorted(objects):
+                print(f"  {key}")
 
     settings = config.maintain
     remove(find_abandoned(store, now() - settings.keep_uncommitted), "that were never committed")

@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -28,6 +27,7 @@ from gpulake.schemas.templates import PLACEHOLDER, Parameters, expand_variables
 from gpulake.tasks.engine.api import check_prefect, prefect_is_configured
 from gpulake.tasks.lake.spool import Spool
 from gpulake.tasks.lake.store import open_store
+from gpulake.tasks.lake.store.base import temporary_key
 from gpulake.tasks.launch.plan import plan_runs
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import BadQueryError, QueryError
@@ -89,7 +89,7 @@ def _check(name: str, probe: Callable[[], tuple[Status, str]]) -> Check:
 def _lake(config: Config) -> tuple[Status, str]:
     store = open_store(config.lake)
     exists = store.exists()
-    if not exists and not store.filesystem:
+    if not exists and not store.is_remote:
         parent = next(path for path in (Path(store.url), *Path(store.url).parents) if path.exists())
         if not (parent.is_dir() and os.access(parent, os.W_OK)):
             return (
@@ -97,10 +97,11 @@ def _lake(config: Config) -> tuple[Status, str]:
                 f"Cannot make a lake at {store.url}: {parent} is not a folder that you can write to.",
             )
         return "ok", f"{store.url} will be made by the first run."
-    key = f"tmp/doctor-{uuid.uuid4().hex}"
+    key = temporary_key()
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_text("gpulake doctor")
         is_create_only = store.create(key, Path(file.name)) and not store.create(key, Path(file.name))
+    store.listing("tmp")
     try:
         store.delete(key)
     except GpulakeError:

@@ -9,13 +9,13 @@ from pathlib import Path
 from uuid import UUID
 
 from gpulake.base.errors import GpulakeError
+from gpulake.base.folders import state_folder
 from gpulake.flows.deployed import FLOWS
 from gpulake.flows.runtime.deploy import deploy
 from gpulake.flows.runtime.start import own_server
 from gpulake.schemas.config.file import ConfigSource
 from gpulake.tasks.engine import deployments
 from gpulake.tasks.engine.api import check_prefect, prefect_is_configured, ui_address
-from gpulake.tasks.lake.spool import state_folder
 from gpulake.tasks.launch.cancel import catching_signals
 from gpulake.tasks.launch.local import ProcessTree
 

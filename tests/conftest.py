@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gpulake.demo.programs import MissingProgramError
+from gpulake.demo.programs import MissingProgramError, programs_folder
 from gpulake.tasks.engine.api import QUIET_PREFECT
 from gpulake.tasks.launch.service import free_port
 from tests.support import browser as chromium
@@ -58,6 +58,7 @@ def _no_outside_world(tmp_path_factory):
             patch.delenv(name)
         nowhere = str(tmp_path_factory.mktemp("home"))
         own = {"PREFECT_HOME": nowhere, "AWS_CONFIG_FILE": f"{nowhere}/aws", "AWS_ENDPOINT_URL": "http://127.0.0.1:1"}
+        own["GPULAKE_PROGRAMS"] = str(programs_folder())  # Each test has a cache of its own, and these are shared.
         own["KUBECONFIG"] = f"{nowhere}/kubeconfig"
         for name, value in (servers.S3_ENVIRONMENT | QUIET_PREFECT | own | {"no_proxy": "127.0.0.1,localhost"}).items():
             patch.setenv(name, value)
@@ -70,6 +71,7 @@ def user(tmp_path, monkeypatch):
     (folder := tmp_path / "work").mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("GPULAKE_LOCK", str(tmp_path / "lock"))
     return User(folder)
 

@@ -38,7 +38,7 @@ def land_hour(store: Store, entry: Entry, usage: pa.Table | None = None) -> Hour
     commit = read_commit(store, HARVESTS, harvest.unit)
     loss = _loss(commit.row, harvest, intent.force) if commit and commit.row else None
     if commit:
-        is_sound = commit.agrees_with(store, list_hours(store, [harvest.partition]))
+        is_sound = commit.agrees_with(store, list_hours(store, harvest.partition))
         if is_sound and not intent.refresh:
             entry.discard()
             return HourOutcome(harvest, "present")

@@ -89,4 +89,5 @@ def sql(query: str, form: str, file: Path | None, lake: str | None) -> None:
     from gpulake.tasks.report.terminal.rows import print_rows
 
     snapshot = Snapshot(options.configure_reader(file, lake))
-    print_rows(snapshot.sql(sys.stdin.read() if query == "-" else query), form)
+    with snapshot.stream(sys.stdin.read() if query == "-" else query) as rows:
+        print_rows(rows, form)

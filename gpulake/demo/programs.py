@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gpulake.base.errors import GpulakeError
+from gpulake.base.folders import cache_folder
 
 _DEBIAN_PACKAGES = {
     "prometheus": "prometheus",
@@ -23,8 +24,7 @@ class MissingProgramError(GpulakeError):
 
 
 def programs_folder() -> Path:
-    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("GPULAKE_PROGRAMS") or Path(cache, "gpulake/programs")).absolute()
+    return Path(os.environ.get("GPULAKE_PROGRAMS") or cache_folder() / "programs").absolute()
 
 
 def find_program(name: str) -> str:

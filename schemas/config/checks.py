@@ -26,6 +26,8 @@ _EXPECTED = {
     "list_type": "Expected a list, such as [a, b].",
     "tuple_type": "Expected a list, such as [a, b].",
     "string_type": 'Expected text. Put quotes around it if it is empty, is "null" or starts with { or [.',
+    "byte_size": "Expected a size, such as 500MiB or 4GiB.",
+    "byte_size_unit": "Expected a size, such as 500MiB or 4GiB.",
     "too_short": "This cannot be empty.",
     "string_too_short": "This cannot be empty.",
     "string_pattern_mismatch": "Use letters, digits and underscores, starting with a letter.",

@@ -18,7 +18,7 @@ from gpulake.schemas.templates import expand_variables
 
 DEFAULT_FILE = Path("gpulake.yaml")
 _SECRET_KEYS = ("prometheus", "notify")
-_CONNECTION_KEYS = ("lake", "spool", "cluster", "collect", *_SECRET_KEYS)
+_CONNECTION_KEYS = ("lake", "spool", "cache", "cluster", "collect", *_SECRET_KEYS)
 _PROMETHEUS_FILES = ("token_file", "ca_file", "cert_file", "key_file")
 
 
@@ -208,6 +208,7 @@ def _anchored(config: Config, folder: Path, lake_from: Path) -> Config:
     changes: dict[str, Any] = {
         "lake": lake_address(config.lake, lake_from),
         "spool": full(config.spool),
+        "cache": config.cache.model_copy(update={"folder": full(config.cache.folder)}),
         "benchmarks": {name: anchored(benchmark) for name, benchmark in config.benchmarks.items()},
     }
     if server := config.prometheus:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Self
 
 from cronsim import CronSim, CronSimError
-from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, ByteSize, Field, PrivateAttr, SecretStr, field_validator, model_validator
 
 from gpulake.base.errors import UsageError, suggest
 from gpulake.base.times import DAY, to_datetime
@@ -33,6 +33,12 @@ def _lake_url(url: str) -> str:
     scheme, separator, rest = url.partition("://")
     if separator and (scheme not in ("s3", "file") or not rest.strip("/")):
         raise ValueError("A lake is a folder, or s3://BUCKET/PREFIX.")
+    if not separator and re.match(r"(?i)s3[an]?(:|//)|[a-z][a-z0-9]+:[/\\]", url):
+        raise ValueError(
+            "This looks like a mistyped address. Write s3://BUCKET/PREFIX, or put ./ before a folder of this name."
+        )
+    if scheme == "s3" and rest.startswith("/"):
+        raise ValueError("The address has a slash too many. Write s3://BUCKET/PREFIX.")
     if scheme == "s3" and "@" in rest.partition("/")[0]:
         raise ValueError("Put S3 credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the address.")
     return url
@@ -169,6 +175,13 @@ class Maintain(Model):
     keep_uncommitted: Age = duration_field("7d", "How long an hour that was never committed stays.")
 
 
+class LakeCache(Model):
+    """The local copy of what queries have read from a lake in S3."""
+
+    folder: Path | None = Field(None, description="By default `$XDG_CACHE_HOME/gpulake/objects`.")
+    size: ByteSize = Field("4GiB", description="Above this, what was used longest ago is deleted.")  # type: ignore[assignment]
+
+
 class Prefect(Model):
     """How gpulake appears in Prefect."""
 
@@ -213,6 +226,7 @@ class Config(Model):
     spool: Path | None = Field(
         None, description="Where data waits until it has landed. By default `$XDG_STATE_HOME/gpulake/spool`."
     )
+    cache: LakeCache = Field(LakeCache(), description="The cache of a lake in S3.")
     cluster: Name = Field("default", description="The name under which runs and fleet hours are stored.")
     prometheus: Prometheus | None = Field(None, description="The server to ask.")
     profiles: dict[Name, Profile] = Field({}, description="Your profiles. One may replace a built-in one.")

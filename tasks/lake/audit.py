@@ -23,10 +23,11 @@ from gpulake.schemas.tables.columns import Table
 from gpulake.schemas.tables.fleet import HARVESTS
 from gpulake.schemas.tables.record_table import RecordTable
 from gpulake.schemas.tables.runs import RUNS
-from gpulake.tasks.lake.commits import READERS, Commit, read_commit, read_commits
+from gpulake.tasks.lake.commits import Commit, read_commit, read_commits
 from gpulake.tasks.lake.keys import is_key_of, key_of, partitions_of, unit_of, units_in
 from gpulake.tasks.lake.parquet import file_sha256, read_table
 from gpulake.tasks.lake.store import Stat, Store
+from gpulake.tasks.lake.store.base import REQUESTS_AT_ONCE
 
 Kind = Literal["missing", "damaged", "missing_hours", "orphan", "stray"]
 
@@ -64,7 +65,7 @@ class Audit:
     def findings(self) -> Iterator[Finding]:
         vouched: dict[str, StoredObject] = {}
         unreadable = set()
-        with ThreadPoolExecutor(READERS) as pool:
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
             for table in UNITS:
                 units = self._units[table]
                 for unit, commit in self._read_commits(pool, table, units).items():

@@ -68,7 +68,7 @@ def _spark(house: Warehouse) -> Iterator[str]:
 
 
 def _trino(house: Warehouse) -> Iterator[str]:
-    root = house.store.url if house.store.filesystem else f"file://{house.store.url}"
+    root = house.store.url if house.store.is_remote else f"file://{house.store.url}"
     yield f"-- In a Hive catalog.\nCREATE SCHEMA IF NOT EXISTS {house.schema}"
     for table in TABLES.values():
         columns = _columns((*table.columns, *table.partitions), _TRINO_TYPES, '"')
@@ -83,7 +83,7 @@ def _trino(house: Warehouse) -> Iterator[str]:
 
 
 def _athena(house: Warehouse) -> Iterator[str]:
-    if not house.store.filesystem:
+    if not house.store.is_remote:
         raise UsageError(f"Athena reads only S3, and the lake is the folder {house.store.url}. Name one with --lake.")
     landed = [partitions_of(unit) for table in UNITS for unit in list_units(house.store, table)]
     config = house.config

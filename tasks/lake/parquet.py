@@ -52,7 +52,8 @@ def write_table(path: Path, data: pa.Table, footer: Mapping[str, str]) -> None:
 def read_table(data: bytes, schema: pa.Schema) -> pa.Table | None:
     """None if it is damaged. A column that a file is too old to have is null."""
     try:
-        rows = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(use_threads=False)
+        file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
+        rows = file.read(use_threads=False)
         columns = [
             rows[field.name] if field.name in rows.column_names else pa.nulls(len(rows), field.type) for field in schema
         ]
@@ -60,7 +61,7 @@ def read_table(data: bytes, schema: pa.Schema) -> pa.Table | None:
         rows.validate(full=True)
     except (pa.ArrowException, OSError, ValueError):
         return None
-    return rows.replace_schema_metadata(pq.read_metadata(pa.BufferReader(data)).metadata)
+    return rows.replace_schema_metadata(file.metadata.metadata)
 
 
 def _without_unused_text(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

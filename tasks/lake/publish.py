@@ -91,7 +91,7 @@ def _create_derived(store: Store, key: str, path: Path, data: pa.Table, origin: 
     if not store.create(key, path):
         theirs = path.with_name(f"adopted-{path.name}")
         store.download(key, theirs)
-        if _origin(theirs) == origin:
+        if derived_from(theirs) == origin:
             return _describe(theirs)
         store.replace(key, path)
     return _describe(path)
@@ -123,7 +123,8 @@ def _describe(path: Path) -> StoredObject:
     return StoredObject(path.stat().st_size, file_sha256(path), rows)
 
 
-def _origin(path: Path) -> str | None:
+def derived_from(path: Path) -> str | None:
+    """The checksum of the samples that a table came from."""
     try:
         return str(pq.read_metadata(path).metadata[_DERIVED_FROM.encode()].decode())
     except (pa.ArrowException, OSError, KeyError, TypeError):

@@ -1,31 +1,39 @@
 """SQL over the lake's committed units, through DuckDB."""
 
+import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import duckdb
 import pyarrow as pa
 
 from gpulake.base.errors import StoreError, UsageError, suggest
-from gpulake.base.times import DAY, Window, to_datetime
+from gpulake.base.text import sentence
+from gpulake.base.times import Window
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.tables import TABLES, commit_table_of
 from gpulake.schemas.tables.columns import Table
 from gpulake.schemas.tables.fleet import HARVESTS
 from gpulake.schemas.tables.record_table import RecordTable
 from gpulake.schemas.tables.runs import RUNS
-from gpulake.tasks.lake.commits import list_hours, sound_hours
-from gpulake.tasks.lake.keys import key_of, list_units, partitions_of
+from gpulake.tasks.lake.cache import ObjectCache
+from gpulake.tasks.lake.committed_files import ROOT, CommittedFiles
+from gpulake.tasks.lake.inventory import Inventory
+from gpulake.tasks.lake.keys import key_of, partitions_of
 from gpulake.tasks.lake.parquet import read_table
-from gpulake.tasks.lake.rollups import rolled_up, with_unit
+from gpulake.tasks.lake.rollups import UNIT, with_unit
+from gpulake.tasks.lake.scan_hints import likely_scans
 from gpulake.tasks.lake.sql_text import column_names, select_from_files
-from gpulake.tasks.lake.store import Stat, open_store
+from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.lake.views import VIEWS
 
 R = TypeVar("R")
 
+_BATCH_ROWS = 10_000
+# DuckDB gives a damaged file the same types of error as a wrong query, so only its words tell them apart.
 _DAMAGE = r"(?i)\.parquet|thrift|TProtocol|ZSTD|corrupt|Invalid (string encoding|unicode)"
 
 
@@ -34,7 +42,7 @@ class Snapshot:
 
     def __init__(self, config: Config, fleet_window: Window | None = None) -> None:
         """With `fleet_window`, only the fleet's hours of those days are offered, which saves reading the others."""
-        self._config, self._fleet_window = config, fleet_window
+        self._config = config
         self.store = open_store(config.lake)
         self.store.insist()
         self._connection = duckdb.connect(
@@ -42,26 +50,34 @@ class Snapshot:
         )
         self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         self._connection.execute("SET enable_external_file_cache = false")  # It would grow with all that is scanned.
-        if self.store.filesystem:
-            self._connection.register_filesystem(self.store.filesystem)
-        self._offered: set[str] = set()
+        self._inventory = Inventory(self.store, ObjectCache(config.cache), fleet_window)
+        self._files = None
+        # DuckDB would take a `cluster=prod` in the folder's own path for a partition.
+        if self.store.is_remote or "=" in self.store.url:
+            self._files = CommittedFiles(self._inventory, config.cache.size)
+            self._connection.register_filesystem(self._files)
+        self._tables_read_by: dict[str, set[Table]] = {}
+        """By each table and view that has been offered."""
+        self._keys: dict[Table, list[str]] = {}
 
     def sql(self, query: str, parameters: Sequence[Any] | None = None) -> pa.Table:
-        if not query.strip(" \t\r\n;"):
-            raise UsageError('The query is empty. Try: gpulake sql "SELECT * FROM runs"')
-        try:
-            self._offer(query)
-            rows = self._connection.sql(query, params=parameters)
-            return pa.table({}) if rows is None else rows.to_arrow_table()  # A statement such as COPY has none.
-        except duckdb.Error as error:
-            message = str(error).strip()
-            if isinstance(error, duckdb.IOException) or re.search(_DAMAGE, message):
-                cause = message.splitlines()[0].rstrip(".")
-                step = "If the store is up, `gpulake verify` finds what is damaged."
-                raise StoreError(f"Cannot read the lake at {self.store.url}: {cause}. {step}") from None
-            if re.search(r"Table with name .* does not exist", message):
-                message = f"{message.splitlines()[0]} The lake offers: {', '.join([*TABLES, *VIEWS])}."
-            raise UsageError(message) from None
+        with self._explained():
+            rows = self._relation(query, parameters)
+            return pa.table({}) if rows is None else rows.to_arrow_table()
+
+    @contextmanager
+    def stream(self, query: str) -> Iterator[pa.RecordBatchReader]:
+        """Rows as they are computed. What is not read is never computed."""
+        with self._explained():
+            rows = self._relation(query, None)
+            batches = pa.table({}).to_reader() if rows is None else rows.to_arrow_reader(_BATCH_ROWS)
+
+        def explained_batches() -> Iterator[pa.RecordBatch]:
+            with self._explained():
+                yield from batches
+
+        with batches:
+            yield pa.RecordBatchReader.from_batches(batches.schema, explained_batches())
 
     def records(self, table: RecordTable[R], query: str, parameters: Sequence[Any] | None = None) -> list[R]:
         """For a query that selects a table's own columns."""
@@ -79,18 +95,25 @@ class Snapshot:
     def register(self, name: str, rows: pa.Table) -> None:
         self._connection.register(name, rows)
 
-    def of_run(self, table: Table, unit: str) -> pa.Table:
-        """One run's part of a small table, in one request."""
-        key = key_of(table, unit)
-        data = self.store.read(key)
-        if data is None or (rows := read_table(data, table.schema)) is None:
-            raise StoreError(f"{self.store.url}/{key} is missing or damaged. `gpulake verify` says what to do.")
-        names = [column.name for column in (*table.partitions, *table.columns)]
-        return with_unit(table, unit, rows).select(names)
+    def open(self, table: Table, unit: str) -> BinaryIO | None:
+        """One unit's object, unless it has none in that table."""
+        return self._inventory.open(table, unit) if self._inventory.has(table, unit) else None
 
-    @cached_property
-    def runs(self) -> dict[str, Stat]:
-        return list_units(self.store, RUNS)
+    def of_run(self, table: Table, unit: str) -> pa.Table:
+        """One run's part of a small table, without a query."""
+        rows = table.schema.empty_table()
+        if file := self.open(table, unit):
+            with file:
+                rows = read_table(file.read(), table.schema)
+        if rows is None:
+            key = key_of(table, unit)
+            raise StoreError(f"{self.store.url}/{key} is missing or damaged. `gpulake verify` says what to do.")
+        return with_unit(table, unit, rows).select([column.name for column in (*table.partitions, *table.columns)])
+
+    @property
+    def runs(self) -> Collection[str]:
+        """Their units."""
+        return self._inventory.units(RUNS)
 
     @cached_property
     def benchmarks(self) -> list[str]:
@@ -111,49 +134,85 @@ class Snapshot:
             raise UsageError(f'{problem} "{name}" in their id. `gpulake runs` lists them.')
         return units[0]
 
-    @cached_property
-    def hours(self) -> dict[str, Stat]:
-        window = self._fleet_window
-        days = range(window.start // DAY * DAY, window.end + 1, DAY) if window else None
-        listing = list_hours(self.store, [f"dt={to_datetime(day):%Y-%m-%d}" for day in days] if days else [""])
-        return {unit: listing[key_of(HARVESTS, unit)] for unit in sound_hours(self.store, listing)}
+    @property
+    def hours(self) -> Collection[str]:
+        return self._inventory.units(HARVESTS)
 
-    def _offer(self, query: str) -> None:
+    def _relation(self, query: str, parameters: Sequence[Any] | None) -> duckdb.DuckDBPyRelation | None:
+        """None for a statement such as COPY, which has run by then."""
+        if not query.strip(" \t\r\n;"):
+            raise UsageError('The query is empty. Try: gpulake sql "SELECT * FROM runs"')
+        tables = self._offer(query)
+        if self._files:
+            self._files.expect([])
+            keys = {table: self._keys[table] for table in tables}
+            self._files.expect(likely_scans(self._connection, query, parameters, keys))
+        return self._connection.sql(query, params=parameters)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, pa.ArrowException, OSError) as error:  # A stream's errors come through Arrow.
+            if self._files and self._files.failure:
+                raise self._files.failure from None
+            message = str(error).strip().replace(ROOT, self.store.url)
+            first_line = message.partition("\n")[0]
+            if isinstance(error, duckdb.IOException) or re.search(_DAMAGE, message):
+                step = "If the store is up, `gpulake verify` finds what is damaged."
+                raise StoreError(f"Cannot read the lake at {self.store.url}: {sentence(first_line)} {step}") from None
+            if isinstance(error, duckdb.CatalogException) and "Table with name" in first_line:
+                message = f"{first_line} The lake offers: {', '.join([*TABLES, *VIEWS])}."
+            raise UsageError(message) from None
+
+    def _offer(self, query: str) -> set[Table]:
+        """Define the tables and views that a query names, and return the tables whose objects it may read."""
         words = set(re.findall(r"\w+", query.lower()))
-        everything = bool(words & {"tables", "information_schema", "duckdb_views"})
+        is_about_all = bool(words & {"tables", "information_schema", "duckdb_views"})
+        tables: set[Table] = set()
         for name in (*TABLES, *VIEWS):
-            if name in self._offered or not (everything or name in words):
-                continue
-            self._offered.add(name)
-            if table := TABLES.get(name):
-                definition = self._whole(table)
-            elif table := VIEWS[name].of_newest:
-                newest = self._select(table, list(self._units(table))[-1:])
-                definition = f"WITH {table.name} AS ({newest}) {VIEWS[name].sql(self._config)}"
-            else:
-                definition = VIEWS[name].sql(self._config)
-                self._offer(definition)
-            self._connection.execute(f"CREATE VIEW {name} AS {definition}")
+            if is_about_all or name in words:
+                if name not in self._tables_read_by:
+                    self._define(name)
+                tables |= self._tables_read_by[name]
+        return tables
 
-    def _units(self, table: Table) -> dict[str, Stat]:
-        """The commits of the units that have an object in it."""
-        committing = commit_table_of(table)
-        units = (
-            self.runs if committing is RUNS else self.hours if committing is HARVESTS else list_units(self.store, table)
-        )
-        if expired := {unit for unit in units if self.store.has_expired(key_of(table, unit))}:
-            expired -= list_units(self.store, table).keys()
-        return {unit: stat for unit, stat in units.items() if unit not in expired}
+    def _define(self, name: str) -> None:
+        self._tables_read_by[name] = set()  # A view's own text may name it.
+        if name in TABLES:
+            definition = self._whole(TABLES[name])
+            self._tables_read_by[name] = {TABLES[name]}
+        elif advice := VIEWS[name].of_newest:
+            newest = self._select(advice, self._offered_keys(advice, list(self._inventory.units(advice))[-1:]))
+            definition = f"WITH {advice.name} AS ({newest}) {VIEWS[name].sql(self._config)}"
+        else:
+            definition = VIEWS[name].sql(self._config)
+            self._tables_read_by[name] = self._offer(definition)
+        self._connection.execute(f"CREATE VIEW {name} AS {definition}")
 
     def _whole(self, table: Table) -> str:
-        units = self._units(table)
-        rows, covered = rolled_up(self.store, table, units)
-        loose = self._select(table, [unit for unit in units if unit not in covered])
+        rows, covered = self._inventory.rolled_up(table)
+        loose = [unit for unit in self._inventory.units(table) if unit not in covered]
+        self._keys[table] = self._offered_keys(table, loose)
+        from_objects = self._select(table, self._keys[table])
         if not covered:
-            return loose
+            return from_objects
+        if table is HARVESTS:
+            rows = rows.filter([self._inventory.is_sound(hour) for hour in rows[UNIT].to_pylist()])
         rollup = f"gpulake_rollup_of_{table.name}"
         self.register(rollup, rows)
-        return f"{loose} UNION ALL SELECT {column_names(table)} FROM {rollup}"
+        return f"{from_objects} UNION ALL SELECT {column_names(table)} FROM {rollup}"
 
-    def _select(self, table: Table, units: Sequence[str]) -> str:
-        return select_from_files(table, self.store.url, [key_of(table, unit) for unit in units])
+    def _offered_keys(self, table: Table, units: Sequence[str]) -> list[str]:
+        if not self._files:
+            units = [unit for unit in units if self._is_in_folder(table, unit)]
+        return sorted(key_of(table, unit) for unit in units)
+
+    def _is_in_folder(self, table: Table, unit: str) -> bool:
+        """A run's commit needs reading only where its object is absent."""
+        if commit_table_of(table) is RUNS and os.path.exists(f"{self.store.url}/{key_of(table, unit)}"):
+            return True
+        return self._inventory.has(table, unit)
+
+    def _select(self, table: Table, keys: Sequence[str]) -> str:
+        return select_from_files(table, ROOT if self._files else self.store.url, keys)

@@ -5,7 +5,7 @@ They are only ever a copy. Each names the version of every commit that it covers
 
 import json
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import pyarrow as pa
@@ -34,17 +34,23 @@ def year_of(unit: str) -> str:
     return partitions_of(unit)["dt"][:4]
 
 
-def rolled_up(store: Store, table: Table, units: Mapping[str, Stat]) -> tuple[pa.Table, set[str]]:
-    """The rows of as many of these units as the rollups cover, and which those are."""
-    parts, covered = [_schema(table).empty_table()], set()
-    for year in sorted(set(map(year_of, units))) if table in ROLLED_UP else ():
-        data = store.read(rollup_key(table, year))
-        rows = data and read_table(data, _schema(table))
-        if isinstance(rows, pa.Table):
-            versions = _versions(rows)
-            good = {unit for unit, version in versions.items() if unit in units and units[unit].version == version}
-            parts.append(rows.filter(pc.is_in(rows[UNIT], pa.array(good, TEXT))))
-            covered |= good
+def rolled_up(
+    read: Callable[[str], bytes | None], table: Table, units: Mapping[str, Stat]
+) -> tuple[pa.Table, set[str]]:
+    """The rows of as many of these units as the rollups cover, and which those are. `read` takes a key."""
+    parts, covered = [_schema(table).empty_table()], set[str]()
+    if table not in ROLLED_UP:
+        return parts[0], covered
+    for year in sorted(set(map(year_of, units))):
+        data = read(rollup_key(table, year))
+        rows = read_table(data, _schema(table)) if data else None
+        if rows is None:
+            continue
+        current = {
+            unit for unit, version in _versions(rows).items() if unit in units and units[unit].version == version
+        }
+        parts.append(rows.filter(pc.is_in(rows[UNIT], pa.array(current, TEXT))))
+        covered |= current
     return pa.concat_tables(parts), covered
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from types import TracebackType
-from typing import NamedTuple, Self, TypeVar
+from typing import BinaryIO, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -80,7 +80,7 @@ class SamplesWriter:
         return self._writer
 
 
-def read_record(path: Path, kind: type[R]) -> R:
+def read_record(path: Path | BinaryIO, kind: type[R]) -> R:
     """What the file was sealed with."""
     return from_json(kind, pq.read_metadata(path).metadata[_RECORD.encode()])
 
@@ -93,7 +93,7 @@ def is_sealed(path: Path) -> bool:
         return False
 
 
-def read_parts(path: Path) -> Iterator[Part]:
+def read_parts(path: Path | BinaryIO) -> Iterator[Part]:
     """Every series, whole and once for each query that has it, in bounded memory. Flagged values are NaN."""
     file = pq.ParquetFile(path, read_dictionary=["source", "query", "metric", "labels", *Entity._fields])
     groups = [_rows_by_metric(file, index) for index in range(file.num_row_groups)]

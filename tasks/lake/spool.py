@@ -14,6 +14,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from gpulake.base.errors import GpulakeError
+from gpulake.base.folders import state_folder
 from gpulake.base.http import public_url
 from gpulake.base.logging import log
 from gpulake.base.times import now
@@ -26,10 +27,6 @@ _RUN = "run.json"
 _RESERVE = "reserve"
 _RESERVE_BYTES = 16 << 20
 _NEW_SECONDS = 60  # A folder is made before it is locked.
-
-
-def state_folder() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "gpulake")
 
 
 class Destination(BaseModel, frozen=True):

@@ -42,8 +42,16 @@ def select_from_files(table: Table, root: str, patterns: Sequence[str]) -> str:
         f"'{column.name}': {{name: '{column.name}', type: '{SQL_TYPES[column.type]}', default_value: NULL}}"
         for column in table.columns
     )
-    partitions = ", ".join(f"'{column.name}': '{SQL_TYPES[column.type]}'" for column in table.partitions)
-    return (
-        f"SELECT {column_names(table)} FROM read_parquet([{files}], schema = MAP {{{schema}}}, "
-        f"hive_partitioning = true, hive_types = {{{partitions}}})"
-    )
+    if "=" not in root:
+        types = ", ".join(f"'{column.name}': '{SQL_TYPES[column.type]}'" for column in table.partitions)
+        options = f"schema = MAP {{{schema}}}, hive_partitioning = true, hive_types = {{{types}}}"
+        return f"SELECT {column_names(table)} FROM read_parquet([{files}], {options})"
+
+    # DuckDB would take a `cluster=prod` in the root for a partition, so these are counted from the path's end.
+    partitions = []
+    for place, column in enumerate(table.partitions, start=-len(table.partitions) - 1):
+        value = f"split_part(split_part(filename, '/', {place}), '=', 2)"
+        partitions.append(f"{value}::{SQL_TYPES[column.type]} AS {identifier(column.name)}")
+    columns = ", ".join([*partitions, *(identifier(column.name) for column in table.columns)])
+    options = f"schema = MAP {{{schema}}}, hive_partitioning = false, filename = true"
+    return f"SELECT {columns} FROM read_parquet([{files}], {options})"

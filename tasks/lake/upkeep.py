@@ -1,26 +1,31 @@
 """What `maintain` does to a lake: clearing what was abandoned, expiring samples, and rolling up."""
 
 import hashlib
+import re
+import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
-from functools import partial
-from typing import Any
+from pathlib import Path
 
 import pyarrow as pa
 
+from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.tables import UNITS, commit_table_of
 from gpulake.schemas.tables.columns import Table
 from gpulake.schemas.tables.fleet import HARVESTS
-from gpulake.schemas.tables.record_table import RecordTable
+from gpulake.schemas.tables.runs import RUNS
 from gpulake.tasks.engine import task
-from gpulake.tasks.lake.commits import READERS, Commit, list_hours, read_commits
+from gpulake.tasks.lake.commits import Commit, list_hours, parse_objects, read_commits
 from gpulake.tasks.lake.keys import key_of, list_units, partitions_of, units_in
 from gpulake.tasks.lake.parquet import read_table
+from gpulake.tasks.lake.publish import derived_from
 from gpulake.tasks.lake.rollups import ROLLED_UP, rolled_up, with_unit, write_rollup, year_of
+from gpulake.tasks.lake.samples_file import is_sealed
 from gpulake.tasks.lake.store import Stat, Store
+from gpulake.tasks.lake.store.base import REQUESTS_AT_ONCE, is_temporary_key
 
 
 @dataclass(frozen=True)
@@ -32,19 +37,30 @@ class Rolled:
 @task
 def find_abandoned(store: Store, before: int) -> dict[str, Stat]:
     """The objects of hours that were never committed, and of uploads that were cut short. A run's are left alone,
-    since they may be all that there is of it."""
-    listing, by_hour = list_hours(store), defaultdict[str, dict[str, Stat]](dict)
+    since they may be all that there is of it. So is whatever does not show that gpulake wrote it."""
+    listing = list_hours(store)
+    by_hour: dict[str, dict[str, Stat]] = defaultdict(dict)
     for table in UNITS[HARVESTS]:
         for unit, stat in units_in(table, listing).items():
             if key_of(HARVESTS, unit) not in listing:
                 by_hour[unit][key_of(table, unit)] = stat
-    old = [
-        own
-        for unit, own in by_hour.items()
-        if all(stat.modified < before for stat in own.values()) and store.read(key_of(HARVESTS, unit)) is None
-    ]
-    staged = {key: stat for key, stat in store.listing("tmp").items() if stat.modified < before}
-    return {key: stat for own in old for key, stat in own.items()} | staged
+    found = {
+        key: stat for key, stat in store.listing("tmp").items() if is_temporary_key(key) and stat.modified < before
+    }
+    for unit, objects in by_hour.items():
+        is_old = all(stat.modified < before for stat in objects.values())
+        if is_old and store.read(key_of(HARVESTS, unit)) is None:
+            found |= {key: stat for key, stat in objects.items() if _is_written_by_gpulake(store, key)}
+    return found
+
+
+def _is_written_by_gpulake(store: Store, key: str) -> bool:
+    """An hour's object is named for its hour, and has gpulake's footer. A user's copy of one has another name."""
+    if not re.search(r"/([01]\d|2[0-3])\.parquet$", key):
+        return False
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "object")
+        return store.download(key, copy) and (is_sealed(copy) or derived_from(copy) is not None)
 
 
 @task
@@ -62,47 +78,59 @@ def find_expired(store: Store, samples: Table, before: date) -> dict[str, Stat]:
 
 
 def delete_all(store: Store, objects: Mapping[str, Stat]) -> None:
-    with ThreadPoolExecutor(READERS) as pool:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         list(pool.map(store.delete, objects))
 
 
 @task
 def roll_up(store: Store) -> Rolled:
     added, unreadable = 0, []
-    for committing in dict.fromkeys(map(commit_table_of, ROLLED_UP)):
+    for commit_table in dict.fromkeys(map(commit_table_of, ROLLED_UP)):
         by_year: dict[str, dict[str, Stat]] = defaultdict(dict)
-        for unit, stat in list_units(store, committing).items():
+        for unit, stat in list_units(store, commit_table).items():
             by_year[year_of(unit)][unit] = stat
         for year, units in by_year.items():
-            commits: Mapping[str, Commit[Any]] = {}
-            for table in (table for table in ROLLED_UP if commit_table_of(table) is committing):
-                rows, covered = rolled_up(store, table, units)
-                loose = [unit for unit in units if unit not in covered]
-                if loose and table is not committing and isinstance(committing, RecordTable):
-                    commits = commits or read_commits(store, committing, units)
-                fresh = {unit: read for unit, read in _read_all(store, table, loose, commits) if read is not None}
-                if fresh:
-                    whole = pa.concat_tables([rows, *fresh.values()])
-                    write_rollup(store, table, year, whole, {unit: units[unit] for unit in (*covered, *fresh)})
-                added += len(fresh)
-                unreadable += [key_of(table, unit) for unit in loose if unit not in fresh]
+            # The commits' own rollup is brought up to date first, so the other tables get the commits from it.
+            for table in ROLLED_UP:
+                if commit_table_of(table) is commit_table:
+                    rolled = _roll_up_year(store, table, year, units)
+                    added += rolled.added
+                    unreadable += rolled.unreadable
     return Rolled(added, unreadable)
 
 
-def _read_all(
-    store: Store, table: Table, units: list[str], commits: Mapping[str, Commit[Any]]
-) -> Iterator[tuple[str, pa.Table | None]]:
-    with ThreadPoolExecutor(READERS) as pool:
-        yield from zip(units, pool.map(partial(_read, store, table, commits), units), strict=True)
+def _roll_up_year(store: Store, table: Table, year: str, units: Mapping[str, Stat]) -> Rolled:
+    rows, covered = rolled_up(store.read, table, units)
+    loose = {unit: stat for unit, stat in units.items() if unit not in covered}
+    if not loose:
+        return Rolled(0, [])
+    commits = read_commits(store, RUNS, loose) if table in UNITS[RUNS] else {}
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        read = list(pool.map(lambda unit: _read(store, table, unit, commits.get(unit)), loose))
+    fresh = {unit: own for unit, own in zip(loose, read, strict=True) if own is not None}
+    if fresh:
+        whole = pa.concat_tables([rows, *fresh.values()])
+        write_rollup(store, table, year, whole, {unit: units[unit] for unit in (*covered, *fresh)})
+    return Rolled(len(fresh), [key_of(table, unit) for unit in loose if unit not in fresh])
 
 
-def _read(store: Store, table: Table, commits: Mapping[str, Commit[Any]], unit: str) -> pa.Table | None:
-    """Damage must not be copied, or it would outlast the object's repair."""
+def _read(store: Store, table: Table, unit: str, commit: Commit[RunRow] | None) -> pa.Table | None:
+    """None for damage, which must not be copied, or it would outlast the object's repair."""
     key = key_of(table, unit)
+    if commit and commit.row and key not in commit.objects:  # The run is from before the table existed.
+        return with_unit(table, unit, table.schema.empty_table())
     data = store.read(key)
-    stored = commits[unit].objects.get(key) if unit in commits else None
-    promised = stored.sha256 if stored else None
-    if data is None or (commit_table_of(table) is not table and hashlib.sha256(data).hexdigest() != promised):
+    if data is None:
         return None
+    if table is not commit_table_of(table):
+        stored = commit.objects.get(key) if commit else None
+        if stored is None or hashlib.sha256(data).hexdigest() != stored.sha256:
+            return None
     rows = read_table(data, table.schema)
-    return None if rows is None else with_unit(table, unit, rows)
+    if rows is None or (table in UNITS and not _is_readable_commit(rows)):
+        return None
+    return with_unit(table, unit, rows)
+
+
+def _is_readable_commit(rows: pa.Table) -> bool:
+    return rows.num_rows == 1 and parse_objects(rows["objects"][0].as_py()) is not None

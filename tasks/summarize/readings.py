@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Reading:
         return window.end - window.start < 3 * (self.metric.refresh or 0)
 
 
-def read_run(samples: Path, run: Run) -> Iterator[list[Reading]]:
+def read_run(samples: Path | BinaryIO, run: Run) -> Iterator[list[Reading]]:
     """Batches that hold a histogram's buckets together. A series that two queries return comes once."""
     catalogue = Catalogue(run.metrics, run.types)
     seen: set[tuple[str, int]] = set()

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import time
+import uuid
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ import pytest
 from gpulake.base.times import HOUR
 from gpulake.demo import remote_write
 from gpulake.tasks.lake.rollups import ROLLED_UP
+from gpulake.tasks.lake.store.base import temporary_key
 from tests.support.history import clock, land_run, noisy
 from tests.support.series import hours_ago, iso
 
@@ -98,11 +100,26 @@ def test_gaps_orphans_and_strays_are_reported_and_only_old_uncommitted_hours_are
     young = objects(lake, "usage")[2]
     for path in set(lake.rglob("*.parquet")) - {young}:
         os.utime(path, (time.time() - 8 * 86400,) * 2)
-    assert "Would delete 2 objects" in user("maintain", "--dry-run").out
+    said = user("maintain", "--dry-run").out
+    assert "Would delete 2 objects" in said and f"  {objects(lake, 'usage')[1].relative_to(lake)}\n" in said
     assert (len(objects(lake, "usage")), (lake / "rollups").exists()) == (4, False)
     assert "Deleted 2 objects" in user("maintain").out
     assert [len(objects(lake, table)) for table in ("fleet_samples", "usage", "samples")] == [3, 3, 2]
     assert young.exists() and stray.exists()
+
+
+def test_maintain_deletes_only_what_gpulake_provably_wrote(user, lake):
+    usage = objects(lake, "usage")[0]
+    theirs = [lake / "tmp" / name for name in ("model.pt", uuid.uuid4().hex, "gpulake-notes.txt")]
+    theirs += [usage.with_name("00-backup.parquet"), lake / "usage/dt=2020-01-01/cluster=a/profile=b/05.parquet"]
+    cut_short = lake / temporary_key()
+    for path in (*theirs, cut_short):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(usage.read_bytes() if "backup" in path.name else b"theirs")
+        os.utime(path, (time.time() - 30 * 86400,) * 2)
+    assert user("maintain", "--dry-run").out.splitlines()[1:] == [f"  {cut_short.relative_to(lake)}"]
+    user("maintain")
+    assert [path for path in (*theirs, cut_short) if path.exists()] == theirs
 
 
 def test_retention_is_off_by_default_and_expires_raw_samples_alone(user, lake):

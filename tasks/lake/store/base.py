@@ -1,17 +1,34 @@
 """What a lake asks of the place where it lives. Objects appear whole or not at all."""
 
 import json
+import re
 import tempfile
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from datetime import date
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from gpulake.base.errors import StoreError, UsageError
+from gpulake.base.times import Window, to_datetime
 from gpulake.schemas.tables import FORMAT_VERSION
 
 MARKER = "gpulake.json"
+REQUESTS_AT_ONCE = 32
+
+
+def temporary_key() -> str:
+    """The folder `tmp` may be the user's too, so gpulake's own objects there say so in their names."""
+    return f"tmp/gpulake-{uuid.uuid4().hex}.partial"
+
+
+def is_temporary_key(key: str) -> bool:
+    return bool(re.fullmatch(r"tmp/gpulake-[0-9a-f]{32}\.partial", key))
+
+
+def date_folder(at: int) -> str:
+    return f"dt={to_datetime(at):%Y-%m-%d}"
 
 
 class Stat(NamedTuple):
@@ -24,8 +41,8 @@ class Stat(NamedTuple):
 class Store(ABC):
     """Keys count from the lake's root. Every failure is a `StoreError`."""
 
-    filesystem: Any = None
-    """The fsspec filesystem through which DuckDB reads, where it needs one."""
+    is_remote: ClassVar[bool]
+    """Whether each request costs a round trip, so that what is read is worth keeping."""
 
     def __init__(self, url: str) -> None:
         self.url = url
@@ -47,8 +64,9 @@ class Store(ABC):
         """False if there is no such object."""
 
     @abstractmethod
-    def listing(self, folder: str) -> dict[str, Stat]:
-        """Each object below a folder, by key."""
+    def listing(self, folder: str, days: Window | None = None) -> dict[str, Stat]:
+        """Each object below a folder, by key. With `days`, the folder is a table's, and only the dates that the window
+        touches are listed."""
 
     @abstractmethod
     def delete(self, key: str) -> None: ...

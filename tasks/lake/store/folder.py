@@ -2,16 +2,18 @@
 
 import os
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gpulake.base.errors import StoreError
-from gpulake.tasks.lake.store.base import Stat, Store
+from gpulake.base.times import DAY, Window
+from gpulake.tasks.lake.store.base import Stat, Store, date_folder, temporary_key
 
 
 class FolderStore(Store):
+    is_remote = False
+
     def create(self, key: str, source: Path) -> bool:
         with self._staged(key, source) as (staged, target):
             try:
@@ -41,7 +43,13 @@ class FolderStore(Store):
             return True
         return False
 
-    def listing(self, folder: str) -> dict[str, Stat]:
+    def listing(self, folder: str, days: Window | None = None) -> dict[str, Stat]:
+        if days is None:
+            return self._walk(folder)
+        dates = map(date_folder, range(days.start // DAY * DAY, days.end + 1, DAY))
+        return {key: stat for date in dates for key, stat in self._walk(f"{folder}/{date}").items()}
+
+    def _walk(self, folder: str) -> dict[str, Stat]:
         def refuse(error: OSError) -> None:
             if not isinstance(error, FileNotFoundError):
                 raise error
@@ -49,11 +57,12 @@ class FolderStore(Store):
         found = {}
         with self._explained():
             for parent, _, names in os.walk(Path(self.url, folder), onerror=refuse):
+                relative = os.path.relpath(parent, self.url)
                 for name in names:
                     with suppress(FileNotFoundError):  # It was deleted just now.
                         facts = os.stat(f"{parent}/{name}")
                         stat = Stat(facts.st_size, facts.st_mtime_ns // 10**6, f"{facts.st_size}-{facts.st_mtime_ns}")
-                        found[f"{os.path.relpath(parent, self.url)}/{name}"] = stat
+                        found[f"{relative}/{name}"] = stat
         return found
 
     def delete(self, key: str) -> None:
@@ -63,7 +72,7 @@ class FolderStore(Store):
     @contextmanager
     def _staged(self, key: str, source: Path) -> Iterator[tuple[Path, Path]]:
         """A whole copy on the lake's own filesystem, outside every table's folder."""
-        staged, target = Path(self.url, "tmp", uuid.uuid4().hex), Path(self.url, key)
+        staged, target = Path(self.url, temporary_key()), Path(self.url, key)
         with self._explained():
             staged.parent.mkdir(parents=True, exist_ok=True)
             target.parent.mkdir(parents=True, exist_ok=True)

@@ -1,17 +1,17 @@
 """A run's GPU, host and server telemetry on one time axis."""
 
-import tempfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 from matplotlib.figure import Figure as Canvas
 
+from gpulake.base.errors import StoreError
 from gpulake.base.quantities import scale_for
 from gpulake.base.times import SECOND, format_time
 from gpulake.schemas.records.measurements import Device
@@ -20,7 +20,6 @@ from gpulake.schemas.records.verdict import Verdict
 from gpulake.schemas.tables.runs import SAMPLES
 from gpulake.schemas.telemetry.series import GAP_SPACINGS, Floats, Integers
 from gpulake.schemas.templates import describe_parameters
-from gpulake.tasks.lake.keys import key_of
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.samples_file import read_record
 from gpulake.tasks.report.html.charts import BLUE, ORANGE, Chart, label
@@ -87,15 +86,15 @@ def thinned(ts: Integers, values: Floats, spacing: float) -> tuple[Floats, Float
 
 def _read(snapshot: Snapshot, unit: str) -> tuple[Run | None, dict[str, list[_Line]]]:
     """Samples that have expired or are damaged cost only their own plot."""
-    with tempfile.TemporaryDirectory() as folder, suppress(pa.ArrowException, OSError, KeyError, TypeError):
-        file = Path(folder, "samples.parquet")
-        if snapshot.store.download(key_of(SAMPLES, unit), file):
-            run = read_record(file, Run)
-            return run, _read_panels(file, run)
+    with suppress(StoreError, pa.ArrowException, OSError, KeyError, TypeError):
+        if file := snapshot.open(SAMPLES, unit):
+            with file:
+                run = read_record(file, Run)
+                return run, _read_panels(file, run)
     return None, {}
 
 
-def _read_panels(file: Path, run: Run) -> dict[str, list[_Line]]:
+def _read_panels(file: BinaryIO, run: Run) -> dict[str, list[_Line]]:
     readings = [
         reading
         for batch in read_run(file, run)

@@ -5,39 +5,46 @@ import json
 import math
 import sys
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from typing import Any
 
 import pyarrow as pa
 from rich.cells import cell_len
 
 from gpulake.base.errors import UsageError
-from gpulake.base.quantities import counted
 from gpulake.base.text import printable
 
 _MOST_TABLE_ROWS = 1000
+_BATCH_ROWS = 10_000
 
 
-def print_rows(data: pa.Table, form: str) -> None:
-    printers: dict[str, Callable[[pa.Table], None]] = {"table": _print_table, "json": _print_json, "csv": _print_csv}
-    printers[form](data)
+def print_rows(data: pa.Table | pa.RecordBatchReader, form: str) -> None:
+    """A stream is printed as it comes, and is read only as far as it is shown."""
+    batches = data.to_reader(_BATCH_ROWS) if isinstance(data, pa.Table) else data
+    if form == "json":
+        _print_json(batches)
+    elif form == "csv":
+        _print_csv(batches)
+    else:
+        _print_table(batches)
 
 
 def print_cells(rows: Sequence[Mapping[str, str]], below: str = "") -> None:
     """A table of text, without the columns that are empty throughout. The column `below` goes under its row."""
     names = [name for name in (rows[0] if rows else ()) if name != below and any(row[name] for row in rows)]
-    _print_table(pa.table({name: [row[name] for row in rows] for name in names}), [row.get(below, "") for row in rows])
+    columns = pa.table({name: [row[name] for row in rows] for name in names})
+    _print_table(columns.to_reader(), [row.get(below, "") for row in rows])
 
 
 def json_text(value: Any) -> str:
     return json.dumps(_plain(value), ensure_ascii=False)
 
 
-def _rows(data: pa.Table) -> Iterator[tuple[Any, ...]]:
-    for batch in data.to_batches(10_000):
+def _rows(data: pa.RecordBatchReader) -> Iterator[tuple[Any, ...]]:
+    for batch in data:
         yield from zip(*map(_values, batch.columns), strict=True)
 
 
@@ -69,9 +76,9 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else str(value)
 
 
-def _print_json(data: pa.Table) -> None:
+def _print_json(data: pa.RecordBatchReader) -> None:
     names: list[str] = []
-    for name in data.column_names:  # A join can give two columns one name, and an object cannot.
+    for name in data.schema.names:  # A join can give two columns one name, and an object cannot.
         while name in names:
             name += "_1"
         names.append(name)
@@ -81,18 +88,18 @@ def _print_json(data: pa.Table) -> None:
     sys.stdout.write("]\n")
 
 
-def _print_csv(data: pa.Table) -> None:
+def _print_csv(data: pa.RecordBatchReader) -> None:
     def cell(value: Any) -> str:
         # A spreadsheet would run such text as a formula.
         is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
         return f"'{value}" if is_formula and not _is_number(value) else _text(value)
 
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(data.column_names)
+    writer.writerow(data.schema.names)
     writer.writerows(map(cell, row) for row in _rows(data))
 
 
-def _print_table(data: pa.Table, remarks: Sequence[str] = ()) -> None:
+def _print_table(data: pa.RecordBatchReader, remarks: Sequence[str] = ()) -> None:
     """Nothing is cut to fit the terminal: half an id or half a number is worse than a long line."""
 
     def cell(value: Any) -> str:
@@ -100,11 +107,9 @@ def _print_table(data: pa.Table, remarks: Sequence[str] = ()) -> None:
             return f"{value:.0f}" if 1e6 <= abs(value) < 1e18 else f"{value:.6g}"
         return printable(_text(value)).replace("\n", "\\n")
 
-    lines = [
-        data.column_names,
-        *([cell(value) for value in row] for row in _rows(data.slice(0, _MOST_TABLE_ROWS))),
-    ]
-    widths = [max(cell_len(line[index]) for line in lines) for index in range(data.num_columns)]
+    rows = list(islice(_rows(data), _MOST_TABLE_ROWS + 1))
+    lines = [data.schema.names, *([cell(value) for value in row] for row in rows[:_MOST_TABLE_ROWS])]
+    widths = [max(cell_len(line[index]) for line in lines) for index in range(len(data.schema))]
     numeric = [pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in data.schema.types]
     lines.insert(1, ["-" * width for width in widths])
     for line, remark in zip(lines, chain(["", ""], remarks, repeat("")), strict=False):
@@ -115,9 +120,9 @@ def _print_table(data: pa.Table, remarks: Sequence[str] = ()) -> None:
             print(
                 textwrap.fill(printable(remark), max(sum(widths), 80), initial_indent="    ", subsequent_indent="    ")
             )
-    if data.num_rows > _MOST_TABLE_ROWS:
-        print(f"The first {_MOST_TABLE_ROWS:,} of {counted(data.num_rows, 'row')}. Use --format csv or json for all.")
-    elif not data.num_rows:
+    if len(rows) > _MOST_TABLE_ROWS:
+        print(f"These are the first {_MOST_TABLE_ROWS:,} rows. Use --format csv or json for all.")
+    elif not rows:
         print("No rows.")
 
 

@@ -1,0 +1,109 @@
+"""The files that DuckDB sees of a lake that it does not read directly.
+
+DuckDB is given a path for every committed unit, and applies a query's filters to those paths. A question about a path
+costs nothing. Only a file that it opens is fetched, along with those that the query's plan says will come next.
+"""
+
+import io
+import os
+from bisect import bisect_left
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from functools import cache
+from typing import BinaryIO
+
+import fsspec
+import pyarrow.parquet as pq
+
+from gpulake.base.errors import GpulakeError
+from gpulake.base.times import to_datetime
+from gpulake.schemas.tables import TABLES
+from gpulake.schemas.tables.columns import Table
+from gpulake.tasks.lake.inventory import Inventory
+from gpulake.tasks.lake.keys import unit_of
+from gpulake.tasks.lake.store.base import REQUESTS_AT_ONCE
+
+ROOT = "gpulake://lake"
+
+_READ_AHEAD_SHARE = 0.25  # of the cache, so that what is fetched ahead is still there when its turn comes
+_UNKNOWN_SIZE = 1 << 20
+
+
+class CommittedFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
+    protocol = "gpulake"
+    cachable = False
+
+    def __init__(self, inventory: Inventory, cache_size: int) -> None:
+        super().__init__()
+        self.failure: GpulakeError | None = None
+        """Why a file could not be had. DuckDB passes on only the words of an error."""
+        self._inventory = inventory
+        self._bytes_ahead = _READ_AHEAD_SHARE * cache_size
+        self._pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
+        self._scans: Sequence[Sequence[str]] = ()
+        self._asked_for: set[str] = set()
+        self._largest: dict[Table, int] = {}
+
+    def expect(self, scans: Sequence[Sequence[str]]) -> None:
+        """For the next query: the keys that each of its scans is likely to read, in order. They are only a hint."""
+        self.failure = None
+        self._scans = scans
+
+    def glob(self, path: str, **_: object) -> list[str]:
+        return [path]
+
+    def modified(self, path: str) -> datetime:
+        return to_datetime(0)
+
+    def size(self, path: str) -> int:
+        with self.open(path) as file:
+            return file.seek(0, os.SEEK_END)
+
+    def open(self, path: str, mode: str = "rb", **_: object) -> BinaryIO:
+        key = path.removeprefix(f"{ROOT}/")
+        try:
+            self._read_ahead_of(key)
+            return self._open(key)
+        except GpulakeError as error:
+            self.failure = error
+            raise
+
+    def _open(self, key: str) -> BinaryIO:
+        """A unit with no rows in the table reads as a file with none."""
+        table, unit = TABLES[key.partition("/")[0]], unit_of(key)
+        if not self._inventory.has(table, unit):
+            return io.BytesIO(_empty_file(table))
+        file = self._inventory.open(table, unit)
+        self._largest[table] = max(self._largest.get(table, 0), os.fstat(file.fileno()).st_size)
+        return file
+
+    def _read_ahead_of(self, key: str) -> None:
+        """Of several scans that include the key, the narrowest is followed."""
+        including = [(len(keys), bisect_left(keys, key), keys) for keys in self._scans if _includes(keys, key)]
+        if not including:
+            return
+        _, place, keys = min(including, key=lambda scan: scan[0])
+        largest = self._largest.get(TABLES[key.partition("/")[0]], _UNKNOWN_SIZE)
+        count = min(int(self._bytes_ahead // max(largest, 1)), REQUESTS_AT_ONCE)
+        self._asked_for.add(key)
+        for ahead in keys[place + 1 : place + 1 + count]:
+            if ahead not in self._asked_for:
+                self._asked_for.add(ahead)
+                self._pool.submit(self._fetch, ahead)
+
+    def _fetch(self, key: str) -> None:
+        """A failure here is met again, and reported, if DuckDB opens the file."""
+        self._open(key).close()
+
+
+def _includes(keys: Sequence[str], key: str) -> bool:
+    place = bisect_left(keys, key)
+    return place < len(keys) and keys[place] == key
+
+
+@cache
+def _empty_file(table: Table) -> bytes:
+    sink = io.BytesIO()
+    pq.write_table(table.schema.empty_table(), sink)
+    return sink.getvalue()
