@@ -75,11 +75,11 @@ def text_columns(profile: str, count: int) -> dict[str, pa.Array]:
     }
 
 
-def write_lake(folder: Path, end: int) -> int:
+def write_lake(folder: Path, end: int, containers: int = CONTAINERS, with_gpus: int = WITH_GPUS) -> int:
     chance, total = np.random.default_rng(1), 0
     open_store(str(folder)).prepare()
     for profile, series in SERIES.items():
-        count = WITH_GPUS if profile == "dcgm" else CONTAINERS
+        count = with_gpus if profile == "dcgm" else containers
         texts, ordered = text_columns(profile, count), sorted(series, key=lambda one: one[0])
         level, varies = (np.repeat([float(one[index]) for one in ordered], count * SLOTS) for index in (2, 3))
         for start in range(end - HOURS * HOUR, end, HOUR):

@@ -23,11 +23,10 @@ METRICS = [
     )
 ]
 INTERVAL = 15_000
-SAMPLES_AN_HOUR = len(METRICS) * HOUR // INTERVAL
 
 
-def load(url: str, gpus: int, start: int, hours: int) -> None:
-    """It reaches five minutes beyond each end, as a live fleet would."""
+def load(url: str, gpus: int, start: int, hours: int) -> int:
+    """Returns how many samples fall within those hours. It reaches five minutes beyond them, as a live fleet would."""
     chance = np.random.default_rng(1)
     grid = np.arange(start - 5 * MINUTE, start + hours * HOUR + 5 * MINUTE, INTERVAL)
     offsets = chance.integers(1, INTERVAL, gpus // 8 + 1)  # Prometheus scrapes each node at its own moment.
@@ -40,6 +39,7 @@ def load(url: str, gpus: int, start: int, hours: int) -> None:
             for metric, values in zip(METRICS, _values(len(grid), chance), strict=True)
         ],
     )
+    return gpus * len(METRICS) * hours * HOUR // INTERVAL
 
 
 def _labels(gpu: int, chance: np.random.Generator) -> dict[str, str]:

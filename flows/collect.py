@@ -1,16 +1,19 @@
 """The `collect` flow: land the fleet's missing hours."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from gpulake.base.errors import UsageError
-from gpulake.base.times import Window, from_datetime
+from gpulake.base.times import Window, from_datetime, now
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.runtime.forms import ProfileName
 from gpulake.flows.steps.conclude import conclude
-from gpulake.flows.steps.fetch_hour import collect_hours
+from gpulake.flows.steps.fetch_hour import catch_up, collect_hours
 from gpulake.flows.steps.land_hour import Intent
+from gpulake.flows.steps.late_hours import LateHours, find_late_hours
 from gpulake.flows.steps.recover import land_leftovers
+from gpulake.flows.steps.same_server import check_same_server
 from gpulake.schemas.fields import Time
 from gpulake.schemas.records.harvest import HourOutcome
 from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
@@ -29,7 +32,7 @@ def collect(
     refresh: bool = False,
     force: bool = False,
 ) -> list[HourOutcome]:
-    """Land each profile's settled UTC hours that the lake does not have yet.
+    """Land each profile's settled UTC hours that the lake does not have yet, and samples that came late.
 
     Args:
         start: The window's start, widened to a whole hour. By default, `collect.horizon` before its end.
@@ -55,16 +58,20 @@ def collect(
     store = open_store(config.lake)
     store.prepare()
     backlog = land_leftovers(config)
+    intent = Intent(refresh, force)
+    check_same_server(config, client, store, hours, intent)
     landed = {} if refresh else sound_hours(store, list_hours(store, days=window))
-    outcomes = [HourOutcome.of_landed(hour, landed[hour.unit]) for hour in hours if hour.unit in landed]
+    late = find_late_hours(config, client, store, names, window) if landed else LateHours()
     wanted = [hour for hour in hours if hour.unit not in landed]
-    summary = CollectSummary(outcomes)
+
+    outcomes = {hour.unit: HourOutcome.of_landed(hour, landed[hour.unit]) for hour in hours if hour.unit in landed}
     try:
-        for outcome in collect_hours(config, client, wanted, Intent(refresh, force)):
-            outcomes.append(outcome)
+        for outcome in chain(collect_hours(config, client, wanted, intent), catch_up(config, client, late)):
+            outcomes[outcome.hour.unit] = outcome
     finally:
+        summary = CollectSummary(list(outcomes.values()), looks_again_from=now() - config.collect.give_up_after)
         summary.print()
         attach_markdown("collect", summary.markdown)
     trouble = summary.trouble()
     conclude(config, [trouble] if trouble else [], backlog)
-    return outcomes
+    return list(outcomes.values())

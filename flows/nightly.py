@@ -69,6 +69,7 @@ class _Stages:
         error = _error_of(name, work)
         if error or shows_success:
             self._by_name[name] = Stage(name, time.monotonic() - began, error)
+            log.info(f"The stage {name} took {self._by_name[name].seconds:.1f} s")
         if isinstance(error, CancelledError):
             raise error
 

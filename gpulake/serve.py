@@ -10,6 +10,7 @@ from uuid import UUID
 
 from gpulake.base.errors import GpulakeError
 from gpulake.base.folders import state_folder
+from gpulake.base.streams import outliving_readers
 from gpulake.flows.deployed import FLOWS
 from gpulake.flows.runtime.deploy import deploy
 from gpulake.flows.runtime.start import own_server
@@ -27,7 +28,7 @@ def serve(source: ConfigSource, port: int, pool: str | None) -> None:
     pool = pool or config.prefect.name
     folder = state_folder() / "serve" / pool
     folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
+    with outliving_readers(), ExitStack() as stack:
         if not prefect_is_configured():
             stack.enter_context(own_server(port, folder))
         environment, api = dict(os.environ), check_prefect()

@@ -173,6 +173,7 @@ class JobLauncher(Launcher):
         for earlier in self._entries_left_of(order.request.run_id):
             with suppress(FileNotFoundError):
                 earlier.journals.rename(order.entry.journals)
+            order.entry.inherit_secrets(earlier)
             earlier.discard()
 
     def _entries_left_of(self, identity: str) -> Iterator[Entry]:

@@ -8,13 +8,15 @@ from uuid import UUID
 
 from gpulake.base.errors import CancelledError, GpulakeError
 from gpulake.base.logging import log
-from gpulake.base.times import format_duration, now
+from gpulake.base.times import MINUTE, format_duration, now
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine import flow_run_id
-from gpulake.tasks.engine.deployments import cancel_remote, remote_state, start_remote
+from gpulake.tasks.engine.deployments import RemoteState, cancel_remote, remote_state, start_remote
 from gpulake.tasks.launch.cancel import catching_signals
 
 _ASK_SECONDS = 2
+_WAITING = ("scheduled", "starting")
+_STARTING_TIME = 30 * MINUTE  # It may have an image to pull.
 
 
 def deployment_name(config: Config, pool: str | None) -> str:
@@ -71,18 +73,27 @@ class Dispatcher:
 
     def _ask(self) -> Iterator[tuple[str, GpulakeError]]:
         states = {flow_run: remote_state(flow_run) for flow_run in self._running}
-        working = {self._running[flow_run].pool for flow_run, state in states.items() if state.stage != "scheduled"}
+        working = {self._running[flow_run].pool for flow_run, state in states.items() if state.stage not in _WAITING}
         for flow_run, state in states.items():
             sent = self._running[flow_run]
-            if state.stage not in ("scheduled", "running"):
+            if state.stage not in ("scheduled", "starting", "running"):
                 del self._running[flow_run]
                 if state.stage != "completed":
                     yield sent.benchmark, GpulakeError(state.message)
             elif sent.pool in working:  # A worker that takes one at a time is still a worker.
                 self._running[flow_run] = sent._replace(waiting_since=now())
-            elif now() - sent.waiting_since > self._config.nightly.wait:
+            elif problem := self._why_given_up(sent, state):
                 cancel_remote(flow_run)
                 del self._running[flow_run]
-                waited = format_duration(self._config.nightly.wait)
-                problem = f'No worker of the pool "{sent.pool}" took {sent.benchmark} within {waited}. Start one.'
                 yield sent.benchmark, GpulakeError(problem)
+
+    def _why_given_up(self, sent: _Sent, state: RemoteState) -> str | None:
+        """`nightly.wait` bounds the wait for a worker. One that has taken the run is given time to start it."""
+        waited, wait = now() - sent.waiting_since, self._config.nightly.wait
+        if state.stage == "scheduled" and waited > wait:
+            return (
+                f'No worker of the pool "{sent.pool}" took {sent.benchmark} within {format_duration(wait)}. Start one.'
+            )
+        if state.stage == "starting" and waited > wait + _STARTING_TIME:
+            return f'A worker of the pool "{sent.pool}" took {sent.benchmark}, and did not start it. Look at its log.'
+        return None

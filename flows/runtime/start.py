@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from gpulake.base.errors import UsageError
 from gpulake.base.logging import log
+from gpulake.base.streams import outliving_readers
 from gpulake.flows.runtime.configuration import using
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine.api import QUIET_PREFECT, prefect_is_configured
@@ -21,7 +22,7 @@ R = TypeVar("R")
 
 def start_flow(flow: Flow[..., R], config: Config, in_prefect: bool, **parameters: Any) -> R:
     """`in_prefect` asks for a flow run even where no Prefect API is configured."""
-    with using(config):
+    with using(config), outliving_readers():
         if prefect_is_configured():
             return flow.start_in_prefect(**parameters)
         if not in_prefect:

@@ -13,7 +13,6 @@ from gpulake.tasks.lake.spool import Spool
 
 def conclude(config: Config, failures: Sequence[str], backlog: Backlog, cancelled_by: str | None = None) -> None:
     """Data that waits in the spool comes first, then being cancelled, then every other failure."""
-    failures = [*failures, *backlog.damaged]
     if backlog.waiting:
         waits = f"{counted(backlog.waiting, 'entry waits', 'entries wait')} in the spool at {Spool(config).folder}"
         raise SpooledError("\n".join([*failures, *backlog.outages, f"{waits}. Then run `gpulake flush`."]))

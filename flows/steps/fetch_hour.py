@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from gpulake.base.errors import SpooledError, StoreError
 from gpulake.flows.steps.land_hour import Intent, land_hour
+from gpulake.flows.steps.late_hours import LateHours
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.harvest import Harvest, HourOutcome
 from gpulake.schemas.records.measurements import Health
@@ -22,6 +23,7 @@ from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import QueryError
 from gpulake.tasks.prometheus.fetch import Fetcher
 from gpulake.tasks.prometheus.plan import SOURCE, computed_types, plan_queries
+from gpulake.tasks.prometheus.stops import LastSamples
 from gpulake.tasks.report.terminal.progress import progress
 from gpulake.tasks.summarize.hour import save_margins
 from gpulake.tasks.summarize.usage import Usage
@@ -46,6 +48,17 @@ def collect_hours(config: Config, client: Client, hours: Sequence[Harvest], inte
         for outcome in fan_out(harvester.collect_hour, due, "collect hour", concurrency, config.collect.dask):
             yield outcome
             advance()
+
+
+def catch_up(config: Config, client: Client, late: LateHours) -> Iterator[HourOutcome]:
+    """The hours that show that a source stopped go last, so that they show it until its other hours are whole."""
+    intent = Intent(catch_up=True)
+    has_failed = False
+    for outcome in collect_hours(config, client, late.neighbours, intent):
+        has_failed |= outcome.result == "failed"
+        yield outcome
+    if not has_failed:
+        yield from collect_hours(config, client, late.resumed, intent)
 
 
 @dataclass
@@ -93,6 +106,7 @@ class Harvester:
         planned = plan_queries(self.config, [blank.profile], {})
         catalogue = Catalogue(blank.metrics, self.types | computed_types(planned))
         usage = Usage(catalogue, blank.margin)
+        last_samples = LastSamples()
         queries = []
         with SamplesWriter(entry.samples) as writer:
             for request in (query.request for query in planned):
@@ -101,13 +115,21 @@ class Harvester:
                 for piece in self._fetcher.fetch(request, blank.window, blank.margin, None if strict else problems):
                     block = validate(piece.block, catalogue)
                     usage.add(request.name, block, piece.window)
+                    last_samples.add(request.name, block)
                     save_margins(entry.margins, block, blank.window)
                     inside = block.within(piece.window)
                     writer.write(SOURCE, request.name, inside)
                     row_count += len(inside)
                     flagged += inside.flagged
                 queries.append(_health(request.name, row_count, flagged, problems))
-            writer.seal(replace(blank, queries=queries, types=catalogue.types_used()))
+            harvest = replace(
+                blank,
+                queries=queries,
+                types=catalogue.types_used(),
+                last_sample_at=last_samples.newest,
+                stops=last_samples.before(blank.window.end),
+            )
+            writer.seal(harvest)
         return usage.table()
 
     @cached_property

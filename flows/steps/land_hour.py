@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from gpulake.schemas.records.commits import HarvestRow
 from gpulake.schemas.records.declaring import from_json
-from gpulake.schemas.records.harvest import Harvest, HourOutcome
+from gpulake.schemas.records.harvest import Harvest, HourOutcome, HourResult
 from gpulake.schemas.tables.fleet import FLEET_SAMPLES, HARVESTS
 from gpulake.tasks.lake.commits import list_hours, read_commit
 from gpulake.tasks.lake.keys import key_of
@@ -26,6 +26,8 @@ class Intent:
 
     refresh: bool = False
     force: bool = False
+    catch_up: bool = False
+    """Replace an hour only if the server has more of it now."""
 
     def save(self, entry: Entry) -> None:
         entry.save(_INTENT, self)
@@ -39,7 +41,8 @@ def land_hour(store: Store, entry: Entry, usage: pa.Table | None = None) -> Hour
     loss = _loss(commit.row, harvest, intent.force) if commit and commit.row else None
     if commit:
         is_sound = commit.agrees_with(store, list_hours(store, harvest.partition))
-        if is_sound and not intent.refresh:
+        is_wanted = intent.refresh or (intent.catch_up and commit.row is not None and _has_more(harvest, commit.row))
+        if is_sound and not is_wanted:
             entry.discard()
             return HourOutcome(harvest, "present")
         # An hour whose replacement was cut short is mended from the samples that it has.
@@ -64,7 +67,13 @@ def land_hour(store: Store, entry: Entry, usage: pa.Table | None = None) -> Hour
     ).commit_row
     entry.discard()
     problems = [f'Query "{query.query}": {query.detail}' for query in row.queries if query.detail]
-    return HourOutcome(harvest, row.status, row.row_count, row.flagged, problems[0] if problems else None)
+    result: HourResult = "caught_up" if intent.catch_up and row.status == "ok" else row.status
+    return HourOutcome(harvest, result, row.row_count, row.flagged, problems[0] if problems else None, row.stopped_at)
+
+
+def _has_more(harvest: Harvest, committed: HarvestRow) -> bool:
+    """More rows, or a sample past the hour's end where there was none, which completes its last five minutes."""
+    return harvest.row_count > committed.row_count or list(harvest.stops or ()) != list(committed.stops or ())
 
 
 def _loss(committed: HarvestRow, harvest: Harvest, force: bool) -> str | None:

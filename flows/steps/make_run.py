@@ -4,6 +4,7 @@ from gpulake.base.logging import log
 from gpulake.flows.launchers.base import Launcher, LaunchOrder
 from gpulake.flows.steps.land_run import LandedRun, land_run
 from gpulake.flows.steps.seal_run import seal
+from gpulake.schemas.config.secrets import secrets_of_run
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.records.steps import Launch, Resources, RunRequest, ToolResults, template_values
@@ -24,6 +25,7 @@ def make_run(
         entry.reserve()
         entry.output.mkdir()
         values = template_values(request, entry.output)
+        entry.remember_secrets(secrets_of_run(config, benchmark, values))
         result_files = ResultFiles(benchmark, values, entry.attachments)
 
         try:

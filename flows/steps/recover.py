@@ -6,6 +6,7 @@ from functools import cache
 
 from gpulake.base.errors import StoreError
 from gpulake.base.logging import log
+from gpulake.base.text import sentence
 from gpulake.flows.launchers import LAUNCHERS
 from gpulake.flows.steps.announce import raise_alert
 from gpulake.flows.steps.land_hour import land_hour
@@ -22,6 +23,8 @@ from gpulake.tasks.lake.store import Store
 from gpulake.tasks.results.of_run import ResultFiles
 from gpulake.tasks.sample.replay import Replay
 
+_MOST_UNFINISHED_ATTEMPTS = 2  # One may be chance. An entry that takes too much memory would kill every command.
+
 
 @dataclass(frozen=True)
 class Backlog:
@@ -32,14 +35,17 @@ class Backlog:
     """For a store that is down."""
     still_running: int = 0
     outages: Sequence[str] = ()
-    damaged: Sequence[str] = ()
+    stuck: Sequence[str] = ()
+    """Words for each entry that could not be landed for a reason of its own."""
 
 
 def land_leftovers(
-    config: Config, *, outage: str | None = None, everywhere: bool = False, moved_from: str | None = None
+    config: Config, *, outage: str | None = None, is_flush: bool = False, moved_from: str | None = None
 ) -> Backlog:
-    """Those for this lake, or for every lake. Entries for the lake `moved_from` go to this one instead.
+    """Those for this lake. No entry fails the caller, whatever is wrong with it.
 
+    A flush takes those for every lake, and those that other commands have died of. Entries for the lake `moved_from`
+    go to this one instead.
     `outage` says that this lake's store has just failed, so it is not tried again.
     """
     spool = Spool(config)
@@ -47,29 +53,44 @@ def land_leftovers(
     open_once = cache(Destination.open)
     outages = {spool.destination: outage} if outage else {}
     landed = waiting = still_running = 0
-    damaged = []
+    stuck = []
     for entry in spool.abandoned():
         destination = spool.destination if entry.ticket.destination.lake == moved_from else entry.ticket.destination
-        if destination != spool.destination and not everywhere:
+        if destination != spool.destination and not is_flush:
+            continue
+        if entry.unfinished_attempts >= _MOST_UNFINISHED_ATTEMPTS and not is_flush:
+            stuck.append(
+                f"Commands have died while landing the spool entry {entry.folder}. `gpulake flush` tries again."
+            )
             continue
         try:
-            if awaited := _why_still_awaited(entry):
-                log.warning(awaited)
-                still_running += 1
-            elif not _ensure_sealed(entry, config):
-                entry.discard()  # It holds nothing that cannot be fetched again.
-            elif destination in outages:
-                waiting += 1
-            else:
-                _land_sealed(open_once(destination), entry, config)
-                landed += 1
+            with entry.attempt():
+                if awaited := _why_still_awaited(entry):
+                    log.warning(awaited)
+                    still_running += 1
+                elif not _ensure_sealed(entry, config):
+                    entry.discard()  # It holds nothing that cannot be fetched again.
+                elif destination in outages:
+                    waiting += 1
+                else:
+                    _land_sealed(open_once(destination), entry, config)
+                    landed += 1
         except StoreError as error:
             outages[destination] = str(error)
             waiting += 1
-        except (ValueError, LookupError, FileNotFoundError) as error:  # as after a power cut
-            damage = str(error).splitlines()[0]
-            damaged.append(f"The spool entry {entry.folder} is damaged ({damage}). Save what you need, and delete it.")
-    return Backlog(landed, waiting, still_running, list(outages.values()), damaged)
+        except Exception as error:
+            stuck.append(_why_stuck(entry, error))
+    if not is_flush:  # A flush fails with these instead.
+        for words in stuck:
+            log.warning(words)
+    return Backlog(landed, waiting, still_running, list(outages.values()), stuck)
+
+
+def _why_stuck(entry: Entry, error: Exception) -> str:
+    cause = str(error).partition("\n")[0] or type(error).__name__
+    if isinstance(error, ValueError | LookupError | FileNotFoundError):  # as after a power cut
+        return f"The spool entry {entry.folder} is damaged ({cause}). Save what you need, and delete it."
+    return f"The spool entry {entry.folder} did not land: {sentence(cause)} It stays, and `gpulake flush` tries again."
 
 
 def _why_still_awaited(entry: Entry) -> str | None:
@@ -95,6 +116,7 @@ def _ensure_sealed(entry: Entry, config: Config) -> bool:
         benchmark = config.benchmarks.get(run.benchmark) or Benchmark(command=["unknown"])
         result_files = ResultFiles(benchmark, template_values(run, entry.output), entry.attachments, is_late=True)
         run = run.with_results(result_files.read_results(run))
+        entry.save_run(run)
     with working_on(run.title):
         seal(entry, run, config)
     return True

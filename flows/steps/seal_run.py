@@ -3,20 +3,24 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from gpulake.base.secrets import redact_text
 from gpulake.base.times import SECOND
 from gpulake.schemas.config.benchmark import Target
+from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.records.steps import Sampled
 from gpulake.schemas.telemetry.catalogue import REFRESH_METRIC, Catalogue
 from gpulake.tasks.engine import task
-from gpulake.tasks.lake.redact import known_secrets
 from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.prometheus.plan import PlannedQuery
 from gpulake.tasks.prometheus.window import query_prometheus
 from gpulake.tasks.sample.replay import Replay
+
+_LONGEST_RAW_VALUE = 200
 
 
 @task
@@ -30,19 +34,23 @@ def seal(
 ) -> Run:
     """Returns the run as the file's footer has it."""
     entry.free_reserve()
+    secrets = entry.secrets(known_secrets(config))
     with SamplesWriter(entry.samples, run) as writer:
-        run = run.with_samples(_copy_journals(entry, run, writer))
+        run = run.with_samples(_copy_journals(entry, run, writer, secrets))
         if queries:
             run = run.with_queries(query_prometheus(run, config, queries, target, writer.write, stop_waiting))
-        run = _without_secrets(run, known_secrets(config))
+        run = _without_secrets(run, secrets)
         writer.seal(run)
     return run
 
 
-def _copy_journals(entry: Entry, run: Run, writer: SamplesWriter) -> Sampled:
+def _copy_journals(entry: Entry, run: Run, writer: SamplesWriter, secrets: Sequence[str]) -> Sampled:
     replay = Replay(entry.journals)
     refreshes = {}
     for source, query, block in replay.blocks(Catalogue(run.metrics)):
+        if block.texts is not None:
+            hidden = {text: _raw_value(text, secrets) for text in set(block.texts)}
+            block = replace(block, texts=np.array([hidden[text] for text in block.texts], object))
         writer.write(source, query, block)
         for series, _, values in block:
             if series.metric == REFRESH_METRIC and values[0] > 0:
@@ -62,7 +70,16 @@ def _without_secrets(run: Run, secrets: Sequence[str]) -> Run:
         notes=[redact_text(note, secrets) for note in run.notes],
         sources=[replace(health, detail=hidden(health.detail)) for health in run.sources],
         results=[
-            replace(result, case_name=redact_text(result.case_name, secrets), raw_value=hidden(result.raw_value))
+            replace(
+                result,
+                case_name=redact_text(result.case_name, secrets),
+                raw_value=_raw_value(result.raw_value, secrets),
+            )
             for result in run.results
         ],
     )
+
+
+def _raw_value(text: str | None, secrets: Sequence[str]) -> str | None:
+    """It is cut only now, since a secret that is cut is harder to tell."""
+    return None if text is None else redact_text(text, secrets)[:_LONGEST_RAW_VALUE]

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from gpulake.base.errors import RegressionError, UsageError
+from gpulake.base.streams import outliving_readers
 from gpulake.cli import options
 
 
@@ -51,7 +52,7 @@ def compare(
         raise UsageError("--confirm reruns what is checked out now. Leave out --baseline and --candidate.")
     config = options.configure(file, lake) if confirm else options.configure_reader(file, lake)
     asked = Comparison(now(), tuple(dict.fromkeys(benchmarks)), last, baseline, candidate)
-    with using(config), redirect_stdout(sys.stderr):  # Reruns print their summaries.
+    with using(config), outliving_readers(), redirect_stdout(sys.stderr):  # Reruns print their summaries.
         rows, stamp = confirmed_verdicts(config, asked, land) if confirm else verdicts(config, asked, land)
     if form in ("json", "csv"):
         print_rows(stamp.table(VERDICTS, rows), form)

@@ -7,6 +7,8 @@ from pathlib import Path
 import click
 
 from gpulake.base.errors import GpulakeError, UsageError
+from gpulake.base.streams import outliving_readers
+from gpulake.base.times import now
 from gpulake.cli import options
 
 
@@ -24,8 +26,9 @@ def flush(old: str | None, file: Path | None, lake: str | None) -> None:
     from gpulake.schemas.config.file import lake_address
 
     config = options.configure(file, lake, lake_only=True)
-    backlog = land_leftovers(config, everywhere=True, moved_from=lake_address(old, Path.cwd()) if old else None)
-    conclude(config, [], backlog)
+    with outliving_readers():
+        backlog = land_leftovers(config, is_flush=True, moved_from=lake_address(old, Path.cwd()) if old else None)
+    conclude(config, backlog.stuck, backlog)
     if backlog.landed or backlog.still_running:
         click.echo(f"Landed {counted(backlog.landed, 'entry', 'entries')}.")
     else:
@@ -51,9 +54,10 @@ def verify(since: datetime | None, quick: bool, form: str, file: Path | None, la
     from gpulake.tasks.lake.store import open_store
     from gpulake.tasks.report.terminal.rows import print_rows
 
-    store = open_store(options.configure_reader(file, lake).lake)
+    config = options.configure_reader(file, lake)
+    store = open_store(config.lake)
     store.insist()
-    audit = Audit(store, f"{since:%Y-%m-%d}" if since else "", reads_all=not quick)
+    audit = Audit(store, f"{since:%Y-%m-%d}" if since else "", not quick, now() - config.collect.give_up_after)
     findings = list(audit.findings())
     if findings or form != "table":
         schema = pa.schema(dict.fromkeys(Finding.__dataclass_fields__, pa.string()))

@@ -127,7 +127,13 @@ class Collect(Model):
     profiles: list[Name] = Field([], description="The profiles to collect.")
     horizon: PositiveDuration = duration_field("7d", "How far back to look for missing hours.")
     settle: Duration = duration_field("5m", "How long an hour must be over, by the server's clock.")
-    give_up_after: Duration = duration_field("3d", "The age at which a failing hour commits as `partial`.")
+    give_up_after: Duration = duration_field(
+        "3d", "The age at which a failing hour commits as `partial`, and late samples are not looked for any more."
+    )
+    moved_from: Url | None = Field(
+        None,
+        description="The address that this Prometheus had before, where its samples cannot show that it is the same.",
+    )
     dask: Text | None = Field(None, description="`local`, or a Dask scheduler's address, to spread hours over.")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, TypeVar
 
+from gpulake.base.times import MINUTE
 from gpulake.schemas.records.declaring import Doc, Instant
 from gpulake.schemas.records.measurements import Health, Result, SourceStatus
 from gpulake.schemas.records.purpose import BASELINE, ORDINARY, Purpose
@@ -110,6 +111,15 @@ class QueryOutcome:
     detail: str | None
 
 
+@dataclass(frozen=True)
+class Stop:
+    """A query's series from one scrape target had no sample past the hour's end. More may be on their way."""
+
+    query: str
+    instance: str
+    last_at: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class HarvestRow:
     slot_start: Annotated[Instant, Doc("The hour's start.")]
@@ -122,6 +132,25 @@ class HarvestRow:
         Sequence[QueryOutcome], Doc("JSON list: each query's `status`, `row_count`, `flagged` and `detail`.")
     ]
     objects: ObjectsColumn = field(default_factory=dict)
+    server: Annotated[
+        str | None, Doc("The Prometheus that it came from, without credentials. Null in rows from before this column.")
+    ] = None
+    last_sample_at: Annotated[
+        Instant | None, Doc("The newest sample that the server had, up to the margin past the hour's end.")
+    ] = None
+    stops: Annotated[
+        Sequence[Stop] | None,
+        Doc(
+            "JSON list: each `query` and `instance` with no sample past the hour's end, and its `last_at` in epoch ms."
+        ),
+    ] = None
+
+    @property
+    def stopped_at(self) -> int | None:
+        """When every series stopped, if that was plainly before the hour's end."""
+        if self.last_sample_at is not None and self.last_sample_at < self.slot_end - 5 * MINUTE:
+            return self.last_sample_at
+        return None
 
 
 CommitRow = TypeVar("CommitRow", RunRow, HarvestRow)

@@ -7,14 +7,14 @@ from typing import Literal, Self
 from pydantic import with_config
 
 from gpulake.base.times import HOUR, MINUTE, Window, format_minute, to_datetime
-from gpulake.schemas.records.commits import HarvestRow, HarvestStatus
+from gpulake.schemas.records.commits import HarvestRow, HarvestStatus, Stop
 from gpulake.schemas.records.declaring import JSON_SETTINGS
 from gpulake.schemas.records.measurements import Health
 from gpulake.schemas.telemetry.catalogue import Metric
 
 USAGE_INTERVAL = 5 * MINUTE
 
-HourResult = Literal[HarvestStatus, "present", "outdated", "incomplete", "unsettled", "kept", "failed"]
+HourResult = Literal[HarvestStatus, "caught_up", "present", "outdated", "incomplete", "unsettled", "kept", "failed"]
 
 
 @with_config(JSON_SETTINGS)
@@ -29,6 +29,9 @@ class Harvest:
     """Empty until the hour has been fetched."""
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     types: Mapping[str, str] = field(default_factory=dict)
+    server: str | None = None
+    last_sample_at: int | None = None
+    stops: Sequence[Stop] | None = None
 
     @property
     def window(self) -> Window:
@@ -70,6 +73,8 @@ class HourOutcome:
     row_count: int = 0
     flagged: int = 0
     detail: str | None = None
+    stopped_at: int | None = None
+    """When its samples stop, if that is plainly before its end."""
 
     @classmethod
     def of_landed(cls, hour: Harvest, commit: HarvestRow) -> Self:

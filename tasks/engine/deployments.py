@@ -25,7 +25,7 @@ class Deployment:
 
 @dataclass(frozen=True)
 class RemoteState:
-    stage: Literal["scheduled", "running", "completed", "failed", "lost"]
+    stage: Literal["scheduled", "starting", "running", "completed", "failed", "lost"]
     """A `failed` flow has reported for itself. A `lost` one crashed or was cancelled."""
     message: str
 
@@ -131,8 +131,10 @@ def remote_state(flow_run: UUID) -> RemoteState:
             state = client.read_flow_run(flow_run).state
         except ObjectNotFound:
             return RemoteState("lost", "Its flow run was deleted.")
-    if state is None or state.is_scheduled() or state.is_pending():
+    if state is None or state.is_scheduled():
         return RemoteState("scheduled", "")
+    if state.is_pending():
+        return RemoteState("starting", "")
     if not state.is_final():
         return RemoteState("running", "")
     if state.is_completed() or state.is_failed():

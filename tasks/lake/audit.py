@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpulake.base.quantities import counted
-from gpulake.base.times import HOUR, Window, from_datetime, now
-from gpulake.schemas.records.commits import StoredObject
+from gpulake.base.times import HOUR, Window, format_minute, from_datetime, now
+from gpulake.schemas.records.commits import HarvestRow, StoredObject
 from gpulake.schemas.tables import TABLES, UNITS
 from gpulake.schemas.tables.advice import ADVICE_TABLES
 from gpulake.schemas.tables.columns import Table
@@ -29,7 +29,7 @@ from gpulake.tasks.lake.parquet import file_sha256, read_table
 from gpulake.tasks.lake.store import Stat, Store
 from gpulake.tasks.lake.store.base import REQUESTS_AT_ONCE
 
-Kind = Literal["missing", "damaged", "missing_hours", "orphan", "stray"]
+Kind = Literal["missing", "damaged", "missing_hours", "stopped", "orphan", "stray"]
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,10 @@ class Finding:
 
 
 class Audit:
-    def __init__(self, store: Store, since: str, reads_all: bool) -> None:
-        """`since` is a date. Without `reads_all`, objects are checked by their size alone."""
+    def __init__(self, store: Store, since: str, reads_all: bool, looks_again_from: int) -> None:
+        """`since` is a date. Without `reads_all`, objects are checked by their size alone. `collect` looks for late
+        samples of the hours that end after `looks_again_from`."""
+        self._looks_again_from = looks_again_from
         self._store, self._reads_all = store, reads_all
         # Commits first: what lands meanwhile then shows as a new orphan, and never as missing.
         folders = dict.fromkeys([*(table.name for table in UNITS), *TABLES, "logs"])
@@ -70,6 +72,8 @@ class Audit:
                 units = self._units[table]
                 for unit, commit in self._read_commits(pool, table, units).items():
                     vouched |= commit.objects
+                    if isinstance(commit.row, HarvestRow):
+                        yield from self._stop_in(unit, commit.row)
                     if not commit.objects:
                         unreadable.add(unit)
                         yield _loss("damaged", key_of(table, unit), "It cannot be read as a commit.")
@@ -110,6 +114,11 @@ class Audit:
             table = TABLES.get(key.partition("/")[0])
             problem = _wrong_shape(table, file, stored.rows) if table else None
         return _loss("damaged", key, problem) if problem else None
+
+    def _stop_in(self, unit: str, hour: HarvestRow) -> Iterator[Finding]:
+        if hour.stopped_at and hour.row_count and hour.slot_end > self._looks_again_from:
+            detail = f"Its samples stop at {format_minute(hour.stopped_at)} UTC. `gpulake collect` looks for more."
+            yield Finding("stopped", key_of(HARVESTS, unit), detail)
 
     def _check_advice(self, table: Table, key: str) -> Finding | None:
         data = self._store.read(key)

@@ -1,6 +1,5 @@
 """A unit's samples as one Parquet file, written and read back a part at a time."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -10,7 +9,6 @@ from typing import BinaryIO, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gpulake.schemas.records.declaring import from_json, to_json
@@ -25,7 +23,6 @@ from gpulake.tasks.lake.parquet import open_writer
 
 _RECORD = "gpulake.record"
 _GROUP_ROWS = 250_000
-_PASS_ROWS = 2_000_000
 
 
 R = TypeVar("R", Run, Harvest)
@@ -93,21 +90,20 @@ def is_sealed(path: Path) -> bool:
         return False
 
 
+def first_samples(path: Path) -> tuple[str, Block]:
+    """A query, and some of its samples, without reading the whole file. Flagged values are NaN."""
+    for _, query, block in read_parts(path):
+        return query, replace(block, flags=np.isnan(block.values).view(np.int8))
+    return "", Block.merge([])
+
+
 def read_parts(path: Path | BinaryIO) -> Iterator[Part]:
-    """Every series, whole and once for each query that has it, in bounded memory. Flagged values are NaN."""
+    """The samples as they were written, a row group at a time. A series can be in many parts, and a flagged value
+    is NaN."""
     file = pq.ParquetFile(path, read_dictionary=["source", "query", "metric", "labels", *Entity._fields])
-    groups = [_rows_by_metric(file, index) for index in range(file.num_row_groups)]
     columns = ["ts", "source", "query", "metric", "labels", "series_id", "value", *Entity._fields]
-    for metrics, shard, shards in _passes(sum(groups, Counter())):
-        found: dict[tuple[str, str], list[Block]] = defaultdict(list)
-        for index in (index for index, counts in enumerate(groups) if metrics & counts.keys()):
-            for source, query, block in _parts_of(file.read_row_group(index, columns)):
-                wanted = [series.metric in metrics and series.series_id % shards == shard for series in block.series]
-                found[source, query].append(block.only(wanted))
-        for (source, query), blocks in found.items():
-            whole = Block.merge(blocks)
-            if len(whole):
-                yield Part(source, query, replace(whole, flags=np.isnan(whole.values).view(np.int8)))
+    for index in range(file.num_row_groups):
+        yield from _parts_of(file.read_row_group(index, columns))
 
 
 def _columns(parts: Sequence[Part], run: Run | None) -> dict[str, pa.Array]:
@@ -165,29 +161,6 @@ def _as_exposed(value: float) -> str:
     """As Prometheus's API writes it."""
     text = np.format_float_positional(value, trim="-")
     return {"nan": "NaN", "inf": "+Inf", "-inf": "-Inf"}.get(text, text)
-
-
-def _rows_by_metric(file: pq.ParquetFile, index: int) -> Counter[str]:
-    counted = pc.value_counts(file.read_row_group(index, ["metric"])["metric"]).to_pylist()
-    return Counter({row["values"]: row["counts"] for row in counted})
-
-
-def _passes(rows: Counter[str]) -> Iterator[tuple[set[str], int, int]]:
-    """Sets of metrics that fit in memory together. A larger metric is sharded by series, unless it is a
-    histogram's buckets, which are read as one."""
-    batch: set[str] = set()
-    size = 0
-    for metric in sorted(rows):
-        if rows[metric] > _PASS_ROWS and not metric.endswith("_bucket"):
-            shards = rows[metric] // _PASS_ROWS + 1
-            yield from (({metric}, shard, shards) for shard in range(shards))
-            continue
-        if size + rows[metric] > _PASS_ROWS:
-            yield batch, 0, 1
-            batch, size = set(), 0
-        batch.add(metric)
-        size += rows[metric]
-    yield batch, 0, 1
 
 
 def _parts_of(data: pa.Table) -> Iterator[Part]:

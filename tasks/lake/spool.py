@@ -6,14 +6,16 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
 from gpulake.base.errors import GpulakeError
+from gpulake.base.fingerprints import Fingerprint, recognise
 from gpulake.base.folders import state_folder
 from gpulake.base.http import public_url
 from gpulake.base.logging import log
@@ -49,6 +51,11 @@ class Ticket(BaseModel):
     destination: Destination
 
 
+@dataclass(frozen=True)
+class _Secrets:
+    fingerprints: Sequence[Fingerprint]
+
+
 class Entry:
     """A folder that this process has locked. The lock ends with the process, however that ends."""
 
@@ -73,6 +80,26 @@ class Entry:
         file = self.folder / _RUN
         return from_json(Run, file.read_bytes()) if file.exists() else None
 
+    def remember_secrets(self, secrets: Sequence[str]) -> None:
+        """So that they can be hidden by a process that does not know them. Only their fingerprints are kept."""
+        self.save(f"secrets-{uuid.uuid4().hex[:8]}.json", _Secrets([Fingerprint.of(secret) for secret in secrets]))
+
+    def inherit_secrets(self, earlier: "Entry") -> None:
+        for file in earlier.folder.glob("secrets-*.json"):
+            file.rename(self.folder / file.name)
+
+    def secrets(self, known: Sequence[str]) -> list[str]:
+        """The known ones, and those of the run's own that stand in its files."""
+        remembered = [from_json(_Secrets, file.read_bytes()) for file in self.folder.glob("secrets-*.json")]
+        unknown = [
+            fingerprint
+            for secrets in remembered
+            for fingerprint in secrets.fingerprints
+            if not any(fingerprint.fits(os.fsencode(secret)) for secret in known)
+        ]
+        files = [*self.attachments.iterdir(), *self.folder.glob(_RUN), *self.journals.glob("*.events")]
+        return [*known, *recognise(unknown, files)]
+
     def save(self, name: str, record: object) -> None:
         partial = self.folder / f"{name}.partial"
         try:
@@ -82,6 +109,21 @@ class Entry:
                 raise
             partial.write_bytes(to_json(record))
         partial.replace(self.folder / name)
+
+    @property
+    def unfinished_attempts(self) -> int:
+        """How many processes have died while trying to land it for its owner."""
+        return len(list(self.folder.glob("attempt-*")))
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        mark = self.folder / f"attempt-{uuid.uuid4().hex[:8]}"
+        with suppress(OSError):  # A full disk is no reason not to try.
+            mark.touch()
+        try:
+            yield
+        finally:
+            mark.unlink(missing_ok=True)
 
     def reserve(self) -> None:
         """Set room aside, so that a run which fills the disk can still say how it ended."""
@@ -156,7 +198,7 @@ class Spool:
                     continue
                 try:
                     ticket = Ticket.model_validate_json(file.read_bytes())
-                except ValidationError:
+                except (ValidationError, OSError):
                     log.warning(f"{file} is damaged, so its folder cannot land. Look at it, then delete it.")
                     continue
                 yield Entry(file.parent, ticket)
@@ -172,7 +214,7 @@ def _no_room(folder: Path, error: OSError) -> GpulakeError:
 def _locked(folder: Path, wait: bool) -> Iterator[bool]:
     try:
         descriptor = os.open(folder, os.O_RDONLY)
-    except FileNotFoundError:
+    except (FileNotFoundError, PermissionError):  # It has landed meanwhile, or is another user's.
         yield False
         return
     try:

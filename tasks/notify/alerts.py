@@ -12,12 +12,12 @@ from gpulake.base.logging import log
 from gpulake.base.quantities import counted
 from gpulake.base.secrets import redact_text
 from gpulake.base.text import printable
+from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine import flow_run_id
 from gpulake.tasks.engine.api import prefect_is_configured, ui_address
 from gpulake.tasks.engine.artifacts import emit_event
 from gpulake.tasks.engine.blocks import notify_through_block
-from gpulake.tasks.lake.redact import known_secrets
 from gpulake.tasks.notify.webhook import post_to_webhook
 
 Event = Literal["gpulake.run.failed", "gpulake.run.degraded", "gpulake.flow.failed", "gpulake.regression"]

@@ -2,8 +2,9 @@
 
 import ssl
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, TypeVar
 
 import requests
@@ -16,15 +17,18 @@ from gpulake.base.times import SECOND, Window
 from gpulake.schemas.config.settings import Prometheus
 from gpulake.tasks.prometheus.auth import open_session
 from gpulake.tasks.prometheus.errors import (
+    OPTIONAL_PARAMETERS,
+    NamePatternError,
     PassingError,
     PrometheusError,
     RetryableError,
     ServerError,
     TooLargeError,
+    UnknownParameterError,
     UnreachableError,
     raise_for_status,
 )
-from gpulake.tasks.prometheus.promql import seconds
+from gpulake.tasks.prometheus.promql import Selector, seconds
 
 T = TypeVar("T")
 
@@ -48,6 +52,8 @@ class Client:
         # In place of the library's adapter, whose retries would multiply ours.
         self._session.mount(self._url, HTTPAdapter(pool_maxsize=settings.concurrency))
         self._not_before = 0.0
+        self._takes_optional_parameters = True
+        self._takes_name_patterns = True
 
     def instant(self, query: str) -> Any:
         return self._retried(lambda: self._api.custom_query(query))
@@ -72,13 +78,26 @@ class Client:
         found: list[dict[str, str]] = self._retried(lambda: self._send("series", fields).json()["data"])
         return found
 
+    def by_metric_name(self, selector: Selector, ask: Callable[[Selector], Iterable[T]]) -> Iterator[T]:
+        """The answer to a selector. A server that takes no pattern for a name is asked for each name that matches."""
+        if self._takes_name_patterns or not selector.has_name_pattern:
+            try:
+                yield from ask(selector)
+                return
+            except NamePatternError:
+                if not selector.has_name_pattern:
+                    raise
+                self._takes_name_patterns = False
+        for exact in selector.for_each_name(self._metric_names):
+            yield from ask(exact)
+
     def stream(self, endpoint: str, fields: Mapping[str, str]) -> Iterator[bytes]:
         """One try at an answer. The library's range calls round times and make an object a sample."""
         with self._explained():
             self._pause()
             since = time.monotonic()
             waited = 0.0
-            with self._send(endpoint, {**fields, "timeout": seconds(self.settings.timeout)}) as response:
+            with self._send_query(endpoint, {**fields, "timeout": seconds(self.settings.timeout)}) as response:
                 for chunk in response.iter_content(2 << 20):
                     waited += time.monotonic() - since  # The time that the caller takes is not the server's.
                     if waited > self._timeout:
@@ -101,6 +120,19 @@ class Client:
         error = state.outcome.exception() if state.outcome else None
         if isinstance(error, RetryableError) and error.retry_after:
             self._not_before = max(self._not_before, time.monotonic() + error.retry_after)
+
+    @cached_property
+    def _metric_names(self) -> list[str]:
+        names: list[str] = self._retried(lambda: self._send("label/__name__/values", {}).json()["data"])
+        return sorted(names)
+
+    def _send_query(self, endpoint: str, fields: Mapping[str, str]) -> requests.Response:
+        if self._takes_optional_parameters:
+            try:
+                return self._send(endpoint, fields)
+            except UnknownParameterError:
+                self._takes_optional_parameters = False
+        return self._send(endpoint, {name: text for name, text in fields.items() if name not in OPTIONAL_PARAMETERS})
 
     def _send(self, endpoint: str, fields: Mapping[str, str]) -> requests.Response:
         short = sum(map(len, fields.values())) < _LONGEST_GET

@@ -21,6 +21,9 @@ _REMEMBERED_SERIES = 50_000
 # Quotes inside a JSON string are escaped, and a label's value is never an object, so no label can look like this.
 _SERIES_START = re.compile(rb'\{\s*"metric"\s*:\s*\{')
 
+# PromQL's own remarks, such as on a metric's name, and the count of those past the tenth. No data is missing.
+_HARMLESS_WARNING = re.compile(r"PromQL |\d+ more (warning |info )?annotations omitted")
+
 _WHITESPACE = b" \t\r\n"
 
 
@@ -80,8 +83,8 @@ class Decoder:
             yield from self._blocks(answer.data.result or [], unnamed)
         except (msgspec.DecodeError, pa.ArrowInvalid, UnicodeDecodeError) as error:
             raise PassingError(f"The answer was cut short, or is not Prometheus's JSON ({error})") from None
-        # PromQL's own remarks, such as on a metric's name, say nothing about missing data.
-        warnings = [warning for warning in answer.warnings or [] if not warning.startswith("PromQL ")]
+
+        warnings = [warning for warning in answer.warnings or [] if not _HARMLESS_WARNING.match(warning)]
         if warnings or answer.isPartial:
             raise PartialAnswerError(f"The answer is partial: {'; '.join(warnings)[:400] or 'the server says so'}")
 

@@ -55,8 +55,15 @@ class Fetcher:
 
         Given a list of `problems`, it takes what can be had and notes there what could not.
         """
+
+        def fetch_selector(selector: Selector) -> Iterator[Piece]:
+            return self._fetch(_Job(replace(request, expr=selector), window, margin, problems))
+
         try:
-            yield from self._fetch(_Job(request, window, margin, problems))
+            if isinstance(request.expr, Selector):
+                yield from self.client.by_metric_name(request.expr, fetch_selector)
+            else:
+                yield from self._fetch(_Job(request, window, margin, problems))
         except BadQueryError as error:
             raise BadQueryError(
                 f'Prometheus refused query "{request.name}" with {error}. Correct its PromQL.'

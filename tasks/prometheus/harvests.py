@@ -1,10 +1,13 @@
 """Which hours a window means."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from pydantic import SecretStr
+
 from gpulake.base.errors import UsageError
+from gpulake.base.http import public_url
 from gpulake.base.text import compact_json
 from gpulake.base.times import DAY, HOUR, Window
 from gpulake.schemas.config.settings import Config
@@ -12,6 +15,7 @@ from gpulake.schemas.records.harvest import Harvest
 from gpulake.tasks.prometheus.plan import plan_queries
 
 _LONGEST_WINDOW = 3660 * DAY
+_TENANT_HEADERS = ("x-scope-orgid", "thanos-tenant")
 
 
 def hours_of(config: Config, profiles: Sequence[str], window: Window) -> list[Harvest]:
@@ -38,7 +42,17 @@ def hours_of(config: Config, profiles: Sequence[str], window: Window) -> list[Ha
                 profile_digest=digest,
                 margin=margin,
                 metrics=config.metrics,
+                server=server_name(settings.url, settings.headers),
             )
         )
     starts = range(window.start // HOUR * HOUR, window.end, HOUR)
     return [replace(blank, start=start) for start in starts for blank in blanks]
+
+
+def server_name(url: str, headers: Mapping[str, SecretStr]) -> str:
+    """What tells one source from another: its address and, behind one address, its tenant. A header may be secret."""
+    name = public_url(url).rstrip("/").removesuffix("/api/v1")
+    for header, tenant in headers.items():
+        if header.lower() in _TENANT_HEADERS:
+            name += f" tenant {hashlib.sha256(tenant.get_secret_value().strip().encode()).hexdigest()[:8]}"
+    return name

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -30,6 +31,10 @@ class Matcher(NamedTuple):
         label = self.label if re.fullmatch(r"[A-Za-z_]\w*", self.label, re.ASCII) else _quoted(self.label)
         return f"{label}{self.operator}{_quoted(self.value)}"
 
+    def accepts(self, text: str) -> bool:
+        is_match = bool(re.fullmatch(self.value, text)) if "~" in self.operator else text == self.value
+        return is_match != self.operator.startswith("!")
+
 
 @dataclass(frozen=True)
 class Selector:
@@ -40,6 +45,20 @@ class Selector:
 
     def narrowed(self, *matchers: Matcher) -> "Selector":
         return replace(self, matchers=(*self.matchers, *matchers))
+
+    @property
+    def has_name_pattern(self) -> bool:
+        """Whether it can match more than one metric."""
+        is_exact = any(matcher[:2] == ("__name__", "=") for matcher in self.matchers)
+        return not self.name and not is_exact
+
+    def for_each_name(self, names: Iterable[str]) -> Iterator["Selector"]:
+        """The same, as a selector for each of these metrics that it matches."""
+        on_name = [matcher for matcher in self.matchers if matcher.label == "__name__"]
+        others = tuple(matcher for matcher in self.matchers if matcher.label != "__name__")
+        for name in names:
+            if all(matcher.accepts(name) for matcher in on_name):
+                yield Selector("", (Matcher("__name__", "=", name), *others))
 
     def __str__(self) -> str:
         return f"{self.name}{{{','.join(map(str, self.matchers))}}}" if self.matchers else self.name

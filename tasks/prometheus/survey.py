@@ -13,7 +13,8 @@ def count_series(client: Client, request: Request) -> int:
     if not isinstance(request.expr, Selector):
         found = client.instant(request.expr)
         return len(found) if not found or isinstance(found[0], dict) else 1  # A scalar is a bare pair.
-    return sum(round(float(sample["value"][1])) for sample in client.instant(f"count({request.expr})"))
+    counts = client.by_metric_name(request.expr, lambda selector: client.instant(f"count({selector})"))
+    return sum(round(float(sample["value"][1])) for sample in counts)
 
 
 def count_target_pods(client: Client, target: Target) -> int:

@@ -121,7 +121,7 @@ def result(metric: str, value: Any, unit: str | None, stat: str = "value", case:
     if not isinstance(value, bool):
         with suppress(TypeError, ValueError, OverflowError):
             return replace(blank, value=float(value) * scale).validated()
-    return replace(blank, flag="not_a_number", raw_value=str(value)[:200])
+    return replace(blank, flag="not_a_number", raw_value=str(value))
 
 
 def statistics(

@@ -27,6 +27,7 @@ _CLOCK_SLACK = 2 * SECOND
 _LARGEST_UNASKED = 32 << 20
 _MOST_KEPT_FILES = 20
 _TAIL_BYTES = 4096
+_LONGEST_QUOTE = 200
 
 
 @dataclass(frozen=True)
@@ -132,9 +133,8 @@ def _health(reader: str, parsed: Parsed) -> Health:
     health = results_health(reader, parsed.results)
     for found in parsed.results:
         if found.flag == "not_a_number":
-            return replace(
-                health, status="partial", detail=f'{found.metric} is "{found.raw_value}", which is no number.'
-            )
+            shown = (found.raw_value or "")[:_LONGEST_QUOTE]
+            return replace(health, status="partial", detail=f'{found.metric} is "{shown}", which is no number.')
     return health
 
 

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+Event = dict[str, Any]
+
 RECORD = struct.Struct("<qId")  # time, series number, value
 
 

@@ -23,6 +23,8 @@ class ScrapeSampler(Sampler):
         self._session.headers["Accept"] = "text/plain;version=0.0.4, application/openmetrics-text;q=0.5, */*;q=0.1"
         self._numbers: dict[str, int] = {}
         self._stamps: dict[int, int] = {}
+        self._newest_stamp: int | None = None
+        """Of the page that is being read."""
         self._families: set[str] = set()
 
     def sample(self) -> None:
@@ -34,7 +36,10 @@ class ScrapeSampler(Sampler):
             return
         # Samples may carry times of their own, which say nothing about whether a tick was answered.
         self._journal.event(answered=ts)
+        self._newest_stamp = None
         bad = [line for line in map(str.strip, page.split("\n")) if line and not self._take(line, ts)]
+        if self._newest_stamp is not None:
+            self._journal.event(lag=ts - self._newest_stamp)
         if bad:
             self._journal.problem(ts, _QUERY, f"Lines that are not samples were skipped, such as: {bad[0][:80]}")
 
@@ -71,6 +76,7 @@ class ScrapeSampler(Sampler):
         except ValueError:
             return False
         if line.ts is not None:
+            self._newest_stamp = max(line.ts, self._newest_stamp or 0)
             if self._stamps.get(number) == line.ts:
                 return True  # the same sample as last time
             self._stamps[number] = line.ts

@@ -1,5 +1,6 @@
 """What every telemetry figure is made with: one reading from many, and a flag where it is weak."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, Better, Result
 from gpulake.schemas.telemetry.catalogue import Scope
 from gpulake.schemas.telemetry.series import GAP_SPACINGS
 from gpulake.tasks.summarize.copies import quantity_of
-from gpulake.tasks.summarize.readings import Reading
+from gpulake.tasks.summarize.readings import Reading, Samples
 
 
 def merge_copies(readings: Iterable[Reading]) -> list[Reading]:
@@ -22,16 +23,19 @@ def merge_copies(readings: Iterable[Reading]) -> list[Reading]:
             groups[reading.source, quantity_of(reading.series, reading.metric)].append(reading)
     merged = []
     for same in groups.values():
+        if len(same) == 1 and (np.diff(same[0].ts) > 0).all():
+            merged.append(same[0])
+            continue
         ts, where = np.unique(np.concatenate([reading.ts for reading in same]), return_inverse=True)
         values = np.full(len(ts), -np.inf)
         np.maximum.at(values, where, np.concatenate([reading.values for reading in same]))
-        merged.append(replace(same[0], ts=ts, values=values, spacing=min(reading.spacing for reading in same)))
+        merged.append(same[0].with_samples(Samples(ts, values, min(reading.spacing for reading in same))))
     return merged
 
 
 def peak_of_sum(readings: Sequence[Reading], window: Window) -> float | None:
     """The highest total at one time. Each series keeps its latest value, until it has gone quiet."""
-    times = np.unique(np.concatenate([np.empty(0, np.int64), *(reading.ts for reading in readings)]))
+    times = functools.reduce(np.union1d, (reading.ts for reading in readings), np.empty(0, np.int64))
     times = times[(times >= window.start) & (times < window.end)]
     total = np.zeros(len(times))
     for reading in readings:

@@ -1,5 +1,6 @@
 """Every other table of a fleet hour, from its samples and the margins fetched with them."""
 
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,11 @@ from gpulake.schemas.tables.fleet import USAGE
 from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.schemas.telemetry.series import Block
 from gpulake.tasks.lake.publish import Derived
-from gpulake.tasks.lake.samples_file import read_parts, read_record
+from gpulake.tasks.lake.samples_file import read_record
+from gpulake.tasks.lake.series_file import SeriesFile
 from gpulake.tasks.summarize.usage import Usage
 
+_ROWS_AT_A_TIME = 1_000_000
 _MARGIN_ROW = np.dtype([("series_id", "<i8"), ("ts", "<i8"), ("value", "<f8")])
 
 
@@ -35,14 +38,14 @@ def usage_from_file(samples: Path, margins: Path) -> pa.Table:
     harvest = read_record(samples, Harvest)
     usage = Usage(Catalogue(harvest.metrics, harvest.types), harvest.margin)
     outside = np.fromfile(margins, _MARGIN_ROW) if margins.exists() else np.empty(0, _MARGIN_ROW)
-    for _, query, flagged in read_parts(samples):
-        block = flagged.valid()
-        ids = np.array([series.series_id for series in block.series], np.int64)
-        ours = np.unique(outside[np.isin(outside["series_id"], ids)])
-        order = np.argsort(ids)
-        owner = order[np.searchsorted(ids[order], ours["series_id"])]
-        around = Block.from_rows(block.series, owner, ours["ts"], ours["value"])
-        usage.add(query, Block.merge([block, around]), harvest.window)
+    with closing(SeriesFile(samples)) as file:
+        for query, block in file.blocks(_ROWS_AT_A_TIME):
+            ids = np.array([series.series_id for series in block.series], np.int64)
+            ours = np.unique(outside[np.isin(outside["series_id"], ids)])
+            order = np.argsort(ids)
+            owner = order[np.searchsorted(ids[order], ours["series_id"])]
+            around = Block.from_rows(block.series, owner, ours["ts"], ours["value"])
+            usage.add(query, Block.merge([block, around]), harvest.window)
     return usage.table()
 
 
@@ -59,5 +62,8 @@ def describe_hour(samples: Path, usage: pa.Table) -> Derived[HarvestRow]:
             QueryOutcome(health.query, health.status, health.row_count, health.flagged, health.detail)
             for health in harvest.queries
         ],
+        server=harvest.server,
+        last_sample_at=harvest.last_sample_at,
+        stops=harvest.stops,
     )
     return Derived(row, {USAGE: usage})

@@ -1,9 +1,12 @@
 """A run's series with their meaning attached: valid samples only, in base units."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -11,19 +14,42 @@ from gpulake.base.times import Window
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.telemetry.catalogue import Catalogue, Metric
 from gpulake.schemas.telemetry.series import Floats, Integers, Series, covered, usual_spacing
-from gpulake.tasks.lake.samples_file import read_parts
+from gpulake.tasks.lake.series_file import SeriesFile, StoredSeries
+
+_SERIES_AT_HAND = 8
+
+
+class Samples(NamedTuple):
+    ts: Integers
+    values: Floats
+    spacing: float
+    """The usual time between them."""
 
 
 @dataclass(frozen=True)
 class Reading:
+    """Its samples are loaded when they are looked at, so a run's readings need not fit in memory together."""
+
     source: str
     query: str
     series: Series
     metric: Metric
-    ts: Integers
-    values: Floats
-    spacing: float
-    """The usual time between its samples."""
+    load: Callable[[], Samples]
+
+    @property
+    def ts(self) -> Integers:
+        return self.load().ts
+
+    @property
+    def values(self) -> Floats:
+        return self.load().values
+
+    @property
+    def spacing(self) -> float:
+        return self.load().spacing
+
+    def with_samples(self, samples: Samples) -> "Reading":
+        return replace(self, load=lambda: samples)
 
     def inside(self, window: Window) -> Floats:
         return self.values[(self.ts >= window.start) & (self.ts < window.end)]
@@ -35,24 +61,33 @@ class Reading:
         return window.end - window.start < 3 * (self.metric.refresh or 0)
 
 
-def read_run(samples: Path | BinaryIO, run: Run) -> Iterator[list[Reading]]:
-    """Batches that hold a histogram's buckets together. A series that two queries return comes once."""
+@contextmanager
+def read_run(samples: Path | BinaryIO, run: Run, signals: Collection[str] | None = None) -> Iterator[list[Reading]]:
+    """Those of some signals, or all. They can be looked at until the block ends. A series that two queries return
+    comes once."""
     catalogue = Catalogue(run.metrics, run.types)
-    seen: set[tuple[str, int]] = set()
-    for source, query, block in read_parts(samples):
-        batch = []
-        for series, ts, values in block:
-            if (source, series.series_id) in seen:
-                continue
-            seen.add((source, series.series_id))
-            metric = catalogue.describe(series.metric)
-            if source in run.refreshes and metric.refresh:
-                metric = metric.model_copy(update={"refresh": run.refreshes[source]})
-            valid = ~np.isnan(values)
-            scale = 1 if metric.kind == "histogram" else metric.scale  # Buckets count; their bounds are scaled.
-            spacing = _spacing(ts, None if source == "prometheus" else run.interval, source in ("nvml", "host"))
-            batch.append(Reading(source, query, series, metric, ts[valid], values[valid] * scale, spacing))
-        yield batch
+
+    def is_wanted(series: Series) -> bool:
+        return signals is None or catalogue.describe(series.metric).signal in signals
+
+    @functools.lru_cache(_SERIES_AT_HAND)
+    def load(stored: StoredSeries) -> Samples:
+        ts, values = file.samples_of(stored)
+        metric = catalogue.describe(stored.series.metric)
+        scale = 1 if metric.kind == "histogram" else metric.scale  # Buckets count; their bounds are scaled.
+        interval = None if stored.source == "prometheus" else run.interval
+        valid = ~np.isnan(values)
+        return Samples(ts[valid], values[valid] * scale, _spacing(ts, interval, stored.source in ("nvml", "host")))
+
+    with closing(SeriesFile(samples, is_wanted)) as file:
+        readings: dict[tuple[str, int], Reading] = {}
+        for stored in file.series:
+            metric = catalogue.describe(stored.series.metric)
+            if stored.source in run.refreshes and metric.refresh:
+                metric = metric.model_copy(update={"refresh": run.refreshes[stored.source]})
+            reading = Reading(stored.source, stored.query, stored.series, metric, partial(load, stored))
+            readings.setdefault((stored.source, stored.series.series_id), reading)
+        yield list(readings.values())
 
 
 def _spacing(ts: Integers, interval: int | None, is_ticked: bool) -> float:

@@ -21,30 +21,28 @@ from gpulake.tasks.summarize.devices import find_devices
 from gpulake.tasks.summarize.figures import figure
 from gpulake.tasks.summarize.gpu_figures import gpu_energy_figures, gpu_memory_figures
 from gpulake.tasks.summarize.readings import Reading, read_run
-from gpulake.tasks.summarize.summaries import Summary, count_once, summarize_batch
+from gpulake.tasks.summarize.summaries import Summary, count_once, summarize_all
 
-# What figures and callouts read. The samples of other series are let go once they are summarized.
+# What figures and callouts read.
 _NEEDED = ("gpu_", "cpu_used_cores", "memory_used_bytes", "memory_peak_bytes", "output_tokens")
 _SHORTEST_COARSE_SECONDS = 50  # Below this, times in whole seconds can be 2% out.
 
 
 def summarize_run(samples: Path) -> Derived[RunRow]:
     run = read_record(samples, Run)
-    with_copies: list[Summary] = []
-    readings: list[Reading] = []
-    for batch in read_run(samples, run):
-        with_copies += summarize_batch(batch, run)
-        readings += [reading for reading in batch if reading.metric.signal.startswith(_NEEDED)]
-    summaries = count_once(with_copies)
-    run = replace(run, devices=find_devices(run, readings))
-    figures = list(_figures(run, readings, summaries))
+    with read_run(samples, run) as every_reading:
+        summaries = count_once(summarize_all(every_reading, run))
+        readings = [reading for reading in every_reading if reading.metric.signal.startswith(_NEEDED)]
+        run = replace(run, devices=find_devices(run, readings))
+        figures = list(_figures(run, readings, summaries))
+        callouts = call_out(run, readings, summaries, figures)
     tables: dict[Table, pa.Table] = {
         SUMMARIES: SUMMARIES.from_records((summary.row() for summary in summaries), run_id=run.run_id),
         RESULTS: RESULTS.from_records([*run.results, *figures], run_id=run.run_id),
         SOURCES: SOURCES.from_records(run.sources, run_id=run.run_id),
         DEVICES: DEVICES.from_records(run.devices, run_id=run.run_id),
     }
-    return Derived(_row(run, call_out(run, readings, summaries, figures)), tables)
+    return Derived(_row(run, callouts), tables)
 
 
 def _row(run: Run, callouts: Sequence[Callout]) -> RunRow:

@@ -65,7 +65,7 @@ class Summary:
         )
 
 
-def summarize_batch(readings: Iterable[Reading], run: Run) -> Iterator[Summary]:
+def summarize_all(readings: Iterable[Reading], run: Run) -> Iterator[Summary]:
     families: dict[Series, dict[float, Reading]] = defaultdict(dict)
     for reading in readings:
         if reading.metric.kind != "histogram":

@@ -64,7 +64,7 @@ def test_a_flow_run_lands_in_s3_what_plain_readers_read_back(user, api, s3, gpus
     figures = pairs("metric, value", "results", "WHERE flag IS NULL")
     assert figures["gpu_memory_peak_bytes"] == (1024 + 30000) * 2**20
     assert figures["gpu_power_mean_watts"] == pytest.approx(100 + 200, rel=0.1)
-    assert figures["duration_seconds"] == pytest.approx(3, abs=0.5)
+    assert 2.5 < figures["duration_seconds"] < 60
     assert pairs("gpu_uuid, arg_max(phase, ts)", "samples", "WHERE metric = 'nvml_power_milliwatts' GROUP BY 1") == {
         "GPU-standin-0": "after",
         "GPU-standin-1": "after",

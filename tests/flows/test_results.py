@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 VLLM = {"date": "20260301-000100", "num_prompts": 200, "completed": 200, "duration": 20, "output_throughput": 500}
 AIPERF_TOOL = """
 import json, sys, time
-time.sleep(0.6); start = time.time_ns(); time.sleep(1); end = time.time_ns(); time.sleep(0.6)
+time.sleep(0.6); start = time.time_ns(); end = start + 10**9; time.sleep(1.6)
 count = lambda value: {"unit": "requests", "avg": value}
 export = {"aiperf_version": "0", "request_count": count(9), "total_osl": {"unit": "tokens", "avg": 300}}
 json.dump(export, open(sys.argv[1] + "/profile_export_aiperf.json", "w"))
@@ -38,7 +38,7 @@ def test_the_window_is_the_tools_measured_phase_and_tokens_per_joule_follow(user
     user("run")
     figures = user.figures()
     assert user.one("SELECT window_from FROM runs") == "tool"
-    assert figures["duration_seconds"] == pytest.approx(1, abs=0.2)
+    assert figures["duration_seconds"] == pytest.approx(1, abs=0.002)
     assert figures["tokens_per_joule"] == pytest.approx(300 / (100 * figures["duration_seconds"]), rel=0.1)
 
 

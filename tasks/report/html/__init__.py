@@ -7,6 +7,7 @@ import jinja2
 from gpulake.base.secrets import redact_text
 from gpulake.base.times import DAY, Window, format_minute
 from gpulake.base.times import format_time as format_time
+from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.advice import Advice
 from gpulake.schemas.records.verdict import Verdict
@@ -15,7 +16,6 @@ from gpulake.schemas.tables.advice import VERDICTS as VERDICTS
 from gpulake.tasks.advise.regressions.configurations import read_benchmark
 from gpulake.tasks.advise.regressions.verdicts import Comparison, judge_benchmark
 from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.lake.redact import known_secrets
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.report.html.attention import needs_attention
 from gpulake.tasks.report.html.capacity import capacity_section

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -90,17 +89,12 @@ def _read(snapshot: Snapshot, unit: str) -> tuple[Run | None, dict[str, list[_Li
         if file := snapshot.open(SAMPLES, unit):
             with file:
                 run = read_record(file, Run)
-                return run, _read_panels(file, run)
+                with read_run(file, run, _PANEL_OF) as readings:
+                    return run, _panels([reading for reading in readings if len(reading.ts) > 1], run)
     return None, {}
 
 
-def _read_panels(file: BinaryIO, run: Run) -> dict[str, list[_Line]]:
-    readings = [
-        reading
-        for batch in read_run(file, run)
-        for reading in batch
-        if reading.metric.signal in _PANEL_OF and len(reading.ts) > 1
-    ]
+def _panels(readings: Sequence[Reading], run: Run) -> dict[str, list[_Line]]:
     devices = [device for device in find_devices(run, readings) if device.assigned]
     lines: dict[str, dict[str, _Line]] = defaultdict(dict)
     for reading in sorted(merge_copies(readings), key=lambda reading: reading.source != "nvml"):

@@ -13,6 +13,7 @@ from gpulake.tasks.report.markdown import markdown_text
 _WORDS = {
     "ok": "landed",
     "no_data": "landed as no_data: Prometheus has nothing for them",
+    "caught_up": "landed again, with samples that had come late",
     "present": "in the lake already",
     "outdated": "in the lake under an older version of the profile; --refresh fetches them again",
     "incomplete": "in the lake as partial; --refresh tries them again",
@@ -28,6 +29,8 @@ _MOST_SPANS = 5
 @dataclass(frozen=True)
 class CollectSummary:
     outcomes: Sequence[HourOutcome]
+    looks_again_from: int
+    """Later collects look for late samples of the hours that end after this."""
 
     def print(self) -> None:
         for line in self._lines():
@@ -50,7 +53,11 @@ class CollectSummary:
             self.outcomes, key=lambda outcome: (outcome.hour.profile, order.index(outcome.result), outcome.hour.start)
         ):
             groups[outcome.hour.profile, outcome.result].append(outcome)
-        return map(_describe, groups.values())
+        yield from map(_describe, groups.values())
+        for outcome in sorted(self.outcomes, key=lambda outcome: (outcome.hour.profile, outcome.hour.start)):
+            if outcome.stopped_at and outcome.row_count and outcome.hour.window.end > self.looks_again_from:
+                stop = f"{outcome.hour.profile}: its samples stop at {format_minute(outcome.stopped_at)} UTC."
+                yield f"{stop} Later collects look for more, until collect.give_up_after."
 
 
 def _describe(alike: Sequence[HourOutcome]) -> str:

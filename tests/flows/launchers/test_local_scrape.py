@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from gpulake.base.times import MINUTE, now
 from tests.support.http import Answer, serve
 
 pytestmark = pytest.mark.slow
@@ -14,7 +15,7 @@ jobs 5
 this line is no sample
 DCGM_FI_DEV_GPU_TEMP{UUID="GPU-a"} 9223372036854775794
 DCGM_FI_DEV_POWER_USAGE{UUID="GPU-a"} ERROR - FAILED TO CONVERT TO STRING
-stamped 7 1772323200000
+
 # EOF
 """
 
@@ -35,13 +36,20 @@ def test_names_stay_as_exposed_and_a_bad_line_costs_only_itself(user):
         "SELECT DISTINCT metric, [value::VARCHAR, flag, raw_value] FROM samples WHERE source = 'app'"
     ) == {
         "jobs": ["5.0", None, None],
-        "stamped": ["7.0", None, None],
         "DCGM_FI_DEV_GPU_TEMP": [None, "sentinel", "9223372036854775794"],
         "DCGM_FI_DEV_POWER_USAGE": [None, "not_a_number", "ERROR - FAILED TO CONVERT TO STRING"],
     }
-    assert user.one("SELECT list(epoch_ms(ts)) FROM samples WHERE metric = 'stamped'") == [1772323200000]
+
     assert user.one("SELECT kind, increase FROM summaries WHERE metric = 'jobs'") == {"kind": "counter", "increase": 0}
     assert user.one("SELECT quality FROM runs") == "complete"
+
+
+def test_a_page_whose_own_timestamps_are_behind_keeps_them_and_degrades_the_run(user):
+    stamp = now() - 10 * MINUTE
+    with serve(lambda _: Answer(f'DCGM_FI_DEV_POWER_USAGE{{UUID="GPU-a"}} 300 {stamp}\n')) as url:
+        assert "behind" in run(user, 2, dcgm=url).out
+    assert user.one("SELECT list(epoch_ms(ts)) FROM samples WHERE source = 'dcgm'") == [stamp]
+    assert user.one("SELECT quality FROM runs") == "degraded"
 
 
 def test_a_slow_endpoint_delays_no_other_and_a_dead_one_is_named_without_its_secret(user):

@@ -42,37 +42,48 @@ def run(user, *words, code=0):
 
 
 @pytest.mark.timeout(600)
-def test_a_night_spans_pools_on_workers_that_run_an_installed_wheel(user, api, worker, name, tmp_path, webhook):
+def test_a_night_spans_pools_on_workers_that_run_an_installed_wheel(user, api, worker, name, tmp_path):
     python = installed.environment(tmp_path, "wheel")
     worker(name, python, WHERE="home")
     worker(f"{name}-bare", python, WHERE="bare")
-    api("POST", "work_pools/", {"name": f"{name}-idle", "type": "process"})
+
     api.save_block("secret", name, {"value": "planted-in-a-block"})
     tell = {"command": ["sh", "-c", 'echo "$WHERE $PLAIN {{ n }} ${#PLAIN}"'], "params": {"n": 1}}
     user.configure(
         prefect={"name": name, "secrets": {"PLAIN": name}},
-        nightly={"wait": "15s"},
-        notify={"webhook": webhook.url},
-        benchmarks={"near": tell, "far": tell | {"pool": f"{name}-bare"}, "stranded": GOOD | {"pool": f"{name}-idle"}},
+        benchmarks={"near": tell, "far": tell | {"pool": f"{name}-bare"}},
     )
     run(user, "deploy")
     (user.folder / "gpulake.yaml").unlink()  # Workers have only what was deployed.
 
     night = api.start(f"nightly/{name}")
-    state = api.final_state(night)
-    assert (state["type"], state["message"].splitlines()[0]) == (
-        "FAILED",
-        "Not every stage went well: benchmark stranded.",
-    )
-    assert f'No worker of the pool "{name}-idle" took stranded within 15s.' in webhook.messages[0]["text"]
+    assert api.final_state(night)["type"] == "COMPLETED"
     logs = {path.parts[-3]: path.read_text() for path in user.folder.glob("lake/logs/*/*/*/command.log")}
     assert logs == {"benchmark=near": "home [redacted] 1 18\n", "benchmark=far": "bare [redacted] 1 18\n"}
     assert "| benchmark far | done |" in api.records("artifacts", night)[0]["data"]
-    assert until(lambda: api.events("gpulake.flow.nightly", night), pause=0.3) == ["gpulake.flow.failed"]
+
     heard = [api("POST", "deployments/filter", {"deployments": {"tags": {"all_": [f"gpulake:{name}"]}}})]
     heard += [api("POST", "flow_runs/filter", {"sort": "START_TIME_DESC"})]
     heard += [api("POST", "logs/filter", {"sort": "TIMESTAMP_DESC"})]
     assert all(heard) and "planted-in-a-block" not in json.dumps(heard)
+
+
+def test_a_night_gives_up_on_a_pool_that_has_no_worker(user, api, worker, name, webhook):
+    worker(name)
+    api("POST", "work_pools/", {"name": f"{name}-idle", "type": "process"})
+    user.configure(
+        prefect={"name": name},
+        nightly={"wait": "1s"},
+        notify={"webhook": webhook.url},
+        benchmarks={"stranded": GOOD | {"pool": f"{name}-idle"}},
+    )
+    run(user, "deploy")
+    night = api.start(f"nightly/{name}")
+    state = api.final_state(night)
+    assert state["type"] == "FAILED"
+    assert state["message"].startswith("Not every stage went well: benchmark stranded.")
+    assert f'No worker of the pool "{name}-idle" took stranded within 1s.' in webhook.messages[0]["text"]
+    assert until(lambda: api.events("gpulake.flow.nightly", night), pause=0.3) == ["gpulake.flow.failed"]
 
 
 def test_prefect_yaml_makes_the_deployments_that_deploy_makes(user, api, name):

@@ -1,5 +1,10 @@
 """Plans that choose their runs, and what flows return."""
 
+import shlex
+import subprocess
+
+import pytest
+
 from gpulake import Lake
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.compare import compare
@@ -10,6 +15,7 @@ from gpulake.schemas.tables.runs import RUNS
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.plan import PlannedRun, RunPlan
+from tests.support.user import COMMAND
 
 SQUARE = {
     "command": ["sh", "-c", "echo square $(({{ n }} * {{ n }}))"],
@@ -48,3 +54,11 @@ def test_flows_return_what_they_landed(user):
     assert RUNS.to_records(Lake().sql("SELECT * FROM runs")) == [run.row]
     verdicts = compare()
     assert verdicts and VERDICTS.to_records(Lake().sql("SELECT * FROM verdicts")) == verdicts
+
+
+@pytest.mark.slow
+def test_a_sweep_goes_on_when_the_reader_of_its_output_has_left(user):
+    user.configure(benchmarks={"b": {"command": ["true", "{{ n }}"], "matrix": {"n": [1, 2, 3]}}})
+    script = f"{shlex.join(COMMAND)} run 2>&1 | head -1"
+    subprocess.run(["bash", "-o", "pipefail", "-c", script], check=True, capture_output=True)
+    assert user.one("SELECT count(*) FROM runs WHERE status = 'succeeded'") == 3

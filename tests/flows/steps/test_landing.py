@@ -1,5 +1,7 @@
 """The spool, and a store that is down."""
 
+import signal
+
 import pytest
 
 from tests.support.http import Answer
@@ -91,3 +93,19 @@ def test_a_damaged_entry_is_named_and_kept_while_the_others_land(user):
     (min(user.spooled()) / "samples.parquet").write_text("zeros")
     assert f"{min(user.spooled())} is damaged" in user("flush", code=1).err
     assert (user.one("SELECT benchmark FROM runs"), len(user.spooled())) == ("whole", 1)
+    assert "is damaged" in user("run", "--name", "next", "--", "true").err
+
+
+@pytest.mark.slow
+def test_an_entry_that_kills_whoever_lands_it_is_soon_left_to_flush(user, store):
+    store.fault = lambda _: Answer("", 403)
+    user("run", "--name", "deadly", "--", "true", code=4)
+    store.fault = lambda asked: process.kill() if "deadly" in asked.target else store.forward(asked)
+    for _ in range(2):
+        process = user.start("run", "--name", "victim", "--", "true")
+        user.finish(process, code=-signal.SIGKILL)
+    store.fault = None
+    assert "`gpulake flush` tries again" in user("run", "--name", "next", "--", "true").err
+    assert user.one("SELECT count(*) FROM runs WHERE benchmark = 'deadly'") == 0
+    user("flush")
+    assert user.one("SELECT count(*) FROM runs WHERE benchmark = 'deadly'") == 1

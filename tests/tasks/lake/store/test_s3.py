@@ -3,10 +3,14 @@
 import re
 from collections import Counter
 
+import botocore.session
+import pytest
+
 from gpulake.base.times import DAY, HOUR, Window
 from gpulake.tasks.lake.store import open_store
 from tests.support.http import Answer
 from tests.support.series import T0
+from tests.support.servers import ROOT
 
 
 def s3_error(status, code, message):
@@ -61,3 +65,20 @@ def test_a_listing_of_some_days_goes_on_past_a_page_and_stops_after_the_last_day
     s3.pipe({f"{s3.lake}/{key}": b"x" for key in keys})
     listed = open_store(s3.lake).listing("usage", Window(T0 + HOUR, T0 + 3 * DAY))
     assert sorted(listed) == sorted(keys[:1200])
+
+
+@pytest.mark.slow
+def test_the_documented_policy_is_enough(user, s3, minio, monkeypatch):
+    policy = re.search(r"```json\n(.*?)```", (ROOT / "docs/s3.md").read_text(), re.DOTALL)[1]
+    bucket, _, prefix = s3.lake.removeprefix("s3://").partition("/")
+    policy = policy.replace("telemetry/gpulake", f"{bucket}/{prefix}").replace("telemetry", bucket)
+    tokens = botocore.session.Session().create_client("sts", endpoint_url=minio)
+    granted = tokens.assume_role(RoleArn="arn:aws:iam::0:role/lake", RoleSessionName="lake", Policy=policy)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", granted["Credentials"]["AccessKeyId"])
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", granted["Credentials"]["SecretAccessKey"])
+    monkeypatch.setenv("AWS_SESSION_TOKEN", granted["Credentials"]["SessionToken"])
+    user.configure(lake=s3.lake)
+    for words in (["doctor"], ["run", "--name", "x", "--", "true"], ["maintain"], ["verify"]):
+        user(*words)
+    assert user.one("SELECT status FROM runs") == "succeeded"
+    assert "s3:GetObject" in user("runs", "--lake", f"s3://{bucket}/elsewhere", code=1).err
