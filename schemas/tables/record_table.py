@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar, Union, get_args, g
 import pyarrow as pa
 
 from gpulake.base.text import compact_json
-from gpulake.schemas.records.declaring import Doc, InstantMark, adapter_of
+from gpulake.schemas.records.declaring import Doc, Instant, InstantMark, adapter_of
 from gpulake.schemas.tables.columns import BOOLEAN, INTEGER, NUMBER, TEXT, TIME, Column, Table
 
 R = TypeVar("R")
@@ -77,7 +77,7 @@ def _declared_field(name: str, hint: Any) -> _StoredField | None:
     nullable = get_origin(kind) in (Union, UnionType) and NoneType in get_args(kind)
     if nullable:
         (kind,) = (member for member in get_args(kind) if member is not NoneType)
-    if InstantMark in marks:
+    if InstantMark in marks or kind == Instant:
         return _StoredField(Column(name, TIME, docs[0], nullable))
     if get_origin(kind) is Literal:
         return _StoredField(Column(name, TEXT, docs[0], nullable, choices=get_args(kind)))

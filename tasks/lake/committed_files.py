@@ -6,9 +6,11 @@ costs nothing. Only a file that it opens is fetched, along with those that the q
 
 import io
 import os
+import threading
 from bisect import bisect_left
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import datetime
 from functools import cache
 from typing import BinaryIO
@@ -28,6 +30,29 @@ ROOT = "gpulake://lake"
 
 _READ_AHEAD_SHARE = 0.25  # of the cache, so that what is fetched ahead is still there when its turn comes
 _UNKNOWN_SIZE = 1 << 20
+
+
+class _SharedFile:
+    """DuckDB's threads read one open file together, each with a seek and then a read. So each has its own position."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.size = os.fstat(file.fileno()).st_size
+        self._file = file
+        self._positions: dict[int, int] = {}
+
+    def seek(self, position: int) -> None:
+        self._positions[threading.get_ident()] = position
+
+    def tell(self) -> int:
+        return self._positions.get(threading.get_ident(), 0)
+
+    def read(self, count: int) -> bytes:
+        data = os.pread(self._file.fileno(), count, self.tell())
+        self.seek(self.tell() + len(data))
+        return data
+
+    def close(self) -> None:
+        self._file.close()
 
 
 class CommittedFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
@@ -57,10 +82,10 @@ class CommittedFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
         return to_datetime(0)
 
     def size(self, path: str) -> int:
-        with self.open(path) as file:
-            return file.seek(0, os.SEEK_END)
+        with closing(self.open(path)) as file:
+            return file.size if isinstance(file, _SharedFile) else len(file.getvalue())
 
-    def open(self, path: str, mode: str = "rb", **_: object) -> BinaryIO:
+    def open(self, path: str, mode: str = "rb", **_: object) -> _SharedFile | io.BytesIO:
         key = path.removeprefix(f"{ROOT}/")
         try:
             self._read_ahead_of(key)
@@ -69,13 +94,13 @@ class CommittedFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
             self.failure = error
             raise
 
-    def _open(self, key: str) -> BinaryIO:
+    def _open(self, key: str) -> _SharedFile | io.BytesIO:
         """A unit with no rows in the table reads as a file with none."""
         table, unit = TABLES[key.partition("/")[0]], unit_of(key)
         if not self._inventory.has(table, unit):
             return io.BytesIO(_empty_file(table))
-        file = self._inventory.open(table, unit)
-        self._largest[table] = max(self._largest.get(table, 0), os.fstat(file.fileno()).st_size)
+        file = _SharedFile(self._inventory.open(table, unit))
+        self._largest[table] = max(self._largest.get(table, 0), file.size)
         return file
 
     def _read_ahead_of(self, key: str) -> None:

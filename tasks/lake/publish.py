@@ -59,7 +59,7 @@ def publish(
     for table, data in derived.tables.items():
         key, path = key_of(table, unit), entry.folder / f"{table.name}.parquet"
         objects[key] = _create_derived(store, key, path, data, origin=objects[samples_key].sha256)
-    for path in sorted(entry.attachments.iterdir()):
+    for path in sorted(entry.attachments.glob("*")):
         key = f"logs/{unit}/{path.name}"
         objects[key] = _create_attachment(store, key, path, entry)
 

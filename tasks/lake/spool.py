@@ -97,7 +97,7 @@ class Entry:
             for fingerprint in secrets.fingerprints
             if not any(fingerprint.fits(os.fsencode(secret)) for secret in known)
         ]
-        files = [*self.attachments.iterdir(), *self.folder.glob(_RUN), *self.journals.glob("*.events")]
+        files = [*self.attachments.glob("*"), *self.folder.glob(_RUN), *self.journals.glob("*.events")]
         return [*known, *recognise(unknown, files)]
 
     def save(self, name: str, record: object) -> None:

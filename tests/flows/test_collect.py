@@ -204,7 +204,9 @@ def test_a_failed_hour_lands_on_the_next_try(user, fleet):
     assert "disk on fire" in user(*window(), code=1).err
     fleet.fault, fleet.asked = None, []
     user(*window())
-    assert (statuses(user), len(fleet.bulk)) == (["ok"] * 3, 1)
+    assert statuses(user) == ["ok"] * 3
+    # The last hour's samples end with it, so it is asked whether they have gone on.
+    assert [is_for_hour(asked, 0) for asked in fleet.bulk if "instance" not in asked.fields["query"]] == [True]
 
 
 def test_bad_promql_and_a_401_fail_at_once_with_the_servers_words(user, fleet):

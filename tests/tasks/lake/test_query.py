@@ -18,6 +18,7 @@ from gpulake.flows.runtime.configuration import using
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.tables import UNITS
 from gpulake.schemas.tables.runs import DEVICES, RUNS
+from gpulake.tasks.lake import samples_file
 from tests.support import servers
 from tests.support.history import clock, land_run
 from tests.support.series import T0
@@ -164,3 +165,14 @@ def test_an_error_far_into_a_stream_is_the_querys_own(user):
     land_run(0, {"speed": 1})
     query = "SELECT if(range < 500000, range, error('planted')) FROM range(600000)"
     assert "planted" in user("sql", query, "--format", "csv", code=2).err
+
+
+def test_threads_that_read_one_object_together_get_the_folders_answer(user, s3, monkeypatch):
+    monkeypatch.setattr(samples_file, "_GROUP_ROWS", 1)  # Threads share out an object by its row groups.
+    seconds = np.arange(100)
+    noise = np.random.default_rng(1).random((100, len(seconds)))
+    land_run(0, {}, series=[("s", "m", {"i": str(index)}, seconds, values) for index, values in enumerate(noise)])
+    s3.put("lake", s3.lake, recursive=True)
+    query = "SET threads = 8; SELECT count(DISTINCT labels), sum(hash(ts, value, labels)) FROM samples"
+    expected = user.rows(query)
+    assert [user.rows(query, lake=s3.lake) for _ in range(5)] == [expected] * 5
