@@ -10,7 +10,6 @@ import threading
 from bisect import bisect_left
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import datetime
 from functools import cache
 from typing import BinaryIO
@@ -68,12 +67,17 @@ class CommittedFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
         self._pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
         self._scans: Sequence[Sequence[str]] = ()
         self._asked_for: set[str] = set()
+        self._opened: set[str] = set()
+        self._sizes: dict[str, int] = {}
         self._largest: dict[Table, int] = {}
 
     def expect(self, scans: Sequence[Sequence[str]]) -> None:
         """For the next query: the keys that each of its scans is likely to read, in order. They are only a hint."""
         self.failure = None
         self._scans = scans
+
+    def has_opened(self, keys: Sequence[str]) -> bool:
+        return self._opened.issuperset(keys)
 
     def glob(self, path: str, **_: object) -> list[str]:
         return [path]
@@ -82,13 +86,18 @@ class CommittedFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
         return to_datetime(0)
 
     def size(self, path: str) -> int:
-        with closing(self.open(path)) as file:
-            return file.size if isinstance(file, _SharedFile) else len(file.getvalue())
+        """DuckDB asks each time that it has opened a file."""
+        key = path.removeprefix(f"{ROOT}/")
+        if key not in self._sizes:
+            self.open(path).close()
+        return self._sizes[key]
 
     def open(self, path: str, mode: str = "rb", **_: object) -> _SharedFile | io.BytesIO:
         key = path.removeprefix(f"{ROOT}/")
         try:
-            self._read_ahead_of(key)
+            if key not in self._opened:
+                self._opened.add(key)
+                self._read_ahead_of(key)
             return self._open(key)
         except GpulakeError as error:
             self.failure = error
@@ -98,8 +107,10 @@ class CommittedFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
         """A unit with no rows in the table reads as a file with none."""
         table, unit = TABLES[key.partition("/")[0]], unit_of(key)
         if not self._inventory.has(table, unit):
+            self._sizes[key] = len(_empty_file(table))
             return io.BytesIO(_empty_file(table))
         file = _SharedFile(self._inventory.open(table, unit))
+        self._sizes[key] = file.size
         self._largest[table] = max(self._largest.get(table, 0), file.size)
         return file
 

@@ -146,7 +146,8 @@ class Snapshot:
         if self._files:
             self._files.expect([])
             keys = {table: self._keys[table] for table in tables}
-            self._files.expect(likely_scans(self._connection, query, parameters, keys))
+            if not all(map(self._files.has_opened, keys.values())):  # Planning twice takes time.
+                self._files.expect(likely_scans(self._connection, query, parameters, keys))
         return self._connection.sql(query, params=parameters)
 
     @contextmanager
