@@ -101,7 +101,7 @@ def race(server: Loaded, round_counts: dict[str, int]) -> list[dict[str, float]]
 
 def compare_on_containers() -> list[bool]:
     with loaded(cadvisor_fleet, CONTAINERS, 1) as server:
-        download, ours = race(server, {"download": 5, "gpulake": 5})
+        download, ours = race(server, {"download": SLOW_ROUNDS, "gpulake": SLOW_ROUNDS})
     return [verdict("times the bare download", ours["seconds"] / download["seconds"], at_most=3)]
 
 
