@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ from benchmarks.report import machine, verdict
 from gpulake import Lake
 from gpulake.base.times import HOUR, SECOND
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.run import run_id
 from gpulake.tasks.lake.spool import Spool
 from gpulake.tasks.sample.journal import Journal
 from gpulake.tasks.sample.ticker import GRID_FILE, Grid
@@ -28,7 +28,7 @@ def leave_a_killed_run(config: Config, seconds: int) -> None:
     """The journal is written as the scraper writes it, without the wait."""
     chance = np.random.default_rng(1)
     with Spool(config).new("run", "long") as entry:
-        entry.save_run(replace(a_run(), ended_at=None))
+        entry.save_run(a_run(run_id=run_id(T0, "0123abcd"), ended_at=None, interval=SECOND))
         entry.journals.mkdir(exist_ok=True)
         (entry.journals / GRID_FILE).write_text(json.dumps(Grid(T0, SECOND)._asdict()))
         journal = Journal(entry.journals / "server", "server")

@@ -75,7 +75,7 @@ def test_a_night_gives_up_on_a_pool_that_has_no_worker(user, api, worker, name, 
         prefect={"name": name},
         nightly={"wait": "1s"},
         notify={"webhook": webhook.url},
-        benchmarks={"stranded": GOOD | {"pool": f"{name}-idle"}},
+        benchmarks={"near": GOOD, "stranded": GOOD | {"pool": f"{name}-idle"}},
     )
     run(user, "deploy")
     night = api.start(f"nightly/{name}")
