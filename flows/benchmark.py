@@ -61,6 +61,10 @@ def benchmark(
             except GpulakeError as error:  # An unreachable cluster must not keep other benchmarks from running.
                 unstarted.append(str(error))
 
-    backlog = backlog_of(runs) if cancelled else land_leftovers(config, outage=runs[-1].outage if runs else None)
+    if cancelled:
+        backlog = backlog_of(runs)
+    else:
+        last_outage = runs[-1].outage if runs else None
+        backlog = land_leftovers(config, outage=last_outage)
     conclude(config, [*failures_of(runs), *unstarted], backlog, cancelled.by)
     return [landed.details for landed in runs]
