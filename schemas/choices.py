@@ -4,6 +4,7 @@ from typing import Literal
 
 Term = Literal["1d", "7d", "15d"]
 PolicyName = Literal["balanced", "cost", "performance", "kruize", "kruize-performance"]
+EngineName = Literal["duckdb", "spark", "trino", "athena", "clickhouse"]
 
 ReaderName = Literal[
     "aiperf",

@@ -1,83 +1,31 @@
-"""Other engines read the lake: DuckDB and Spark for real, Trino's and Athena's SQL through a parser."""
+"""Other engines read the lake: DuckDB, ClickHouse and Spark for real, Trino's and Athena's SQL through a parser.
 
-import json
-import os
+tests/real/test_trino.py runs Trino's.
+"""
+
 import re
 import shutil
-import subprocess
-import sys
+from pathlib import Path
 
 import duckdb
-import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 import sqlglot
 
-from gpulake.base.times import HOUR
-from gpulake.demo import remote_write
-from gpulake.demo.programs import MissingProgramError
-from gpulake.demo.synthetic import Deployment, Gpu, deployment_series, gpu_series, node_series
-from gpulake.flows.advise import advise
-from gpulake.flows.runtime.start import start_flow
-from gpulake.schemas.config.file import load_config
 from gpulake.schemas.tables import TABLES
 from gpulake.tasks.lake.views import VIEWS
 from tests.support import servers
-from tests.support.history import land_run, noisy, serving_telemetry
-from tests.support.series import hours_ago, iso
-from tests.support.user import User
+from tests.support.history import land_run
+from tests.support.warehouses import engines, lakes
+from tests.support.warehouses.contract import Contract, S3Contract, Warehouse, copy_with_awkward_cases
 
 pytestmark = pytest.mark.slow
-
-START = hours_ago(30)
-LATEST = [name for name in VIEWS if name.startswith("latest_")]
-
-
-def results_with_requests(folder):
-    """As vLLM writes them with --save-detailed."""
-    totals = {"date": "20260301-120000", "backend": "vllm", "duration": 2.0, "completed": 2, "request_throughput": 1.0}
-    each = {
-        "input_lens": [8, 8],
-        "output_lens": [2, 2],
-        "ttfts": [0.1, 0.2],
-        "itls": [[0.1], [0.1]],
-        "errors": ["", ""],
-    }
-    path = folder / "detailed.json"
-    path.write_text(json.dumps(totals | each | {"output_throughput": 2.0, "mean_ttft_ms": 150.0}))
-    return path
 
 
 @pytest.fixture(scope="module")
 def filled(tmp_path_factory):
-    """Every table has rows, and one run and one hour have lost their commit."""
-    user, ts = (
-        User(tmp_path_factory.mktemp("it's a lake")),
-        np.arange(START - 300_000, START + 3 * HOUR + 300_000, 60_000),
-    )
-    fleet = [Deployment("busy", gpu=Gpu(30, 0.2), throttled=0.25), Deployment("idle", gpu=Gpu(1, 0))]
-    series = [one for deployment in fleet for one in deployment_series(deployment, ts)]
-    series.append(({"__name__": "kube_namespace_labels", "namespace": "synthetic", "label_team": "ml"}, ts, ts * 0 + 1))
-    series.append(({"__name__": "DCGM_FI_DEV_GPU_TEMP", "UUID": "GPU-odd"}, ts[9:10], [2147483632]))
-    series.append(gpu_series("DCGM_FI_DEV_GPU_TEMP", fleet[0], 0, ts, 93))
-    with pytest.MonkeyPatch.context() as patch, servers.prometheus(user.folder / "prometheus") as url:
-        patch.chdir(user.folder)
-        user.configure(spool="spool", owner_labels=["team"], advise={"prices": {"gpu": 2}}, prometheus={"url": url})
-        remote_write.write(url, [*series, *node_series("synthetic-1", {"cpu": 8}, ts)])
-        profiles = [f"--profile={name}" for name in ("cadvisor", "kube-state", "dcgm")]
-        user("collect", *profiles, "--start", iso(START), "--end", iso(START + 3 * HOUR))
-        for days_ago, seconds in enumerate([2, *noisy(1, 7)]):
-            land_run(days_ago, {"request_latency_seconds": seconds}, series=serving_telemetry(1980), git_commit="abc")
-        land_run(3, {"speed": 1}, "other", series=serving_telemetry(1000))
-        min(user.folder.glob("lake/runs/*/*/*")).unlink()
-        max(user.folder.glob("lake/harvests/*/*/profile=dcgm/*")).unlink()
-        user("compare", "--land", code=3)
-        start_flow(advise, load_config(), False)
-        first_run = user.one("SELECT min(run_id) FROM runs WHERE benchmark = 'other'")
-        user("exclude", first_run, "--reason", "a test")
-        user("import", results_with_requests(user.folder), "--name", "detailed")
-    return user
+    return lakes.fill(tmp_path_factory.mktemp("it's a lake"))
 
 
 @pytest.fixture
@@ -152,46 +100,101 @@ def test_duckdbs_sql_runs_on_a_lake_that_has_only_some_tables(user):
     ]
 
 
-SPARK = """
-import json, sys
-from pyspark.sql import SparkSession
-settings = {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1",
-    "spark.sql.shuffle.partitions": "1", "spark.sql.session.timeZone": "Asia/Kolkata",
-    "spark.sql.adaptive.enabled": "false",
-    "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000", "spark.sql.codegen.wholeStage": "false"}
-spark = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
-statements, queries = json.load(sys.stdin)
-for statement in statements:
-    spark.sql(statement)
-print(json.dumps([[list(row) for row in spark.sql(query).collect()] for query in queries]))
-"""
-
-
-def test_spark_shows_what_gpulake_sql_shows_and_prunes_partitions(lake, tmp_path):
-    if not shutil.which("java"):
-        raise MissingProgramError("Spark needs Java 17 or later")
-    shutil.copytree("lake", tmp_path / "lake")
-    statements = lake("ddl", "spark", "--lake", tmp_path / "lake").out.split(";\n\n")[:-1]
-    expected = counts(lake, [*TABLES, *LATEST])
-    queries = [
-        " UNION ALL ".join(f"SELECT '{name}', count(*) FROM gpulake.{name}" for name in expected),
-        "SELECT sum(value), unix_millis(max(ts)) FROM gpulake.samples",
-        "EXPLAIN SELECT value FROM gpulake.samples WHERE benchmark = 'other'",
-    ]
-    finished = subprocess.run(
-        [sys.executable, "-c", SPARK],
-        input=json.dumps([statements, queries]),
-        cwd=tmp_path,
-        env=os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable},
-        capture_output=True,
-        text=True,
+def test_workload_usage_names_the_owner_of_each_kind_of_pod(filled, user):
+    user.configure(lake=str(filled.folder / "lake"), owner_labels=["team", "workload"])
+    query = (
+        "SELECT DISTINCT pod, workload, workload_kind, team, workload_1 FROM workload_usage WHERE namespace = 'kinds'"
     )
-    assert finished.returncode == 0, finished.stderr[-3000:]
-    found, (totals,), ((plan,),) = json.loads(finished.stdout.splitlines()[-1])
-    assert dict(found) == expected
-    ours = list(lake.one("SELECT sum(value), epoch_ms(max(ts)) FROM samples").values())
-    assert totals == [pytest.approx(ours[0]), ours[1]]
-    assert len(re.findall(r"PartitionFilters: \[[^\]]*\(benchmark#\d+ = other\)", plan)) == 2
+    assert {tuple(row.values()) for row in user.rows(query)} == {
+        ("nightly-29000000-x2k4b", "nightly", "CronJob", "platform", None),
+        ("once-x2k4b", "once", "Job", "platform", None),
+        ("db-0", "db", "StatefulSet", lakes.ODD_TEAM, "storage"),
+        ("bare-1", "bare-1", "Pod", "b", None),
+        ("orphan-7c9d8f6b5-x2k4b", "orphan", "ReplicaSet", "platform", None),
+        ("unseen-3", "unseen", None, "platform", None),
+        ("plain", "plain", None, "platform", None),
+    }
+
+
+class TestDuckDB(Contract):
+    @pytest.fixture
+    def engine(self):
+        with engines.duckdb() as engine:
+            yield engine
+
+    def refresh(self, warehouse, script):
+        warehouse.run_ddl()
+
+
+class TestClickHouse(S3Contract):
+    @pytest.fixture
+    def engine(self):
+        with engines.clickhouse() as engine:
+            yield engine
+
+    def refresh(self, warehouse, script):
+        """It needs nothing."""
+
+    def test_a_filter_on_a_partition_reads_no_other(self, warehouse, engine, user):
+        for benchmark in ("wanted", "other"):
+            land_run(0, {"speed": 7}, benchmark)
+        warehouse.run_ddl()
+        for path in user.folder.glob("lake/*/*/benchmark=other/*"):
+            path.write_bytes(bytes(path.stat().st_size))
+        query = f"SELECT value FROM {warehouse.schema}.results WHERE benchmark = 'wanted' AND metric = 'speed'"
+        assert engine.fetch(query) == [{"value": 7}]
+
+
+@pytest.mark.parametrize("folder", ["lake*", "lake?", "lake{1,2}"])
+def test_clickhouse_is_not_given_a_path_that_it_would_take_for_a_pattern(user, folder):
+    refused = user("ddl", "clickhouse", "--lake", folder, code=2)
+    assert "Move the lake, or make a link" in refused.err and not refused.out
+
+
+def test_clickhouses_sql_has_the_stores_address_and_no_secret(user, s3, minio, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"{minio}/")
+    text = user("ddl", "clickhouse", "--lake", s3.lake).out
+    assert f"s3('{minio}/{s3.lake.removeprefix('s3://')}/runs/*/*/*.parquet'" in text
+    assert servers.S3_ENVIRONMENT["AWS_SECRET_ACCESS_KEY"] not in text
+
+
+def test_spark_shows_what_gpulake_sql_shows_and_prunes_partitions(filled, user):
+    copy_with_awkward_cases(filled, user)
+    with engines.spark() as spark:
+        warehouse = Warehouse(spark, user)
+        script = warehouse.run_ddl()
+        assert all(warehouse.matching_counts(["runs", *VIEWS]).values())
+        # Each query takes Spark a second or more, so the other tables are counted in one.
+        counted = [f"SELECT '{name}' AS name, count(*) AS found FROM {warehouse.schema}.{name}" for name in TABLES]
+        assert {row["name"]: row["found"] for row in spark.fetch(" UNION ALL ".join(counted))} == counts(user, TABLES)
+        (explained,) = spark.fetch(f"EXPLAIN SELECT value FROM {warehouse.schema}.samples WHERE benchmark = 'other'")
+        assert len(re.findall(r"PartitionFilters: \[[^\]]*\(benchmark#\d+ = other\)", explained["plan"])) == 2
+
+        lakes.land_empty_advice()
+        for repair in re.findall(r"^(MSCK .*capacity);$", script, re.MULTILINE):
+            spark.execute(repair)
+        assert warehouse.matching_counts(["latest_capacity"]) == {"latest_capacity": 0}
+
+
+@pytest.mark.parametrize(
+    ("engine", "refresh"), [("trino", "'raw_usage', 'FULL')"), ("spark", "TABLE gpulake.raw_usage")]
+)
+def test_a_table_with_no_rows_gets_a_folder_and_its_daily_statement(user, engine, refresh):
+    land_run(0, {"speed": 1})
+    files = sorted(Path("lake").glob("**/*.*"))
+    daily = re.findall(r"^((?:CALL|MSCK) .*);$", user("ddl", engine).out, re.MULTILINE)
+    assert sum(statement.endswith(refresh) for statement in daily) == 1
+    assert all(Path("lake", name).is_dir() for name in TABLES)
+    assert sorted(Path("lake").glob("**/*.*")) == files
+    assert user("verify").out.endswith("all is well.\n")
+
+
+def test_a_folder_that_cannot_be_made_is_named_and_none_is_made_outside_a_lake(user):
+    assert "There is no lake" in user("ddl", "trino").err and not Path("lake").exists()
+    land_run(0, {"speed": 1})
+    Path("lake/gpu_health").symlink_to("nowhere")
+    printed = user("ddl", "trino")
+    assert "print this SQL again: gpu_health." in " ".join(printed.err.split()) and "CREATE TABLE" in printed.out
 
 
 @pytest.mark.parametrize("engine", ["trino", "athena"])
@@ -205,10 +208,9 @@ def test_trinos_and_athenas_sql_parses_with_every_column(user, s3, engine):
         for one in created
         if one.kind == "TABLE"
     }
-    assert columns == {
-        f"raw_{name}": {one.name for one in (*table.columns, *table.partitions)} for name, table in TABLES.items()
-    }
-    assert {one.this.name for one in created if one.kind == "VIEW"} == {*TABLES, *LATEST}
+    for name, table in TABLES.items():
+        assert columns[f"raw_{name}"] == {column.name for column in (*table.columns, *table.partitions)}
+    assert {one.this.name for one in created if one.kind == "VIEW"} == {*TABLES, *VIEWS}
     if engine == "athena":
         assert "'projection.benchmark.values' = 'not-run-yet,serving'" in text
         assert f"'projection.dt.range' = '{run.unit[3:13]},NOW'" in text

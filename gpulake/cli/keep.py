@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 from pathlib import Path
+from typing import get_args
 
 import click
 
@@ -10,6 +11,7 @@ from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.base.streams import outliving_readers
 from gpulake.base.times import now
 from gpulake.cli import options
+from gpulake.schemas.choices import EngineName
 
 
 @click.command(short_help="Land what waits in the spool.")
@@ -82,14 +84,15 @@ def maintain(dry_run: bool, file: Path | None, lake: str | None, prefect: bool) 
 
 
 @click.command(short_help="Print tables and views for a warehouse.")
-@click.argument(
-    "engine", type=click.Choice(["duckdb", "spark", "trino", "athena"], case_sensitive=False), metavar="ENGINE"
-)
+@click.argument("engine", type=click.Choice(get_args(EngineName), case_sensitive=False), metavar="ENGINE")
 @click.option("--schema", default="gpulake", metavar="NAME", help="The schema to put them in. Default: gpulake.")
 @options.location
-def ddl(engine: str, schema: str, file: Path | None, lake: str | None) -> None:
-    """Print SQL that offers the lake to `duckdb`, `spark`, `trino` or `athena`: a `raw_` table over each folder, and a
-    view under the table's own name that shows only what is committed."""
+def ddl(engine: EngineName, schema: str, file: Path | None, lake: str | None) -> None:
+    """Print SQL that offers the lake to `duckdb`, `spark`, `trino`, `athena` or `clickhouse`: a `raw_` table over each
+    folder, a view under the table's own name that shows only what is committed, and the views of `gpulake sql`.
+
+    For Spark and Trino, it makes an empty folder in the lake for each table that has none yet.
+    """
     from gpulake.tasks.lake.ddl import ENGINES, Warehouse
     from gpulake.tasks.lake.store import open_store
 

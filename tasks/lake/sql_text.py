@@ -25,6 +25,12 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def glob_literal(root: str, pattern: str) -> str:
+    """DuckDB takes each path for a glob, so what would be a wildcard in the root is escaped."""
+    plain_root = re.sub(r"[*?\[]", r"[\g<0>]", root)
+    return literal(f"{plain_root}/{pattern}")
+
+
 def column_names(table: Table) -> str:
     return ", ".join(identifier(column.name) for column in (*table.partitions, *table.columns))
 
@@ -36,8 +42,7 @@ def select_from_files(table: Table, root: str, patterns: Sequence[str]) -> str:
         every = (*table.partitions, *table.columns)
         nulls = ", ".join(f"NULL::{SQL_TYPES[column.type]} AS {identifier(column.name)}" for column in every)
         return f"SELECT {nulls} WHERE false"
-    root = re.sub(r"[*?\[]", r"[\g<0>]", root)  # DuckDB takes each path for a glob.
-    files = ", ".join(literal(f"{root}/{pattern}") for pattern in patterns)
+    files = ", ".join(glob_literal(root, pattern) for pattern in patterns)
     schema = ", ".join(
         f"'{column.name}': {{name: '{column.name}', type: '{SQL_TYPES[column.type]}', default_value: NULL}}"
         for column in table.columns

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpulake.schemas.telemetry.workloads import kubernetes_label
 from gpulake.tasks.advise.lookback import Lookback
-from gpulake.tasks.lake.views import OWNER_SIGNALS, pod_workloads
+from gpulake.tasks.lake.workload_sql import OWNER_SIGNALS, pod_workloads
 
 PodKey = tuple[str, str]
 """Its namespace and name."""
