@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -35,7 +35,7 @@ def find_program(name: str) -> str:
     program = folder / "debian/usr/bin" / name
     with fetching(folder):
         if not program.exists():
-            _unpack_debian(_DEBIAN_PACKAGES[name], folder)
+            unpack_debian([_DEBIAN_PACKAGES[name]], folder / "debian")
     return str(program)
 
 
@@ -48,30 +48,28 @@ def fetching(folder: Path) -> Iterator[None]:
         yield
 
 
-def _unpack_debian(package: str, folder: Path) -> None:
+def unpack_debian(packages: Sequence[str], target: Path, with_needs: bool = False) -> None:
+    """Unpack packages under `target`. `with_needs` adds those that they need and this machine lacks."""
+    names = ", ".join(packages)
     if not (shutil.which("apt-get") and shutil.which("dpkg")):
-        raise MissingProgramError(f"{package} is not on PATH, and there is no apt-get to fetch it with")
-    lists, downloads = folder / "apt/lists", folder / "apt/downloads"
-    apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={lists}", "-o", f"Dir::Cache={folder / 'apt'}"]
+        raise MissingProgramError(f"{names} is not on PATH, and there is no apt-get to fetch it with")
+    cache = programs_folder() / "apt"
+    lists, downloads = cache / "lists", cache / "archives"
+    apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={lists}", "-o", f"Dir::Cache={cache}"]
+    download = [*apt, "download", *packages]
+    if with_needs:
+        only_download = ["-o", "Debug::NoLocking=1", "--download-only", "--reinstall", "--no-install-recommends"]
+        download = [*apt, *only_download, "install", *packages]
     try:
-        (lists / "partial").mkdir(parents=True, exist_ok=True)
-        downloads.mkdir(exist_ok=True)
-        if (
-            not any(lists.glob("*Packages*"))
-            or subprocess.run([*apt, "download", package], cwd=downloads, capture_output=True).returncode
-        ):
+        for folder in (lists / "partial", downloads / "partial", target):
+            folder.mkdir(parents=True, exist_ok=True)
+        has_lists = any(lists.glob("*Packages*"))
+        if not has_lists or subprocess.run(download, cwd=downloads, capture_output=True).returncode:
             subprocess.run([*apt, "update"], capture_output=True, timeout=300)  # One bad source need not matter.
-            subprocess.run(
-                [*apt, "download", package],
-                cwd=downloads,
-                capture_output=True,
-                text=True,
-                timeout=600,
-                check=True,
-            )
-        for archive in downloads.glob(f"{package}_*.deb"):
-            subprocess.run(["dpkg", "-x", archive, folder / "debian"], capture_output=True, text=True, check=True)
+            subprocess.run(download, cwd=downloads, capture_output=True, text=True, timeout=600, check=True)
+        for archive in downloads.glob("*.deb"):
+            subprocess.run(["dpkg", "-x", archive, target], capture_output=True, text=True, check=True)
             archive.unlink()
     except subprocess.SubprocessError as error:
         said = (getattr(error, "stderr", None) or str(error)).strip().splitlines()[-1]
-        raise MissingProgramError(f"{package} is not on PATH, and apt-get could not fetch it ({said})") from None
+        raise MissingProgramError(f"{names} is not on PATH, and apt-get could not fetch it ({said})") from None

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, files
 from pathlib import Path
 
-from gpulake.demo.programs import MissingProgramError, fetching, find_program, programs_folder
+from gpulake.demo.programs import MissingProgramError, fetching, find_program, programs_folder, unpack_debian
 from gpulake.tasks.engine.api import QUIET_PREFECT
 from gpulake.tasks.launch.service import free_port, serving
 
@@ -28,20 +28,39 @@ def conda_program(name, package):
     """The one on PATH, or else conda-forge's build."""
     if found := shutil.which(name):
         return found
-    import rattler
-
-    async def install(prefix):
-        records = await rattler.solve(["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect())
-        await rattler.install(records, target_prefix=prefix, show_progress=False)
-
     program = programs_folder() / name / "bin" / name
     with fetching(programs_folder() / "conda"):  # A lock of its own, so that tests of other programs go on.
         try:
             if not program.exists():
-                asyncio.run(install(program.parents[1]))
+                install_from_conda([package], program.parents[1])
         except Exception as error:
             raise MissingProgramError(f"{name} is not on PATH, and conda-forge did not supply it ({error})") from None
     return str(program)
+
+
+def install_from_conda(packages, prefix):
+    import rattler
+
+    async def install():
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, target_prefix=prefix, show_progress=False)
+
+    asyncio.run(install())
+
+
+def debian_folder(name, *packages):
+    """A folder with these packages unpacked in it, and the libraries that they need."""
+    folder = programs_folder() / name
+    with fetching(programs_folder()):
+        if not (folder / "whole").exists():
+            unpack_debian(packages, folder, with_needs=True)
+            (folder / "whole").touch()
+    return folder
+
+
+def library_path(folder):
+    """LD_LIBRARY_PATH for the programs of a `debian_folder`."""
+    return os.pathsep.join(map(str, [*folder.glob("lib/*-linux-gnu"), *folder.glob("usr/lib/*-linux-gnu")]))
 
 
 def build_standin_driver(folder):
