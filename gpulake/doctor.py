@@ -34,7 +34,7 @@ from gpulake.tasks.prometheus.errors import BadQueryError, QueryError
 from gpulake.tasks.prometheus.plan import plan_queries
 from gpulake.tasks.prometheus.survey import count_series, count_target_pods
 from gpulake.tasks.report.terminal.rows import print_rows
-from gpulake.tasks.sample.replay import Replay
+from gpulake.tasks.sample.replay import Replay, read_devices
 from gpulake.tasks.sample.supervise import Samplers
 
 Status = Literal["ok", "note", "warning", "failed"]
@@ -139,7 +139,9 @@ def _this_machine(config: Config) -> Iterator[Check]:
         f"{name}.{source}": url
         for name, benchmark in config.benchmarks.items()
         for source, url in benchmark.scrape.items()
-        if not benchmark.server and not PLACEHOLDER.search(url) and "${" not in os.path.expandvars(url)
+        if not (benchmark.server or benchmark.slurm)
+        and not PLACEHOLDER.search(url)
+        and "${" not in os.path.expandvars(url)
     }
     with tempfile.TemporaryDirectory() as folder:
         clock = Clock()
@@ -148,12 +150,13 @@ def _this_machine(config: Config) -> Iterator[Check]:
         samplers.start("scrape", {name: {"url": expand_variables(url)} for name, url in urls.items()})
         samplers.mark()
         samplers.close()
-        replay = Replay(Path(folder))
-        devices, healths = replay.devices, replay.health_alone(Window(clock.now(), clock.now()))
+        devices = read_devices(Path(folder))
+        healths = Replay(Path(folder)).health_alone(Window(clock.now(), clock.now()))
     for health in healths:
         name = health.source if health.source == "nvml" else f"scrape {health.source}"
         if health.status == "unavailable":
-            is_required = any("nvml" in benchmark.require for benchmark in config.benchmarks.values())
+            local = [benchmark for benchmark in config.benchmarks.values() if not benchmark.slurm]
+            is_required = any("nvml" in benchmark.require for benchmark in local)
             yield Check(name, "failed" if is_required else "note", f"{health.detail} Runs here get no GPU samples.")
         elif health.status != "ok":
             yield Check(name, "warning", health.detail or health.status)

@@ -2,21 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpulake.base.errors import CancelledError
 from gpulake.base.times import now
+from gpulake.flows.machine.checkpoint import Checkpoint
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.measurements import Device, Health
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.records.steps import Launch, Resources, RunRequest
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.engine import task
-from gpulake.tasks.lake.spool import Entry
+from gpulake.tasks.lake.spool import Entry, Spool
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.local import LaunchError
+from gpulake.tasks.launch.errors import LaunchError
 
 
 @dataclass(frozen=True)
@@ -27,18 +28,6 @@ class LaunchOrder:
     """What its templates may use."""
     size: Resources | None
     """What a proof is held to."""
-
-
-class Checkpoint:
-    """What is known of a launch so far. Each version goes to the spool, in case gpulake is killed."""
-
-    def __init__(self, order: LaunchOrder, launch: Launch) -> None:
-        self._order = order
-        self.launch = launch
-
-    def save(self, launch: Launch) -> None:
-        self.launch = launch
-        self._order.entry.save_run(Run.of(self._order.request, launch))
 
 
 class Launcher(ABC):
@@ -64,7 +53,7 @@ class Launcher(ABC):
 
     @staticmethod
     @abstractmethod
-    def limit_name(config: Config) -> str:
+    def limit_name(config: Config, name: str) -> str:
         """The concurrency limit for a benchmark that names no pool."""
 
     @staticmethod
@@ -84,10 +73,18 @@ class Launcher(ABC):
         """
         yield from ()
 
+    def lasting_folder(self, request: RunRequest) -> Path | None:
+        """A folder that a gpulake which reattaches to this run will find again, if the launcher has one."""
+        return None
+
     @task
     def launch(self, order: LaunchOrder) -> Launch:
         """Run the command, and say how it ended, even if it never started."""
-        checkpoint = Checkpoint(order, self._before_launch(order))
+
+        def save_in_spool(launch: Launch) -> None:
+            order.entry.save_run(Run.of(order.request, launch))
+
+        checkpoint = Checkpoint(self._before_launch(order), save_in_spool)
         try:
             self._run(order, checkpoint)
         except (LaunchError, CancelledError) as error:
@@ -104,6 +101,14 @@ class Launcher(ABC):
 
     def after_sealing(self, entry: Entry) -> None:  # noqa: B027
         """Called once Prometheus has been asked."""
+
+    def _entries_left_of(self, run_id: str) -> Iterator[Entry]:
+        """What a gpulake that died on this machine had of a run."""
+        for entry in Spool(self.config).abandoned():
+            with suppress(ValueError):
+                run = entry.saved_run()
+                if run and run.run_id == run_id:
+                    yield entry
 
     def _before_launch(self, order: LaunchOrder) -> Launch:
         launch = Launch(started_at=now(), resources=order.size)

@@ -1,40 +1,38 @@
-"""A run on this machine: the order in which server, samplers and command take their turns."""
+"""A run on this machine."""
 
-import os
 import platform
 import shutil
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from gpulake.base.errors import CancelledError, UsageError
-from gpulake.base.times import Clock, format_duration
-from gpulake.flows.launchers.base import Checkpoint, Launcher, LaunchOrder
+from gpulake.base.errors import UsageError
+from gpulake.base.times import MINUTE, Clock
+from gpulake.flows.launchers.base import Launcher, LaunchOrder
+from gpulake.flows.machine.checkpoint import Checkpoint
+from gpulake.flows.machine.command import Site, run_command
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.measurements import Device
-from gpulake.schemas.records.steps import Ending, RunRequest
-from gpulake.schemas.templates import PLACEHOLDER, Parameters, expand_variables, fill
-from gpulake.tasks.lake.logs import runaway_log
+from gpulake.schemas.records.steps import RunRequest
+from gpulake.schemas.templates import PLACEHOLDER, Parameters
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.confinement import Confinement, confine
+from gpulake.tasks.launch.errors import LaunchError
 from gpulake.tasks.launch.gpus import assign_gpus
-from gpulake.tasks.launch.local import LaunchError, ProcessTree, await_command
 from gpulake.tasks.launch.lock import machine_lock
-from gpulake.tasks.launch.provenance import cpu_model
 from gpulake.tasks.launch.server import ServerProcess
-from gpulake.tasks.sample.replay import Replay
+from gpulake.tasks.sample.replay import read_devices
 from gpulake.tasks.sample.supervise import Samplers
-from gpulake.tasks.sample.tree import TreeMeter
 
 
 class LocalLauncher(Launcher):
     def __init__(self, config: Config, name: str, cancelled: Cancellation, stack: ExitStack) -> None:
         super().__init__(config, name, cancelled, stack)
-        self._lock = stack.enter_context(machine_lock(name, cancelled))
         self._scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpulake-")))
+        only_gpus = self._own_gpus() if self.benchmark.side_by_side else []
+        self._lock = stack.enter_context(machine_lock(name, cancelled, only_gpus))
         self._server: ServerProcess | None = None
         stack.callback(self._stop_server)
 
@@ -56,8 +54,11 @@ class LocalLauncher(Launcher):
         return ""
 
     @staticmethod
-    def limit_name(config: Config) -> str:
-        return f"gpulake-machine-{platform.node()}"
+    def limit_name(config: Config, name: str) -> str:
+        """Side by side, the machine's lock keeps those apart whose GPUs overlap."""
+        benchmark = config.benchmark(name)
+        gpus = f"-gpus-{'-'.join(benchmark.gpus or ())}".replace("/", "-") if benchmark.side_by_side else ""
+        return f"gpulake-machine-{platform.node()}{gpus}"
 
     def after_sealing(self, entry: Entry) -> None:
         """The server has stayed up for Prometheus to scrape it once more."""
@@ -69,49 +70,21 @@ class LocalLauncher(Launcher):
         server.take_log(entry.attachments / "server.log")
 
     def _run(self, order: LaunchOrder, checkpoint: Checkpoint) -> None:
-        benchmark, clock = self.benchmark, Clock()
-        launch = replace(checkpoint.launch, time_zone=fill(benchmark.env.get("TZ", ""), order.values) or None)
-        if not benchmark.target:
-            launch = replace(launch, subject="server" if benchmark.server else "job", cpu_model=cpu_model())
-        checkpoint.save(launch)
+        checkpoint.save(replace(checkpoint.launch, shares_machine=self.benchmark.side_by_side))
+        site = Site(journals=order.entry.journals, logs=order.entry.attachments, lock=self._lock)
+        run_command(self.benchmark, order.values, order.size, self._server_for(order), site, checkpoint, self.cancelled)
 
-        with (
-            closing(ProcessTree(self._lock)) as job,
-            closing(Samplers(order.entry.journals, clock, benchmark.interval)) as samplers,
-        ):
-            server = self._server_for(order)
-            trees = {"job": job.pid, "server": server.tree.pid} if server else {"job": job.pid}
-            samplers.start("nvml", {"nvml": {"trees": trees}})
-            samplers.start("host", {"host": {"trees": trees}})
+    def _own_gpus(self) -> list[str]:
+        """By UUID, since one benchmark may name by number what another names by UUID."""
+        journals = self._scratch / "samplers"
+        with closing(Samplers(journals, Clock(), MINUTE)) as samplers:
+            samplers.start("nvml", {"nvml": {"trees": {}}})
             samplers.mark()
-
-            devices = Replay(order.entry.journals).devices
-            measured_tree = trees.get("server", job.pid)
-            confinement = confine(order.size, measured_tree, devices) if order.size else None
-            checkpoint.save(replace(launch, devices=devices, resources=confinement.size if confinement else None))
-            env = os.environ | {name: fill(text, order.values) for name, text in benchmark.env.items()}
-            assignment = assign_gpus(
-                devices, confinement.gpus if confinement and confinement.gpus else benchmark.gpus, env
-            )
-            env |= assignment.env
-            checkpoint.save(replace(checkpoint.launch, devices=assignment.devices))
-
-            if server and not server.is_ready:
-                server.start_server(order.values, env, benchmark.folder, self.cancelled)
-            self._start_scraping(samplers, order.values)
-            if self.cancelled:
-                raise CancelledError(f"Cancelled by {self.cancelled.by} before the command started.")
-
-            command = [fill(word, order.values) for word in benchmark.command or ()]
-            started_at = clock.at(job.start(command, env, benchmark.folder, order.entry.attachments / "command.log"))
-            checkpoint.save(replace(checkpoint.launch, started_at=started_at))
-            limits = _Limits(
-                clock, started_at, benchmark.timeout, order.entry.attachments, confinement, TreeMeter(measured_tree)
-            )
-            ending, exited = await_command(job, server.tree if server else None, self.cancelled, limits.reason_to_stop)
-            ended = checkpoint.launch.ended(ending, at=max(clock.at(exited.at), started_at + 1))
-            checkpoint.save(replace(ended, accounting=exited.accounting))
-            samplers.mark()
+        own = []
+        with suppress(LaunchError):  # The run says so, and lands as failed.
+            assignment = assign_gpus(read_devices(journals), self.benchmark.gpus, {})
+            own = [device.mig_uuid or device.gpu_uuid for device in assignment.devices if device.assigned]
+        return own or list(self.benchmark.gpus or ())
 
     def _server_for(self, order: LaunchOrder) -> ServerProcess | None:
         """The batch's server if it still runs, or else a new one that has not started yet."""
@@ -123,34 +96,7 @@ class LocalLauncher(Launcher):
             self._server = ServerProcess(settings, self._lock, folder / "server.log")
         return self._server
 
-    def _start_scraping(self, samplers: Samplers, values: Parameters) -> None:
-        """It ends with a sample of everything, which shows the server as it is just before the command."""
-        urls = {name: {"url": fill(expand_variables(url), values)} for name, url in self.benchmark.scrape.items()}
-        if urls or self._server:
-            samplers.start("scrape", urls)
-            samplers.mark()
-
     def _stop_server(self) -> None:
         if self._server:
             self._server.tree.close()
             self._server = None
-
-
-@dataclass(frozen=True)
-class _Limits:
-    """What a running command must stay within."""
-
-    clock: Clock
-    started_at: int
-    timeout: int | None
-    logs: Path
-    confinement: Confinement | None
-    meter: TreeMeter
-
-    def reason_to_stop(self) -> Ending | None:
-        if self.timeout and self.clock.now() - self.started_at > self.timeout:
-            return Ending("timed_out", f"The command ran past its timeout of {format_duration(self.timeout)}.")
-        breach = runaway_log(self.logs)
-        if self.confinement and not breach:
-            breach = self.confinement.breach(self.meter.glance)
-        return Ending("failed", breach) if breach else None

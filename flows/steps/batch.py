@@ -109,7 +109,7 @@ def run_batch(
     config = batch.config
     benchmark = config.benchmark(batch.benchmark)
     launcher_class = launcher_of(benchmark)
-    limit = f"gpulake-pool-{benchmark.pool}" if benchmark.pool else launcher_class.limit_name(config)
+    limit = f"gpulake-pool-{benchmark.pool}" if benchmark.pool else launcher_class.limit_name(config, batch.benchmark)
     with holding_slot(limit, lambda: bool(cancelled)), ExitStack() as stack:
         launcher = launcher_class(config, batch.benchmark, cancelled, stack)
         adopted = []

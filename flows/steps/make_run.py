@@ -32,6 +32,8 @@ def make_run(
         entry.remember_secrets(secrets)
         (entry.attachments / DEFINITION).write_text(definition_of(benchmark, secrets), "utf-8")
         result_files = ResultFiles(benchmark, values, entry.attachments)
+        if lasting_folder := launcher.lasting_folder(request):
+            result_files.remember_in(lasting_folder)
 
         try:
             launch = launcher.launch(LaunchOrder(request, entry, values, size))

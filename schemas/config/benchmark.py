@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
 
 from gpulake.schemas.choices import CUSTOM_READERS, ReaderName
+from gpulake.schemas.config.launchers import Kubernetes, Slurm
 from gpulake.schemas.fields import Duration, Model, Name, PositiveDuration, Text, Url, Value, duration_field
 from gpulake.schemas.records.measurements import Better
 from gpulake.schemas.slo import Objective, check_objective
@@ -70,32 +71,6 @@ class Target(Model):
         return Selection(labels=self.labels | ({"namespace": self.namespace} if self.namespace else {}))
 
 
-class Kubernetes(Model):
-    """A Job: from `image` and the benchmark's `command`, or from your own `manifest`."""
-
-    image: Text | None = Field(None, description="The container image.")
-    manifest: Path | None = Field(None, description="Or a file with a Job, whose first container is the benchmark.")
-    namespace: Text | None = Field(None, description="By default the manifest's, else that of the context or pod.")
-    context: Text | None = Field(None, description="A kubeconfig context. By default the current one.")
-    resources: dict[Text, Text] = Field(
-        {},
-        description="Requests and limits alike, such as `cpu`, `memory`, `nvidia.com/gpu`, `nvidia.com/mig-1g.10gb`. "
-        "Names and amounts may use `{{ parameter }}`.",
-    )
-    queue: Text | None = Field(None, description="A Kueue LocalQueue to wait in.")
-    start_timeout: PositiveDuration = duration_field("30m", "How long it may be queued, pending or pulling.")
-    sidecar_image: Text | None = Field(
-        None,
-        description="Brings `output_dir` home; needs `sh`, `tar`, `gzip` and `base64`. By default the benchmark's.",
-    )
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if bool(self.image) == bool(self.manifest):
-            raise ValueError("Give either an `image` or a `manifest`.")
-        return self
-
-
 class CustomFigure(Model):
     """One figure for the `json` or `regex` reader. Plain text stands for its `at`."""
 
@@ -152,6 +127,7 @@ class Benchmark(Model):
 
     command: Command | None = Field(None, description="The program and its arguments. No shell is involved.")
     kubernetes: Kubernetes | None = Field(None, description="Run it as a Job, rather than on this machine.")
+    slurm: Slurm | None = Field(None, description="Or run it as a Slurm job.")
     params: dict[Parameter, Value] = Field({}, description="Parameters that every run has.")
     matrix: dict[Parameter, Annotated[list[Value], Field(min_length=1)]] = Field(
         {}, description="Parameters to sweep: every combination runs."
@@ -173,6 +149,9 @@ class Benchmark(Model):
     gpus: list[Text] | None = Field(
         None,
         description="Its GPUs, as `nvidia-smi` numbers or `GPU-…` and `MIG-…` UUIDs. By default, the visible ones.",
+    )
+    side_by_side: bool = Field(
+        False, description="Whether it may share this machine with other such benchmarks, on other `gpus`."
     )
     interval: PositiveDuration = duration_field("1s", "Between ticks of the live samplers.")
     scrape: dict[Name, Url] = Field({}, description="`/metrics` addresses to read while it runs, by name.")
@@ -215,4 +194,18 @@ class Benchmark(Model):
                 "A `server` starts on this machine, not in Kubernetes. Name it as a `target`, or make it a sidecar "
                 "in a manifest."
             )
+        if self.side_by_side and (self.kubernetes or self.slurm or not self.gpus):
+            raise ValueError("`side_by_side` is for a benchmark on this machine that names its `gpus`.")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_slurm(self) -> Self:
+        if not self.slurm:
+            return self
+        if self.kubernetes:
+            raise ValueError("A benchmark runs in one place. Remove `kubernetes` or `slurm`.")
+        if self.gpus is not None:
+            raise ValueError("Slurm chooses a job's GPUs. Remove `gpus`, and ask for them in slurm.gres.")
+        if self.server and self.server.per == "batch":
+            raise ValueError("Each run is a Slurm job with a server of its own. Use server.per: run.")
         return self

@@ -86,6 +86,11 @@ def templates_of(benchmark: Benchmark) -> dict[KeyPath, str]:
     if job := benchmark.kubernetes:
         texts |= {("kubernetes", "resources", name): f"{name} {text}" for name, text in job.resources.items()}
         texts["kubernetes", "image"] = job.image or ""
+    if slurm := benchmark.slurm:
+        texts |= {
+            ("slurm", key): getattr(slurm, key) or "" for key in ("partition", "account", "gres", "nodes", "time")
+        }
+        texts |= {("slurm", "options", index): text for index, text in enumerate(slurm.options)}
     if benchmark.results:
         texts["results", "path"] = benchmark.results.path or ""
     if benchmark.target:

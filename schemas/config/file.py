@@ -203,7 +203,10 @@ def _anchored(config: Config, folder: Path, lake_from: Path) -> Config:
         job = benchmark.kubernetes
         if job:
             job = job.model_copy(update={"manifest": full(job.manifest)})
-        return benchmark.model_copy(update={"folder": full(benchmark.folder), "kubernetes": job})
+        slurm = benchmark.slurm
+        if slurm:
+            slurm = slurm.model_copy(update={"shared_folder": full(slurm.shared_folder)})
+        return benchmark.model_copy(update={"folder": full(benchmark.folder), "kubernetes": job, "slurm": slurm})
 
     changes: dict[str, Any] = {
         "lake": lake_address(config.lake, lake_from),

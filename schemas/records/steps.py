@@ -75,6 +75,17 @@ class JobName:
     name: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class SlurmJob:
+    folder: str
+    """Its files, which the nodes and gpulake both see."""
+    job_id: str | None = None
+    """None until it has been submitted."""
+    nodes: Sequence[str] = ()
+    held: Mapping[str, float] = field(default_factory=dict)
+    """Its `cpu` and `memory` over all its nodes, in cores and bytes."""
+
+
 @dataclass(frozen=True)
 class Ending:
     """How a command ended."""
@@ -105,6 +116,9 @@ class Launch:
     image: str | None = None
     cpu_model: str | None = None
     job: JobName | None = None
+    slurm: SlurmJob | None = None
+    shares_machine: bool = False
+    """Whether other local runs may have run beside it."""
     time_zone: str | None = None
     """The command's, as `TZ` names one. None is this machine's."""
     resources: Resources | None = None
@@ -121,6 +135,12 @@ class Launch:
     def has_run(self) -> bool:
         """Whether the command started, and has ended."""
         return self.lifetime.seconds > 0
+
+    @property
+    def job_id(self) -> str | None:
+        if self.job:
+            return f"{self.job.namespace}/{self.job.name}"
+        return self.slurm.job_id if self.slurm else None
 
     def ended(self, ending: Ending, at: int) -> Self:
         return replace(

@@ -38,7 +38,7 @@ class LogTail(NamedTuple):
     lines: list[str]
 
 
-def log_tail(log: Path) -> LogTail:
+def log_tail(log: Path, most_lines: int = _TAIL_LINES) -> LogTail:
     with log.open("rb") as file:
         file.seek(max(log.stat().st_size - _TAIL_BYTES, 0))
-        return LogTail(log.name, file.read().decode(errors="replace").splitlines()[-_TAIL_LINES:])
+        return LogTail(log.name, file.read().decode(errors="replace").splitlines()[-most_lines:])

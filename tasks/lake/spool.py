@@ -73,6 +73,8 @@ class Entry:
         self.attachments = folder / "attachments"
         """Logs and other files that land beside the tables."""
         self.journals = folder / "samplers"
+        self.log_bookmarks = folder / "log-bookmarks"
+        """How far each of a Job's logs has been copied."""
         self.output = folder / "output"
         """A run's `output_dir`."""
         self.requests = folder / "requests.parquet"

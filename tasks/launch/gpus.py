@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gpulake.schemas.records.measurements import Device
-from gpulake.tasks.launch.local import LaunchError
+from gpulake.tasks.launch.errors import LaunchError
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 

@@ -13,17 +13,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gpulake.base.errors import GpulakeError
 from gpulake.schemas.records.steps import Accounting, Ending
 from gpulake.tasks.launch.cancel import Cancellation
+from gpulake.tasks.launch.errors import LaunchError
 
 _WARDEN = Path(__file__).with_name("warden.py")
 _POLL_SECONDS = 0.1
 _STOP_SECONDS = 20
-
-
-class LaunchError(GpulakeError):
-    """The run could not begin. It lands as failed, with this as its reason."""
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,14 @@ from gpulake.schemas.config.benchmark import Server
 from gpulake.schemas.templates import Parameters, expand_variables, fill
 from gpulake.tasks.engine import task
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.local import LaunchError, ProcessTree
+from gpulake.tasks.launch.errors import LaunchError
+from gpulake.tasks.launch.local import ProcessTree
 
 
 class ServerProcess:
     """One life of a server, which can span several runs."""
 
-    def __init__(self, settings: Server, lock: int, log_file: Path) -> None:
+    def __init__(self, settings: Server, lock: int | None, log_file: Path) -> None:
         self.settings = settings
         self.tree = ProcessTree(lock)
         self.is_ready = False

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import tzinfo
@@ -12,6 +13,7 @@ import dateutil.tz
 from gpulake.base.times import SECOND, Window, format_duration
 from gpulake.schemas.choices import ReaderName
 from gpulake.schemas.config.benchmark import Benchmark, Results
+from gpulake.schemas.records.declaring import adapter_of
 from gpulake.schemas.records.measurements import Health
 from gpulake.schemas.records.steps import Launch, ToolResults
 from gpulake.schemas.templates import Parameters, fill
@@ -30,7 +32,7 @@ _TAIL_BYTES = 4096
 class _Stamp:
     modified: int
     size: int
-    tail: bytes
+    tail_checksum: int
 
 
 class ResultFiles:
@@ -44,6 +46,14 @@ class ResultFiles:
         self._path = benchmark.folder / fill(self._settings.path or "{{ output_dir }}", values)
         is_trusted = is_late and self._path.is_relative_to(str(values["output_dir"]))
         self._before = {} if is_trusted else {path: _stamp(path) for path in self._files()}
+
+    def remember_in(self, folder: Path) -> None:
+        """For a run that may outlive its gpulake. The next one takes from there what the files were like at first."""
+        file, stamps = folder / "result-stamps.json", adapter_of(dict[Path, _Stamp | None])
+        if file.exists():
+            self._before = stamps.validate_json(file.read_bytes())
+        else:
+            file.write_bytes(stamps.dump_json(self._before))
 
     @task
     def read_results(self, launch: Launch) -> list[ToolResults]:
@@ -88,7 +98,8 @@ class ResultFiles:
         """Among the new files, or else in the command's log. None if nothing was asked for, and nothing is found."""
         settings, is_asked_for = self._settings, self._benchmark.results is not None
         printed = self._attachments / "command.log"
-        log = [Document(printed, figures=settings.metrics)] if printed.exists() and not settings.path else []
+        has_printed = printed.exists() and printed.stat().st_size > 0
+        log = [Document(printed, figures=settings.metrics)] if has_printed and not settings.path else []
         places = [log] if settings.reader == "regex" and log else [files, log]
         for documents in places:
             if not is_asked_for:  # Then the look is a quick one.
@@ -111,7 +122,7 @@ class ResultFiles:
             if after is None or after == before:
                 continue
             skip = 0
-            if before and after.size > before.size and before.tail == _tail(path, before.size):
+            if before and after.size > before.size and before.tail_checksum == _tail_checksum(path, before.size):
                 skip = before.size  # Tools such as SGLang's append to their file.
             found.append(Document(path, zone, self._settings.metrics, skip))
         return found
@@ -156,12 +167,12 @@ def _after_warmup(tool: ToolResults, launch: Launch, warmup: int) -> ToolResults
 def _stamp(path: Path) -> _Stamp | None:
     try:
         status = path.stat()
-        return _Stamp(status.st_mtime_ns, status.st_size, _tail(path, status.st_size))
+        return _Stamp(status.st_mtime_ns, status.st_size, _tail_checksum(path, status.st_size))
     except OSError:
         return None
 
 
-def _tail(path: Path, size: int) -> bytes:
+def _tail_checksum(path: Path, size: int) -> int:
     with path.open("rb") as file:
         file.seek(max(size - _TAIL_BYTES, 0))
-        return file.read(min(size, _TAIL_BYTES))
+        return zlib.crc32(file.read(min(size, _TAIL_BYTES)))

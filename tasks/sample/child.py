@@ -5,6 +5,7 @@ import importlib
 import json
 import os
 import queue
+import signal
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -40,9 +41,11 @@ class Orders(NamedTuple):
     generation: int = 0
     """How often the process has been started again."""
     skipped_gpus: Sequence[int] = ()
+    slurm_node: str | None = None
 
     def journal_stem(self, source: str) -> Path:
-        return Path(self.folder, f"{source}.{self.life}-{self.generation}")
+        node = f"@{self.slurm_node}" if self.slurm_node else ""
+        return Path(self.folder, f"{source}.{self.life}-{self.generation}{node}")
 
 
 class UnavailableError(Exception):
@@ -53,7 +56,9 @@ def _serve(orders: Orders, source: str, marks: "queue.SimpleQueue[Callable[[], N
     try:
         journal = Journal(orders.journal_stem(source), source)
         clock = Clock(orders.clock_offset)
-        setting = Setting(journal, clock, orders.interval, orders.sources[source], orders.skipped_gpus)
+        setting = Setting(
+            journal, clock, orders.interval, orders.sources[source], orders.skipped_gpus, orders.slurm_node
+        )
         module, _, name = SAMPLERS[orders.kind].partition(":")
         sampler = getattr(importlib.import_module(module), name)(setting)
         tick(sampler, setting, orders.origin, marks)
@@ -70,6 +75,7 @@ def main() -> None:
     if not first_line:
         return
     orders = Orders(**json.loads(first_line))
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Slurm sends it to all of a job, whose last sample is still to come.
     # A thread a source, so that a slow one delays no other, and none can keep the process from ending.
     inboxes: dict[str, queue.SimpleQueue[Callable[[], None]]] = {name: queue.SimpleQueue() for name in orders.sources}
     for source, inbox in inboxes.items():

@@ -1,6 +1,6 @@
 """The NVML sampler."""
 
-import platform
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 import psutil
@@ -12,8 +12,9 @@ from gpulake.tasks.sample import nvml
 from gpulake.tasks.sample.child import UnavailableError
 from gpulake.tasks.sample.journal import Track
 from gpulake.tasks.sample.memory_peaks import GPU_GLANCES, MemoryPeaks
-from gpulake.tasks.sample.nvml import NoDriverError, NvmlDevice, Probe, Sample, open_driver, open_gpu
+from gpulake.tasks.sample.nvml import Identity, NoDriverError, NvmlDevice, Probe, Sample, open_driver, open_gpu
 from gpulake.tasks.sample.reader_process import ReadingGpu
+from gpulake.tasks.sample.slurm_steps import step_of
 from gpulake.tasks.sample.ticker import Sampler, Setting
 
 _SAME_MOMENT_MS = 50
@@ -35,7 +36,7 @@ class _Watched:
 
 
 class GpuSampler(Sampler):
-    """Options: `trees` (process id by role)."""
+    """Options: `trees` (process id by role), and `only` (the GPUs to read, as CUDA_VISIBLE_DEVICES names them)."""
 
     glances = GPU_GLANCES
 
@@ -43,6 +44,9 @@ class GpuSampler(Sampler):
         self._setting, self._journal = setting, setting.journal
         self._roles = {pid: role for role, pid in setting.options["trees"].items()}
         self._watched: list[_Watched] = []
+        only = setting.options.get("only")
+        if only == []:
+            raise UnavailableError("The job was given no GPU.")
         try:
             self._gpu_count = open_driver()
         except NoDriverError as error:
@@ -52,10 +56,13 @@ class GpuSampler(Sampler):
                 with ReadingGpu(index):
                     devices = open_gpu(index)
             except (pynvml.NVMLError, UnicodeDecodeError) as error:
-                self._journal.problem(setting.clock.now(), "gpu", f"GPU {index} cannot be read: {error}", serious=True)
+                if only is None or str(index) in only:
+                    problem = f"GPU {index} cannot be read: {error}"
+                    self._journal.problem(setting.clock.now(), "gpu", problem, serious=True)
                 continue
-            for device in devices:
-                self._add(device)
+            if only is None or any(_is_named(device.identity, only) for device in devices):
+                for device in devices:
+                    self._add(device)
 
     def glance(self) -> None:
         for watched in self._watched:
@@ -121,7 +128,7 @@ class GpuSampler(Sampler):
 
     def _add(self, device: NvmlDevice) -> None:
         identity = device.identity
-        labels = {"node": platform.node(), "gpu": str(identity.gpu_index), "gpu_uuid": identity.gpu_uuid}
+        labels = {"node": self._setting.node, "gpu": str(identity.gpu_index), "gpu_uuid": identity.gpu_uuid}
         if identity.gpu_instance is not None:
             labels["gpu_instance"] = identity.gpu_instance
         self._watched.append(_Watched(device, MemoryPeaks(device), labels, Track(self._journal, "gpu", labels)))
@@ -130,7 +137,17 @@ class GpuSampler(Sampler):
     def _owner(self, pid: int) -> str:
         """NVML gives the host's process ids, which a container cannot look up."""
         try:
-            ancestors = [parent.pid for parent in psutil.Process(pid).parents()]
+            process = psutil.Process(pid)
+            line = [process, *process.parents()]
         except psutil.Error:
             return "unknown"
-        return next((self._roles[pid] for pid in ancestors if pid in self._roles), "other")
+        roles = [self._roles[member.pid] for member in line if member.pid in self._roles]
+        if self._setting.slurm_node:
+            roles += [step.tree for step in map(step_of, line) if step]
+        return next(iter(roles), "other")
+
+
+def _is_named(identity: Identity, names: Sequence[str]) -> bool:
+    own_names = {str(identity.gpu_index), identity.gpu_uuid, identity.mig_uuid}
+    # An older driver's slice is MIG-GPU-UUID/INSTANCE/COMPUTE.
+    return any(name in own_names or name.startswith(f"MIG-{identity.gpu_uuid}/") for name in names)

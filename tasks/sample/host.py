@@ -1,29 +1,30 @@
 """The host sampler: the job's and the server's process trees and, apart from them, the whole node."""
 
 import os
-import platform
 from collections.abc import Iterable
 
 import psutil
 
+from gpulake.tasks.sample.forest import ForestMeter
 from gpulake.tasks.sample.journal import Track
+from gpulake.tasks.sample.slurm_steps import StepFinder
 from gpulake.tasks.sample.ticker import GlanceBudget, Sampler, Setting
-from gpulake.tasks.sample.tree import TreeMeter
 
 
 class HostSampler(Sampler):
-    """Options: `trees` (process id by role)."""
+    """Options: `trees` (process id by role, or None where it has only Slurm steps)."""
 
     glances = GlanceBudget(shortest_seconds=0.1, core_share=0.001)
 
     def __init__(self, setting: Setting) -> None:
         self._setting = setting
-        node = {"node": platform.node()}
+        node = {"node": setting.node}
         self._node = Track(setting.journal, "node", node)
         self._trees = {
-            role: (TreeMeter(pid), Track(setting.journal, role, node | {"tree": role}))
+            role: (ForestMeter(pid), Track(setting.journal, role, node | {"tree": role}))
             for role, pid in setting.options["trees"].items()
         }
+        self._steps = StepFinder() if setting.slurm_node else None
         self._cpu_count = psutil.cpu_count()
         self._links = _physical("/sys/class/net", psutil.net_io_counters(pernic=True).keys() - {"lo"})
         self._disks = _physical("/sys/block", psutil.disk_io_counters(perdisk=True))
@@ -33,6 +34,10 @@ class HostSampler(Sampler):
             meter.glance()
 
     def sample(self, is_edge: bool) -> None:
+        for step in self._steps.new_steps() if self._steps else ():
+            if step.tree in self._trees:
+                meter, _ = self._trees[step.tree]
+                meter.add_step(step.daemon)
         ts = self._setting.clock.now()
         for meter, track in self._trees.values():
             for metric, value in meter.read().items():

@@ -1,5 +1,6 @@
 """Reading journals back: the samples, and how well each source did. Memory does not grow with their length."""
 
+import glob
 import json
 from array import array
 from collections import defaultdict, deque
@@ -36,7 +37,6 @@ class _Declared(NamedTuple):
 class _Source:
     """What a source's journals say besides its samples. A source that was started again has several."""
 
-    devices: list[Device] = field(default_factory=list)
     types: dict[str, str] = field(default_factory=dict)
     why_unavailable: str | None = None
     problems: dict[tuple[str, str], bool] = field(default_factory=dict)
@@ -52,7 +52,7 @@ class _Tally:
     rows: int = 0
     flagged: int = 0
     ticks: dict[str | None, Integers] = field(default_factory=dict)
-    """The ticks that gave samples, by GPU."""
+    """The ticks that gave samples, by GPU or else by node."""
 
 
 class Replay:
@@ -64,11 +64,6 @@ class Replay:
             self._read_events(path)
         self._tallies: dict[tuple[str, str], _Tally] = defaultdict(_Tally)
         self._grid = Grid(**json.loads((folder / GRID_FILE).read_text())) if self._journals else Grid(0, 1)
-
-    @property
-    def devices(self) -> list[Device]:
-        found = (device for source in self._sources.values() for device in source.devices)
-        return list({(device.gpu_uuid, device.gpu_instance): device for device in found}.values())
 
     @property
     def types(self) -> dict[str, str]:
@@ -105,7 +100,7 @@ class Replay:
         for name, source in sorted(self._sources.items()):
             queries = {query for owner, query in self._tallies if owner == name}
             queries |= {query for query, _ in source.problems if query}
-            if source.why_unavailable:
+            if source.why_unavailable and not queries:
                 unavailable.append(
                     Health(source=name, query="gpu", status="unavailable", detail=source.why_unavailable)
                 )
@@ -136,8 +131,6 @@ class Replay:
                 declared.append(_Declared(event["query"], event["series"], event["labels"]))
             elif "family" in event:
                 source.types[event["family"]] = event["type"]
-            elif "device" in event:
-                source.devices.append(Device(**event["device"]))
             elif "problem" in event:
                 key = event["query"], event["problem"]
                 source.problems[key] = source.problems.get(key, False) or event["serious"]
@@ -195,13 +188,21 @@ class Replay:
         tally.flagged += block.flagged
         by_gpu = defaultdict(list)
         for series, ts, _ in block:
-            by_gpu[series.entity.gpu_uuid].append(self._tick_of(ts))
+            by_gpu[series.entity.gpu_uuid or series.entity.node].append(self._tick_of(ts))
         for gpu, ticks in by_gpu.items():
             earlier = tally.ticks.get(gpu, np.empty(0, np.int64))
             tally.ticks[gpu] = np.unique(np.concatenate([earlier, *ticks]))
 
     def _tick_of(self, ts: Any) -> Any:
         return (ts - self._grid.origin) // self._grid.interval
+
+
+def read_devices(folder: Path, slurm_node: str | None = None) -> list[Device]:
+    """The GPUs that the samplers have found on one machine."""
+    journals = folder.glob(f"nvml.*@{glob.escape(slurm_node)}.events" if slurm_node else "nvml.*.events")
+    events = (event for path in sorted(journals) for event in _events(path))
+    found = (Device(**event["device"]) for event in events if "device" in event)
+    return list({(device.gpu_uuid, device.gpu_instance): device for device in found}.values())
 
 
 def _events(path: Path) -> Iterator[Event]:

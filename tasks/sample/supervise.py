@@ -22,9 +22,10 @@ _MARK_SECONDS = 12
 class Samplers:
     """A run's sampling processes. Each kind has its own, so a driver that hangs cannot stop the others."""
 
-    def __init__(self, folder: Path, clock: Clock, interval: int) -> None:
+    def __init__(self, folder: Path, clock: Clock, interval: int, slurm_node: str | None = None) -> None:
+        """The nodes of a Slurm job share one folder."""
         folder.mkdir(exist_ok=True)
-        self._folder, self._clock = folder, clock
+        self._folder, self._clock, self._slurm_node = folder, clock, slurm_node
         grid_file = folder / GRID_FILE
         if not grid_file.exists():  # A run that is reattached to goes on where it was.
             grid_file.write_text(json.dumps(Grid(clock.now(), interval)._asdict()))
@@ -37,7 +38,7 @@ class Samplers:
         """`sources` has the options of each source that this kind of sampler is to read."""
         if sources:
             orders = Orders(kind, sources, str(self._folder), self._clock.offset, *self._grid, life=self._life)
-            self._children.append(_Child(orders))
+            self._children.append(_Child(orders._replace(slurm_node=self._slurm_node)))
 
     def mark(self) -> None:
         """Have every source sampled now, and wait for it, within a limit."""

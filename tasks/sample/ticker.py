@@ -1,6 +1,7 @@
 """The loop that drives a sampler: on a fixed grid, and on request."""
 
 import math
+import platform
 import queue
 import time
 from abc import ABC, abstractmethod
@@ -32,6 +33,12 @@ class Setting:
     interval: int
     options: Mapping[str, Any]
     skipped_gpus: Sequence[int]
+    slurm_node: str | None = None
+    """Inside a Slurm job, Slurm's name for this machine."""
+
+    @property
+    def node(self) -> str:
+        return self.slurm_node or platform.node()
 
 
 class GlanceBudget(NamedTuple):

@@ -39,7 +39,9 @@ class _RisingTotal:
 class TreeMeter:
     """The kernel adds a reaped process's totals to its parent's, so short-lived children are never missed."""
 
-    def __init__(self, warden: int) -> None:
+    def __init__(self, warden: int, has_begun: bool = False) -> None:
+        """For a tree that `has_begun` already, what it has used so far counts too."""
+        self._has_begun = has_begun
         self._warden = psutil.Process(warden)
         self._members: dict[int, _Member] = {}  # parents before their children
         self._known: set[int] = set()
@@ -48,6 +50,10 @@ class TreeMeter:
         self._peak = 0
         self._counters: dict[str, _RisingTotal] = {}
         self._waits = WaitMeter()
+
+    @property
+    def is_over(self) -> bool:
+        return not self._warden.is_running()
 
     def glance(self, exact: bool = False) -> int:
         """The memory that the tree holds now, with what its processes share counted once."""
@@ -70,7 +76,8 @@ class TreeMeter:
         for _ in range(3):
             with suppress(psutil.NoSuchProcess):  # A process that ends during the reading would be miscounted.
                 for name, raw in self._totals().items():
-                    readings[name] = self._counters.setdefault(name, _RisingTotal(raw)).update(raw)
+                    baseline = 0 if self._has_begun else raw
+                    readings[name] = self._counters.setdefault(name, _RisingTotal(baseline)).update(raw)
                 break
             self.glance()
         waited = self._waits.read(self._members)

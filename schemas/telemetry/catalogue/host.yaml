@@ -8,6 +8,7 @@
     tree_disk_read_bytes: {signal: disk_read_bytes, kind: counter}
     tree_disk_written_bytes: {signal: disk_written_bytes, kind: counter}
     tree_process_count: {signal: process_count}
+    tree_step_count: {signal: step_count}  # the steps that `srun` has started for it on a node so far
 - defaults: {scope: node, lowest: 0}
   metrics:
     host_cpu_busy_seconds: {signal: node_cpu_used_cores, kind: counter}
