@@ -2,7 +2,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {name: gpulake-worker, namespace: gpulake}
 ---
-# All that the launcher does. It cannot exec, read Secrets, or touch a pod.
+# All that the launcher does. Keep the namespace for benchmarks: these rights reach every pod in it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: gpulake-launcher, namespace: bench}
@@ -11,6 +11,9 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
+  # To copy output_dir from the sidecar, and to cut that wait short. Without these, 6 MiB of it come home.
+  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from urllib3.exceptions import HTTPError
 
@@ -15,7 +16,9 @@ from gpulake.base.http import describe_failure
 Json = dict[str, Any]
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _TIMEOUT_SECONDS = 10
+_COMMAND_SILENCE_SECONDS = 60
 _PAGE = 500
 
 
@@ -75,6 +78,12 @@ class Cluster:
                 raise
         return None
 
+    def may(self, verb: str, resource: str, subresource: str = "") -> bool:
+        """Whether these credentials have a right in the namespace's core group."""
+        right = {"namespace": self.namespace, "verb": verb, "resource": resource, "subresource": subresource}
+        review = self.call("POST", _ACCESS_REVIEWS, {"spec": {"resourceAttributes": right}})
+        return bool(review["status"]["allowed"])
+
     def items(self, path: str, **query: Any) -> Iterator[Json]:
         """A page at a time."""
         while True:
@@ -120,6 +129,25 @@ class Cluster:
             raise UnreachableError(
                 f"Cannot reach Kubernetes at {self.address}: {describe_failure(error)}. Check the connection."
             ) from None
+
+    def messages(self, path: str, query: Sequence[tuple[str, str]]) -> Iterator[bytes]:
+        """Those of a WebSocket, until the server closes it."""
+        import websocket
+        from kubernetes.stream.ws_client import create_websocket
+
+        settings = self._client.configuration
+        headers = {entry["key"].lower(): entry["value"] for entry in settings.auth_settings().values()}
+        headers["sec-websocket-protocol"] = "v4.channel.k8s.io"
+        url = f"{self.address.replace('http', 'ws', 1)}{path}?{urlencode(query)}"
+        try:
+            with closing(create_websocket(settings, url, headers)) as socket:
+                socket.settimeout(_COMMAND_SILENCE_SECONDS)
+                while message := socket.recv():
+                    yield message
+        except websocket.WebSocketBadStatusException as error:
+            raise self._refusal(error.status_code, error.resp_body or b"") from None
+        except (websocket.WebSocketException, OSError) as error:
+            raise UnreachableError(f"The connection to Kubernetes at {self.address} broke: {error}.") from None
 
     def _refusal(self, status: int, data: bytes) -> ClusterError:
         words = data.decode(errors="replace")[:1000]

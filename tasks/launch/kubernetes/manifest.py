@@ -6,7 +6,6 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any
 
 import yaml
@@ -14,8 +13,9 @@ import yaml
 from gpulake.base.errors import UsageError, suggest
 from gpulake.base.times import DAY, MINUTE, SECOND
 from gpulake.base.yaml_limits import check_extent
-from gpulake.schemas.config.benchmark import Benchmark, Kubernetes
+from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.checks import RUN_VALUES
+from gpulake.schemas.config.launchers import Kubernetes
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.declaring import from_json, to_json
 from gpulake.schemas.records.purpose import Purpose
@@ -24,14 +24,15 @@ from gpulake.schemas.resources import as_quantities
 from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, fill
 from gpulake.tasks.launch.kubernetes.cluster import Json
-from gpulake.tasks.launch.kubernetes.output import MOST_BYTES
 from gpulake.tasks.launch.kubernetes.pods import MAIN_ANNOTATION
+from gpulake.tasks.launch.kubernetes.sidecar import OUTPUT_DIR, RESTRICTED, USUAL_GRACE_SECONDS, add_sidecar
 
+MANAGER_LABEL = "app.kubernetes.io/managed-by"
 BENCHMARK_LABEL = "gpulake/benchmark"
 RUN_ANNOTATION = "gpulake/run"
 HEARTBEAT_ANNOTATION = "gpulake/heartbeat"
 
-_OUTPUT_DIR, _SCRATCH_DIR = "/gpulake/output", "/gpulake/scratch"
+_GRACE_ANNOTATION = "gpulake/grace-seconds"
 _KEPT_FOR = 3 * DAY  # A finished Job whose gpulake died waits this long for the next one.
 _EXPANDED_KEYS = ("command", "args", "value")  # where the kubelet reads $(NAME), and $$ as $
 _COUNT_KEYS = ("parallelism", "completions")
@@ -72,6 +73,17 @@ class RunJob:
         variables = self.manifest["spec"]["template"]["spec"]["containers"][0].get("env") or ()
         zones = [variable.get("value") for variable in variables if variable.get("name") == "TZ"]
         return str(zones[-1]) if zones and zones[-1] else "UTC"
+
+    @property
+    def has_sidecar(self) -> bool:
+        others = self.manifest["spec"]["template"]["spec"].get("initContainers", ())
+        return any(container["name"] == OUTPUT_SIDECAR for container in others)
+
+    @property
+    def own_grace_seconds(self) -> int | None:
+        """Its pods' grace period before it was lengthened for the sidecar, if it was."""
+        seconds = self.manifest["metadata"]["annotations"].get(_GRACE_ANNOTATION)
+        return None if seconds is None else int(seconds)
 
     @property
     def run(self) -> RunAnnotation:
@@ -118,8 +130,8 @@ def job_template(config: Config, name: str) -> Json:
     raise UsageError(f"{settings.manifest} must hold one Job and nothing else, with a container that has an image.")
 
 
-def build_job(config: Config, run: RunRequest, values: Parameters, proof: Resources | None) -> RunJob:
-    """`proof` is the size to hold it to, in place of its own."""
+def build_job(config: Config, run: RunRequest, values: Parameters, proof: Resources | None, may_copy: bool) -> RunJob:
+    """`proof` is the size to hold it to, in place of its own. `may_copy` says whether gpulake may exec in its pods."""
     benchmark, template = config.benchmark(run.benchmark), job_template(config, run.benchmark)
     settings = benchmark.kubernetes
     assert settings
@@ -132,14 +144,20 @@ def build_job(config: Config, run: RunRequest, values: Parameters, proof: Resour
     if proof:
         slices = {f"nvidia.com/mig-{proof.mig_profile}": "1"} if proof.mig_profile else {}
         _set_resources(main, as_quantities(proof.requests) | slices, as_quantities(proof.limits) | slices)
+    if settings.run_as_user:
+        _merge(main, "securityContext", RESTRICTED | {"runAsUser": settings.run_as_user, "runAsNonRoot": True})
     has_output = "output_dir" in PLACEHOLDER.findall(json.dumps(template))
-    job: Json = _filled(template, {**values, "output_dir": _OUTPUT_DIR})
+    job: Json = _filled(template, {**values, "output_dir": OUTPUT_DIR})
 
     _never_retry(job["spec"], benchmark, settings)
+    pod = job["spec"]["template"]["spec"]
+    if has_output and may_copy:
+        own_grace = pod.get("terminationGracePeriodSeconds", USUAL_GRACE_SECONDS)
+        _merge(_section(job, "metadata"), "annotations", {_GRACE_ANNOTATION: str(own_grace)})
     if has_output:
-        _add_sidecar(job["spec"]["template"]["spec"], settings)
+        add_sidecar(pod, benchmark, settings, will_be_copied=may_copy)
 
-    labels = {"app.kubernetes.io/managed-by": "gpulake", BENCHMARK_LABEL: benchmark_label(config, run.benchmark)}
+    labels = {MANAGER_LABEL: "gpulake", BENCHMARK_LABEL: benchmark_label(config, run.benchmark)}
     labels["gpulake/run-id"] = run.run_id
     if run.flow_run_id:
         labels["gpulake/flow-run-id"] = run.flow_run_id
@@ -208,34 +226,6 @@ def _never_retry(spec: Json, benchmark: Benchmark, settings: Kubernetes) -> None
         spec["suspend"] = True  # Kueue lifts this; without Kueue the Job must not jump the queue.
     if benchmark.timeout:  # gpulake keeps the timeout itself. This ends a Job that has lost its gpulake.
         spec.setdefault("activeDeadlineSeconds", (settings.start_timeout + benchmark.timeout + MINUTE) // SECOND)
-
-
-def _add_sidecar(pod: Json, settings: Kubernetes) -> None:
-    main = pod["containers"][0]
-    volumes = {"gpulake-output": _OUTPUT_DIR, "gpulake-scratch": _SCRATCH_DIR}
-    mounts = [{"name": name, "mountPath": path} for name, path in volumes.items()]
-    script = files(__package__).joinpath("sidecar.sh").read_text("utf-8")
-    size = {"cpu": "250m", "memory": "64Mi"}
-    as_main = {key: value for key, value in (main.get("securityContext") or {}).items() if key.startswith("runAs")}
-    sidecar = {
-        "name": OUTPUT_SIDECAR,
-        "image": settings.sidecar_image or main["image"],
-        "restartPolicy": "Always",
-        "command": ["sh", "-c", _literal(script), "sidecar", _OUTPUT_DIR, str(MOST_BYTES), _SCRATCH_DIR],
-        "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],  # CUDA images ask for every GPU.
-        "volumeMounts": mounts,
-        "resources": {"requests": size, "limits": size},  # Equal, so that a Guaranteed pod stays one.
-        "securityContext": as_main
-        | {
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-    }
-    pod["initContainers"] = [*(pod.get("initContainers") or ()), sidecar]
-    pod["volumes"] = [*(pod.get("volumes") or ()), *({"name": name, "emptyDir": {}} for name in volumes)]
-    main["volumeMounts"] = [*(main.get("volumeMounts") or ()), mounts[0]]
 
 
 def _filled(node: Any, values: Parameters, key: str = "") -> Any:

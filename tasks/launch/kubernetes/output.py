@@ -1,36 +1,106 @@
-"""Unpacking the `output_dir` that the sidecar printed."""
+"""Bringing a pod's `output_dir` home: by a copy from its sidecar or, failing that, from the sidecar's log."""
 
 import base64
-import io
-import shutil
-import tarfile
-import zlib
+from contextlib import suppress
 from pathlib import Path
 
-MOST_BYTES = 6 << 20  # The kubelet serves only the newest 10 MiB of a log, and base64 adds a third.
-_MOST_UNPACKED = 1 << 30
+from gpulake.base.quantities import counted, quantity
+from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
+from gpulake.tasks.launch.kubernetes.cluster import Cluster, ClusterError
+from gpulake.tasks.launch.kubernetes.remote_command import RemoteCommand
+from gpulake.tasks.launch.kubernetes.sidecar import MOST_LOGGED_BYTES, copy_command, release_command
+from gpulake.tasks.launch.kubernetes.unpack import Outcome, Said, unpack
+
+_COPY_TRIES = 3
+_MOST_NAMED = 5
+_TOOLS = (
+    "The sidecar's image needs sh, find, ls, head, tar, gzip and base64, and its user must be able to read the files."
+)
 
 
-def unpack_output(printed: bytes, folder: Path) -> list[str]:
-    """Returns notes on what did not come home. Only plain files are taken, and only into `folder`."""
-    head, _, rest = printed.partition(b"gpulake: begin\n")
-    encoded, is_whole, _ = rest.partition(b"gpulake: end")
-    if not is_whole:
-        return ["The sidecar did not deliver output_dir. Give the pod a longer terminationGracePeriodSeconds."]
-    try:
-        packed = zlib.decompressobj(wbits=31).decompress(base64.b64decode(encoded), _MOST_UNPACKED)
-        with tarfile.open(fileobj=io.BytesIO(packed or bytes(tarfile.RECORDSIZE)), mode="r:") as archive:
-            for member in archive:
-                target = (folder / member.name).resolve()
-                data = archive.extractfile(member) if member.isfile() else None
-                if data and target.is_relative_to(folder.resolve()):
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    with target.open("wb") as file:
-                        shutil.copyfileobj(data, file)
-    except (ValueError, zlib.error, tarfile.TarError) as error:
-        return [f"The sidecar's copy of output_dir is damaged ({error}). Its image needs sh, tar, gzip and base64."]
-    lines = head.decode(errors="replace").splitlines()
-    left = [line.removeprefix("gpulake: left out ./") for line in lines if line.startswith("gpulake: left out")]
-    if not left:
-        return []
-    return [f"output_dir packs to over {MOST_BYTES >> 20} MiB, so these stayed behind: {', '.join(left)}."]
+class PodOutput:
+    def __init__(self, cluster: Cluster, folder: Path, largest_bytes: int, may_copy: bool) -> None:
+        self._cluster, self._folder, self._largest_bytes, self._may_copy = cluster, folder, largest_bytes, may_copy
+        self._most_bytes = 2 * largest_bytes
+        self._why_no_copy = "Apply deployments/kubernetes/rbac.yaml, whose right to exec lifts that limit."
+        self._said = Said([], [])
+        self.is_home = False
+        self.notes: list[str] = []
+        """On what did not come home."""
+
+    def copy(self, pod: str) -> None:
+        """It can only be done while the sidecar runs. A connection that breaks is made again."""
+        for _ in range(_COPY_TRIES if self._may_copy else 0):
+            try:
+                self._copy_once(pod)
+            except ClusterError as error:
+                self._why_no_copy = f"The copy from the sidecar failed. {error}"
+            if self.is_home:
+                self.release(pod)
+                return
+        if self._said.names:
+            self._why_no_copy = "The copy from the sidecar was cut short. Raise kubernetes.output_timeout."
+
+    def release(self, pod: str) -> None:
+        """Let the sidecar end without printing the folder."""
+        if self._may_copy:
+            with suppress(ClusterError):
+                RemoteCommand(self._cluster, pod, OUTPUT_SIDECAR, release_command()).run()
+
+    def read_log(self, pod: str) -> None:
+        """Call it once the pod has finished."""
+        path = self._cluster.core("pods", pod, "log")
+        with self._cluster.stream("GET", path, container=OUTPUT_SIDECAR) as response:
+            before, has_begun, rest = bytes(response.data).partition(b"gpulake: begin\n")
+        encoded, has_ended, after = rest.partition(b"gpulake: end")
+        whole_lines = encoded[: encoded.rfind(b"\n") + 1]
+        try:
+            outcome = unpack([base64.b64decode(whole_lines)], self._folder, self._most_bytes)
+        except ValueError:
+            outcome = Outcome.DAMAGED
+        if has_ended:
+            self._said = Said.parse(before + after)
+        missing = self._said.missing_from(self._folder)
+
+        self.is_home = True
+        self.notes = self._errors()
+        if not has_begun or not has_ended or outcome is Outcome.DAMAGED:
+            cause = "The sidecar was killed, or its log was rotated, before it had printed all of output_dir."
+            self.notes.append(f"{cause} {_stayed_behind(missing)}{self._why_no_copy}")
+        elif missing or outcome is not Outcome.WHOLE:
+            cause = f"The sidecar's log holds only {quantity(MOST_LOGGED_BYTES, 'bytes')} of output_dir, compressed."
+            self.notes.append(f"{cause} {_stayed_behind(missing)}{self._why_no_copy}")
+
+    def give_up(self, cause: str) -> None:
+        self.notes = [f"output_dir did not come home whole. {cause}"]
+
+    def _copy_once(self, pod: str) -> None:
+        command = RemoteCommand(self._cluster, pod, OUTPUT_SIDECAR, copy_command(self._largest_bytes))
+        try:
+            outcome = unpack(command.output(), self._folder, self._most_bytes)
+        finally:
+            self._said = Said.parse(command.errors) if command.errors else self._said
+        is_complete = outcome is Outcome.WHOLE and not command.was_killed
+        if not is_complete and outcome is not Outcome.TOO_LARGE:
+            return
+        self.is_home = True
+        self.notes = self._errors()
+        missing = self._said.missing_from(self._folder)
+        is_explained = bool(self.notes)
+        if outcome is Outcome.TOO_LARGE or (missing and not is_explained):
+            largest, most = quantity(self._largest_bytes, "bytes"), quantity(self._most_bytes, "bytes")
+            cause = f"Of output_dir, files up to {largest} come home, and {most} in all."
+            self.notes.append(f"{cause} {_stayed_behind(missing)}Raise keep_output.")
+
+    def _errors(self) -> list[str]:
+        if not self._said.errors:
+            return []
+        first_errors = "; ".join(self._said.errors[:_MOST_NAMED])
+        return [f"Not all of output_dir could be packed: {first_errors}. {_TOOLS}"]
+
+
+def _stayed_behind(names: list[str]) -> str:
+    if not names:
+        return ""
+    more = f" and {counted(len(names) - _MOST_NAMED, 'other')}" if len(names) > _MOST_NAMED else ""
+    return f"These stayed behind: {', '.join(sorted(names)[:_MOST_NAMED])}{more}. "

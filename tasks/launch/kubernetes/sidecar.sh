@@ -1,20 +1,28 @@
-# The kubelet sends a sidecar SIGTERM once the benchmark's container has ended. This one then prints the folder $1
-# as a base64 tar.gz of at most $2 bytes, leaving out the largest files until it fits. $3 is a scratch folder.
+# Keeps the folder $1 at hand until it has come home. The kubelet sends SIGTERM once the benchmark's container has
+# ended. gpulake then has $3 seconds to begin copying, and $4 to finish; it says so with files in the folder $2.
+# Failing that, the first $5 bytes of what the script $6 makes of the folder are printed as base64.
 set -u
 trap 'ended=1' TERM
 ended=
 echo "gpulake: waiting"
-while [ -z "$ended" ]; do
+while [ -z "$ended" ] && [ ! -e "$2/taken" ]; do
   sleep 1 &
   wait $!
 done
-cd "$1" || exit 0
-find . -type f -exec ls -1Sd {} + > "$3/files"
-while tar -cf - -T "$3/files" 2> "$3/errors" | gzip -1 | head -c "$(($2 + 1))" > "$3/archive" &&
-  [ "$(wc -c < "$3/archive")" -gt "$2" ]; do
-  echo "gpulake: left out $(head -n 1 "$3/files")"
-  tail -n +2 "$3/files" > "$3/rest" && mv "$3/rest" "$3/files"
+[ "${JOB_COMPLETION_INDEX:-0}" = 0 ] || exit 0
+
+waited=0
+while [ ! -e "$2/taken" ]; do
+  limit=$3
+  [ ! -e "$2/claimed" ] || limit=$4
+  [ "$waited" -lt "$limit" ] || break
+  sleep 1
+  waited=$((waited + 1))
 done
+[ ! -e "$2/taken" ] || exit 0
+
 echo "gpulake: begin"
-base64 < "$3/archive"
+# The runtime puts 40 bytes before each line, so short lines would bring on the log's rotation.
+sh -c "$6" pack "$1" "$7" 2> "$2/said" | head -c "$5" | { base64 -w 16000 2> /dev/null || base64; }
 echo "gpulake: end"
+head -c 500000 "$2/said"
