@@ -4,7 +4,7 @@ name: gpulake
 
 x-gpulake: &gpulake
   image: gpulake
-  build: {context: .., dockerfile: deployments/Dockerfile}
+  pull_policy: never  # The service `prefect` builds it. Two builds of one tag at once would fail.
   init: true
   restart: unless-stopped
   environment:
@@ -25,6 +25,8 @@ x-gpulake: &gpulake
 services:
   prefect:
     <<: *gpulake
+    build: {context: .., dockerfile: deployments/Dockerfile}
+    pull_policy: build
     command: [prefect, server, start, --host, 0.0.0.0]
     environment:
       PREFECT_SERVER_ANALYTICS_ENABLED: "false"

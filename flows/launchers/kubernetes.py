@@ -8,20 +8,27 @@ from pathlib import Path
 from gpulake.base.errors import CancelledError, GpulakeError
 from gpulake.base.logging import log
 from gpulake.base.times import SECOND, Clock
-from gpulake.flows.launchers.base import Checkpoint, Launcher, LaunchOrder
-from gpulake.schemas.config.benchmark import Benchmark, Kubernetes
+from gpulake.flows.launchers.base import Launcher, LaunchOrder
+from gpulake.flows.machine.checkpoint import Checkpoint
+from gpulake.schemas.config.benchmark import Benchmark
+from gpulake.schemas.config.launchers import Kubernetes
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.measurements import Device, Health
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.records.steps import Ending, JobName, Launch, RunRequest
 from gpulake.schemas.telemetry.workloads import Selection, any_of
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, expand_variables, fill
-from gpulake.tasks.lake.spool import Entry, Spool
+from gpulake.tasks.lake.evidence import largest_output_file
+from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.cancel import Cancellation
+from gpulake.tasks.launch.errors import LostContactError
+from gpulake.tasks.launch.kubernetes.admission import check_admission
 from gpulake.tasks.launch.kubernetes.cluster import Cluster
-from gpulake.tasks.launch.kubernetes.job import Job, LostContactError
+from gpulake.tasks.launch.kubernetes.job import Job
+from gpulake.tasks.launch.kubernetes.logs import JobLogs
 from gpulake.tasks.launch.kubernetes.manifest import RunJob, benchmark_label, build_job, job_template
-from gpulake.tasks.launch.kubernetes.orphans import adopt_orphans
+from gpulake.tasks.launch.kubernetes.orphans import adopt_orphans, await_leaving_pods
+from gpulake.tasks.launch.kubernetes.output import PodOutput
 from gpulake.tasks.sample.supervise import Samplers
 
 
@@ -30,6 +37,7 @@ class JobLauncher(Launcher):
         super().__init__(config, name, cancelled, stack)
         self._cluster = _cluster_of(config, name)
         self._label = benchmark_label(config, name)
+        self._may_copy = _may_copy(self._cluster)
         self._orphans: dict[str, RunJob] = {}
         self._to_delete: Job | None = None
 
@@ -40,13 +48,16 @@ class JobLauncher(Launcher):
     @staticmethod
     def diagnose(config: Config, request: RunRequest, values: Parameters, devices: Sequence[Device]) -> str:
         cluster = _cluster_of(config, request.benchmark)
-        job = build_job(config, request, values, proof=None)
-        cluster.call("POST", cluster.jobs(), job.manifest, dryRun="All", fieldValidation="Strict")
-        cluster.call("GET", cluster.core("pods"), limit=1)
-        return f"Kubernetes accepts its Job in the namespace {cluster.namespace}."
+        may_copy = _may_copy(cluster)
+        job = build_job(config, request, values, proof=None, may_copy=may_copy)
+        check_admission(cluster, job.manifest)
+        found = f"Kubernetes accepts its Job in the namespace {cluster.namespace}."
+        if job.has_sidecar and not may_copy:
+            found += " Without the right to exec there, only 6 MiB of output_dir come home."
+        return found
 
     @staticmethod
-    def limit_name(config: Config) -> str:
+    def limit_name(config: Config, name: str) -> str:
         return f"gpulake-cluster-{config.cluster}"
 
     @staticmethod
@@ -97,7 +108,9 @@ class JobLauncher(Launcher):
         if self.cancelled:
             raise CancelledError(f"Cancelled by {self.cancelled.by} before the Job was created.")
         orphan = self._orphans.get(order.request.run_id)
-        described = orphan or build_job(self.config, order.request, order.values, order.size)
+        described = orphan or build_job(self.config, order.request, order.values, order.size, self._may_copy)
+        if not orphan:
+            await_leaving_pods(self._cluster, self.cancelled)
         checkpoint.save(
             replace(
                 checkpoint.launch,
@@ -109,11 +122,13 @@ class JobLauncher(Launcher):
                 job=JobName(self._cluster.context, self._cluster.namespace, described.name),
             )
         )
-        self._inherit_samples(order)
+        self._inherit_samples_and_logs(order)
 
-        job = self._to_delete = Job(self._cluster, described.name, self.cancelled)
+        logs = JobLogs(self._cluster, order.entry)
+        output = PodOutput(self._cluster, order.entry.output, largest_output_file(self.benchmark), self._may_copy)
+        job = self._to_delete = Job(self._cluster, described, logs, output, self.cancelled)
         if not orphan:
-            job.create_job(described.manifest)
+            job.create_job()
         try:
             ending = self._follow(job, order, checkpoint)
         except LostContactError:
@@ -122,12 +137,13 @@ class JobLauncher(Launcher):
             raise
 
         launch = checkpoint.launch
-        if job.ended_at is None:
+        ended_at = job.ended_at(ending)
+        if ended_at is None:
             launch = launch.ended(ending, at=launch.started_at)
         else:
-            launch = launch.ended(ending, at=max(job.ended_at, launch.started_at + 1))
+            launch = launch.ended(ending, at=max(ended_at, launch.started_at + 1))
             launch = replace(launch, resolution=SECOND, sources=[*launch.sources, *self._missed_scrapes(order.entry)])
-        checkpoint.save(replace(launch, notes=job.fetch_logs_and_output(order.entry.output)))
+        checkpoint.save(replace(launch, notes=job.fetch_logs_and_output()))
 
     def _follow(self, job: Job, order: LaunchOrder, checkpoint: Checkpoint) -> Ending:
         unscraped = {name: expand_variables(url) for name, url in self.benchmark.scrape.items()}
@@ -171,25 +187,24 @@ class JobLauncher(Launcher):
             if not any(entry.journals.glob(f"{name}.*.events"))
         ]
 
-    def _inherit_samples(self, order: LaunchOrder) -> None:
+    def _inherit_samples_and_logs(self, order: LaunchOrder) -> None:
         for earlier in self._entries_left_of(order.request.run_id):
-            with suppress(FileNotFoundError):
-                earlier.journals.rename(order.entry.journals)
+            logs = list(earlier.attachments.glob("*.log"))
+            for path in [*logs, earlier.log_bookmarks, earlier.journals, earlier.output]:
+                with suppress(FileNotFoundError):
+                    path.rename(order.entry.folder / path.relative_to(earlier.folder))
             order.entry.inherit_secrets(earlier)
             earlier.discard()
-
-    def _entries_left_of(self, identity: str) -> Iterator[Entry]:
-        """What a gpulake that died on this machine had of a run."""
-        for entry in Spool(self.config).abandoned():
-            with suppress(ValueError):
-                run = entry.saved_run()
-                if run and run.run_id == identity:
-                    yield entry
 
 
 def _settings(benchmark: Benchmark) -> Kubernetes:
     assert benchmark.kubernetes
     return benchmark.kubernetes
+
+
+def _may_copy(cluster: Cluster) -> bool:
+    """A WebSocket asks for `get`, and from Kubernetes 1.35 for `create` as well."""
+    return all(cluster.may(verb, "pods", "exec") for verb in ("get", "create"))
 
 
 def _cluster_of(config: Config, name: str) -> Cluster:

@@ -10,40 +10,38 @@ from typing import TypeVar
 
 import tenacity
 
-from gpulake.base.errors import GpulakeError
 from gpulake.base.logging import log
-from gpulake.base.times import format_duration, now
+from gpulake.base.times import MINUTE, format_duration, now
 from gpulake.schemas.records.steps import Ending
-from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.logs import runaway_log
 from gpulake.tasks.launch.cancel import Cancellation
+from gpulake.tasks.launch.errors import LaunchError, LostContactError
 from gpulake.tasks.launch.kubernetes.cluster import Cluster, ClusterError, Json, UnreachableError
-from gpulake.tasks.launch.kubernetes.logs import LogCopy
-from gpulake.tasks.launch.kubernetes.manifest import HEARTBEAT_ANNOTATION
-from gpulake.tasks.launch.kubernetes.output import unpack_output
-from gpulake.tasks.launch.kubernetes.pods import Pod, ending_of, why_waiting
-from gpulake.tasks.launch.local import LaunchError
+from gpulake.tasks.launch.kubernetes.logs import JobLogs
+from gpulake.tasks.launch.kubernetes.manifest import HEARTBEAT_ANNOTATION, RunJob
+from gpulake.tasks.launch.kubernetes.output import PodOutput
+from gpulake.tasks.launch.kubernetes.pods import Pod, ending_by_refusal, ending_of, refusal_in, why_waiting
 
 T = TypeVar("T")
 
 HEARTBEAT_SECONDS = 5
 _WATCH_SECONDS = 2
 _OUTAGE_SECONDS = 300
-_SIDECAR_SECONDS = 60
 _DELETION_SECONDS = 120
 
 
-class LostContactError(GpulakeError):
-    """The Job may well be running, so its run stays in the spool."""
-
-
 class Job:
-    def __init__(self, cluster: Cluster, name: str, cancelled: Cancellation) -> None:
-        self._cluster, self.name, self._cancelled = cluster, name, cancelled
-        self._path, self._selector = cluster.jobs(name), f"batch.kubernetes.io/job-name={name}"
+    def __init__(
+        self, cluster: Cluster, described: RunJob, logs: JobLogs, output: PodOutput, cancelled: Cancellation
+    ) -> None:
+        self._cluster, self._described, self._cancelled = cluster, described, cancelled
+        self._logs, self._output = logs, output
+        self.name = described.name
+        self._path, self._selector = cluster.jobs(self.name), f"batch.kubernetes.io/job-name={self.name}"
         self._pods: dict[str, Pod] = {}
-        self._logs: dict[str, LogCopy] = {}
+        self._output_pod: str | None = None
+        self._released: set[str] = set()
         self._version = self._why_waiting = ""
         self._over = threading.Event()
 
@@ -54,7 +52,8 @@ class Job:
         return [pod for pod in pods if pod.started_at] or [pod for pod in pods if not pod.is_gone]
 
     @task
-    def create_job(self, manifest: Json) -> None:
+    def create_job(self) -> None:
+        manifest = self._described.manifest
         try:
             self._patiently(
                 lambda: self._cluster.call("POST", self._cluster.jobs(), manifest, fieldValidation="Strict")
@@ -69,10 +68,12 @@ class Job:
         """When the first of its pods started."""
         return min((pod.started_at for pod in self.pods if pod.started_at), default=None)
 
-    @property
-    def ended_at(self) -> int | None:
-        """When the last of them ended, or now for one that still runs."""
-        return max((pod.ended_at or now() for pod in self.pods if pod.started_at), default=None)
+    def ended_at(self, ending: Ending) -> int | None:
+        """When the last of them ended, or now for one that still runs. A `successPolicy` leaves some running."""
+        counted = [pod for pod in self.pods if pod.started_at]
+        if ending.status == "succeeded":
+            counted = [pod for pod in counted if pod.has_succeeded]
+        return max((pod.ended_at or now() for pod in counted), default=None)
 
     @task
     def follow_job(self, logs: Path, timeout: int | None, start_timeout: int, on_look: Callable[[], None]) -> Ending:
@@ -80,10 +81,11 @@ class Job:
         threading.Thread(target=self._beat, daemon=True).start()
         start_deadline = now() + start_timeout
         while True:
-            ending = self._look(logs)
+            ending = self._look()
             on_look()
             if ending:
                 return ending
+            self._serve_sidecars()
             if self._cancelled:
                 return Ending("cancelled", f"Cancelled by {self._cancelled.by}.")
             if timeout and self.started_at and now() - self.started_at > timeout:
@@ -96,24 +98,16 @@ class Job:
             self._await_change()
 
     @task
-    def fetch_logs_and_output(self, output_dir: Path) -> list[str]:
+    def fetch_logs_and_output(self) -> list[str]:
         """Returns notes on what did not come home."""
-        notes = []
-        for name, copy in self._logs.items():
-            if problem := copy.finish():
-                notes.append(f"The log of {name} may be incomplete. {problem}")
-        first = next(iter(self.pods), None)
-        if not (first and first.has_init_container(OUTPUT_SIDECAR) and first.terminated and not first.is_gone):
-            return notes
-        try:
-            deadline = time.monotonic() + _SIDECAR_SECONDS
-            while not self._pods[first.name].is_finished and time.monotonic() < deadline and not self._cancelled:
-                self._await_change()
-                self._observe()
-            notes += unpack_output(self._patiently(lambda: self._sidecar_log(first.name)), output_dir)
-        except ClusterError as error:
-            notes.append(f"output_dir did not come home. {error}")
-        return notes
+        self._serve_sidecars()
+        running = [pod for pod in self.pods if pod.has_output and pod.started_at and not pod.is_finished]
+        if running and not self._output_pod and not self._cancelled:
+            self._output.copy(running[0].name)  # what it had written when gpulake stopped it
+        notes = self._logs.finish(self.pods)
+        if self._output_pod and not self._output.is_home:
+            self._read_sidecars_log(self._output_pod)
+        return [*notes, *self._output.notes]
 
     def stop_following(self) -> None:
         self._over.set()
@@ -122,6 +116,7 @@ class Job:
     def delete_job(self) -> None:
         """Return once its pods are gone too, since the next run must not meet them."""
         deadline = time.monotonic() + (_WATCH_SECONDS * 5 if self._cancelled else _DELETION_SECONDS)
+        self._hurry_pods()
         try:
             self._patiently(lambda: self._cluster.call("DELETE", self._path, {"propagationPolicy": "Foreground"}))
             while self._cluster.find(self._path) and time.monotonic() < deadline:
@@ -129,6 +124,50 @@ class Job:
         except ClusterError as error:
             if error.status != 404:
                 log.warning(f"{error} Delete the Job: kubectl delete job {self.name} -n {self._cluster.namespace}")
+
+    def _serve_sidecars(self) -> None:
+        """Each waits once its pod's command has ended. The first gives its `output_dir`, and the others may go."""
+        for pod in self.pods:
+            if not pod.has_output or not pod.terminated or pod.name in self._released:
+                continue
+            self._released.add(pod.name)
+            is_first = self._output_pod is None
+            if is_first:
+                self._output_pod = pod.name
+            if pod.is_finished:
+                continue
+            if is_first:
+                self._output.copy(pod.name)
+            else:
+                self._output.release(pod.name)
+
+    def _read_sidecars_log(self, pod: str) -> None:
+        """The kubelet ends the sidecar within the pod's grace period."""
+        deadline = now() + self._pods[pod].grace + MINUTE
+        try:
+            while not self._pods[pod].is_finished and now() < deadline and not self._cancelled:
+                self._await_change()
+                self._observe()
+            self._patiently(lambda: self._output.read_log(pod))
+        except ClusterError as error:
+            self._output.give_up(str(error))
+
+    def _hurry_pods(self) -> None:
+        """Their grace period was lengthened for the sidecar, which has nothing more to wait for. The kubelet keeps to
+        the first deletion's, so this comes before the Job's."""
+        grace_seconds = self._described.own_grace_seconds
+        if grace_seconds is None:
+            return
+        for pod in self._pods.values():
+            if pod.is_finished or pod.has_succeeded:
+                continue
+            if pod.has_output and pod.started_at:
+                self._output.release(pod.name)
+            with suppress(ClusterError):  # They then take longer to go.
+                # With no grace at all, the pod would vanish while it still runs.
+                self._cluster.call(
+                    "DELETE", self._cluster.core("pods", pod.name), {"gracePeriodSeconds": grace_seconds or 1}
+                )
 
     def _observe(self) -> Json | None:
         found = self._patiently(
@@ -139,7 +178,7 @@ class Job:
         self._pods |= {pod["metadata"]["name"]: Pod(pod) for pod in found["items"]}
         return self._patiently(lambda: self._cluster.find(self._path))
 
-    def _look(self, logs: Path) -> Ending | None:
+    def _look(self) -> Ending | None:
         """How the run has ended, if it has."""
         try:
             job = self._observe()
@@ -151,19 +190,16 @@ class Job:
             if self._cancelled:
                 return None
             raise LostContactError(f"{error} The Job {self.name} is left for the next run to reattach to.") from None
-        self._copy_new_logs(logs)
-        if job and not self.started_at:
-            why = why_waiting(job, self.pods, self._events())
+        for pod in self.pods:
+            self._logs.follow(pod)
+        if job and not self.started_at and not ending:
+            refusal = None if self.pods else refusal_in(self._events())
+            ending = ending_by_refusal(refusal)
+            why = why_waiting(job, self.pods, refusal)
             if why != self._why_waiting:
                 log.info(f"Waiting for the Job. {why}")
             self._why_waiting = why
         return ending
-
-    def _copy_new_logs(self, logs: Path) -> None:
-        for pod in self.pods:
-            if pod.started_at and pod.name not in self._logs:
-                file = logs / (f"command-{len(self._logs)}.log" if self._logs else "command.log")
-                self._logs[pod.name] = LogCopy(self._cluster, pod.name, pod.container, file)
 
     def _await_change(self) -> None:
         pods = self._cluster.core("pods")
@@ -175,10 +211,6 @@ class Job:
             yield from self._cluster.items(
                 self._cluster.core("events"), fieldSelector=f"involvedObject.name={self.name}"
             )
-
-    def _sidecar_log(self, pod: str) -> bytes:
-        with self._cluster.stream("GET", self._cluster.core("pods", pod, "log"), container=OUTPUT_SIDECAR) as response:
-            return bytes(response.data)
 
     def _beat(self) -> None:
         """Shows other gpulakes that this Job is being followed."""

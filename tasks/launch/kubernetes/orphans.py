@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from gpulake.base.errors import CancelledError
 from gpulake.base.logging import log
+from gpulake.base.times import MINUTE, now
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.kubernetes.cluster import Cluster, ClusterError
 from gpulake.tasks.launch.kubernetes.job import HEARTBEAT_SECONDS, heartbeat
-from gpulake.tasks.launch.kubernetes.manifest import BENCHMARK_LABEL, HEARTBEAT_ANNOTATION, RunJob
+from gpulake.tasks.launch.kubernetes.manifest import BENCHMARK_LABEL, HEARTBEAT_ANNOTATION, MANAGER_LABEL, RunJob
+from gpulake.tasks.launch.kubernetes.pods import Pod
 
 _SILENT_SECONDS = 4 * HEARTBEAT_SECONDS
 
@@ -46,6 +48,29 @@ def adopt_orphans(
         elif _claim(cluster, job.name, metadata["resourceVersion"]):
             taken.add(job.name)
             yield job
+
+
+def await_leaving_pods(cluster: Cluster, cancelled: Cancellation) -> None:
+    """The pod of a run that was stopped goes on for its grace period, and would disturb the next run."""
+    announced = set()
+    while True:
+        pods = map(Pod, cluster.items(cluster.core("pods"), labelSelector=f"{MANAGER_LABEL}=gpulake"))
+        leaving = [pod.name for pod in pods if _is_leaving(pod)]
+        if not leaving:
+            return
+        if cancelled:
+            raise CancelledError("Cancelled while waiting for an earlier pod to end. Nothing was started.")
+        if leaving[0] not in announced:
+            log.info(f"Waiting for the earlier pod {leaving[0]} to end")
+            announced.add(leaving[0])
+        time.sleep(1)
+
+
+def _is_leaving(pod: Pod) -> bool:
+    """A pod on a node that has died never leaves, and is not waited for."""
+    if pod.is_finished or pod.deadline_to_go is None:
+        return False
+    return now() < pod.deadline_to_go + MINUTE
 
 
 def _next_job(cluster: Cluster, label: str, taken: set[str]) -> RunJob | None:

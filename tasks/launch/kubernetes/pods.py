@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gpulake.base.text import sentence
-from gpulake.base.times import from_datetime
+from gpulake.base.times import SECOND, from_datetime
 from gpulake.schemas.records.steps import Ending
+from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
 from gpulake.tasks.launch.kubernetes.cluster import Json
 
 MAIN_ANNOTATION = "kubectl.kubernetes.io/default-container"
 """Names the benchmark's container, since a service mesh may put its own first."""
 
+POD_SECURITY_STEP = "Set kubernetes.run_as_user, or give the manifest a securityContext that meets it."
+
+_INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
 
@@ -71,8 +75,23 @@ class Pod:
             found[name] = f"[{address}]" if ":" in address else address
         return {name: value for name, value in found.items() if value}
 
-    def has_init_container(self, name: str) -> bool:
-        return any(container["name"] == name for container in self.data["spec"].get("initContainers", ()))
+    @property
+    def has_sidecar(self) -> bool:
+        return any(container["name"] == OUTPUT_SIDECAR for container in self.data["spec"].get("initContainers", ()))
+
+    @property
+    def has_output(self) -> bool:
+        """Of an indexed Job's pods, only rank 0 has."""
+        return self.has_sidecar and self.data["metadata"]["annotations"].get(_INDEX_ANNOTATION, "0") == "0"
+
+    @property
+    def grace(self) -> int:
+        return int(self.data["spec"]["terminationGracePeriodSeconds"]) * SECOND
+
+    @property
+    def deadline_to_go(self) -> int | None:
+        """For a pod that is being deleted, when its grace period is over."""
+        return _time(self.data["metadata"].get("deletionTimestamp"))
 
     def failure(self) -> Ending | None:
         if self.has_succeeded:
@@ -113,6 +132,12 @@ class Pod:
         for _, waiting in self._waiting():
             if waiting.get("reason") in _HOPELESS:
                 yield Ending("failed", f"Its image cannot be pulled: {_sentence(waiting.get('message'))}")
+        sidecar = self._status_of(OUTPUT_SIDECAR, "initContainerStatuses")
+        crash = sidecar.get("state", {}).get("terminated") or sidecar.get("lastState", {}).get("terminated")
+        if crash and crash["exitCode"] and not self.started_at and not self.is_finished:
+            cause = _sentence(crash.get("message") or f"it exited with code {crash['exitCode']}")
+            step = "Its image needs a shell: set kubernetes.sidecar_image to one that has, such as busybox."
+            yield Ending("failed", f"The sidecar that brings output_dir home cannot start: {cause} {step}")
         if self.status.get("phase") == "Failed":
             for container in self.status.get("initContainerStatuses", ()):
                 if code := container.get("state", {}).get("terminated", {}).get("exitCode"):
@@ -134,19 +159,15 @@ class Pod:
 
     @property
     def _main(self) -> Json:
-        return next(
-            (
-                container
-                for container in self.status.get("containerStatuses", ())
-                if container["name"] == self.container
-            ),
-            {},
-        )
+        return self._status_of(self.container, "containerStatuses")
+
+    def _status_of(self, name: str, among: str) -> Json:
+        return next((container for container in self.status.get(among, ()) if container["name"] == name), {})
 
 
 def ending_of(job: Json | None, pods: Sequence[Pod]) -> Ending | None:
     """None while the run goes on."""
-    if job and sum(pod.has_succeeded for pod in pods) >= _pods_needed(job):
+    if job and _has_succeeded(job, pods):
         return Ending("succeeded", exit_code=0)
     if job is None or "deletionTimestamp" in job["metadata"]:
         return Ending("failed", "Something other than gpulake deleted its Job.")
@@ -158,19 +179,34 @@ def ending_of(job: Json | None, pods: Sequence[Pod]) -> Ending | None:
     return Ending("failed", f"The Job failed: {_sentence(failed.get('message'))}") if failed else None
 
 
-def why_waiting(job: Json, pods: Sequence[Pod], events: Iterable[Json]) -> str:
-    """`events` is read only if there is no pod to ask."""
+def refusal_in(events: Iterable[Json]) -> str | None:
+    """Why the Job's controller last failed to create a pod."""
+    refusals = [str(event["message"]) for event in events if event.get("reason") == "FailedCreate"]
+    return _sentence(refusals[-1]) if refusals else None
+
+
+def ending_by_refusal(refusal: str | None) -> Ending | None:
+    """A quota may come free, but Pod Security will go on refusing. Kubernetes tells the two apart only in words."""
+    if refusal and "violates PodSecurity" in refusal:
+        return Ending("failed", f"Its pod was refused: {refusal} {POD_SECURITY_STEP}")
+    return None
+
+
+def why_waiting(job: Json, pods: Sequence[Pod], refusal: str | None) -> str:
     if job["spec"].get("suspend"):
         queue = job["metadata"].get("labels", {}).get("kueue.x-k8s.io/queue-name")
         return f'Kueue has not admitted it to the queue "{queue}".' if queue else "The Job is suspended."
     if live := [pod for pod in pods if not pod.is_gone]:
         return next(filter(None, (pod.why_waiting() for pod in live)), "Its pod is starting.")
-    refusals = [event["message"] for event in events if event.get("reason") == "FailedCreate"]
-    return f"Its pod was refused: {_sentence(refusals[-1])}" if refusals else "Its pod is starting."
+    return f"Its pod was refused: {refusal}" if refusal else "Its pod is starting."
 
 
-def _pods_needed(job: Json) -> int:
-    return int(job["spec"].get("completions") or job["spec"]["parallelism"] or 1)
+def _has_succeeded(job: Json, pods: Sequence[Pod]) -> bool:
+    """With a `successPolicy`, the controller says so before every pod has, and deletes the others."""
+    if _condition(job, "SuccessCriteriaMet") or _condition(job, "Complete"):
+        return any(pod.has_succeeded for pod in pods)
+    needed = int(job["spec"].get("completions") or job["spec"]["parallelism"] or 1)
+    return sum(pod.has_succeeded for pod in pods) >= needed
 
 
 def _condition(holder: Json, kind: str, status: str = "True") -> Json | None:
