@@ -1,212 +1,151 @@
-"""A stand-in for the kubelet, which cannot run here. It reports pods' status and serves their logs.
+"""A stand-in for the kubelet in CI, which does what the real one does in tests/real/test_node.py.
 
-It runs a pod's commands, the sidecar's too, as plain processes. The image's name injects a fault:
-`unpullable`, `oom` (when the command ends) or `evicted` (once the command has printed).
+It runs a pod's commands, the sidecar's too, as plain processes. The image's name injects a fault: `unpullable`,
+`noshell`, `oom` (when the command ends), `evicted` (once the command has printed) or `stubborn` (it ignores SIGTERM,
+as a container's first process does).
 """
 
-import os
-import re
 import signal
 import ssl
 import subprocess
 import tempfile
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
-from functools import cache
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
+from http.server import ThreadingHTTPServer
 
-import grpc
 import requests
 import trustme
-from google.protobuf import descriptor_pool, message_factory
 
-from tests.support.servers import conda_program
+from tests.support.container import Container, stamp
+from tests.support.kubelet_server import handler_of
 
 DIGEST = "sha256:" + "ab" * 32
-
-
-def stamp(form="%Y-%m-%dT%H:%M:%SZ"):
-    return datetime.now(UTC).strftime(form)
-
-
-class Container:
-    def __init__(self, spec, volumes):
-        def as_given(text):
-            for mount in spec.get("volumeMounts", ()):
-                text = text.replace(mount["mountPath"], volumes.get(mount["name"], mount["mountPath"]))
-            return re.sub(r"\$\$|\$\((\w+)\)", lambda match: env.get(match[1], match[0]) if match[1] else "$", text)
-
-        env = {"PATH": os.environ["PATH"]}
-        for one in spec.get("env", ()):
-            env[one["name"]] = as_given(one.get("value", ""))
-        command = [as_given(word) for word in (*spec["command"], *spec.get("args", ()))]
-        self.started_at, self.lines = stamp(), []
-        self.process = subprocess.Popen(
-            command, env=env, cwd="/", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
-        )
-        self.reader = threading.Thread(target=self._read, daemon=True)
-        self.reader.start()
-
-    def _read(self):
-        with self.process.stdout:
-            for line in self.process.stdout:
-                self.lines.append((stamp("%Y-%m-%dT%H:%M:%S.%f000Z"), line))
-
-    def stop(self, number):
-        if self.process.poll() is None:
-            os.killpg(self.process.pid, number)
-        code = self.process.wait()
-        self.reader.join(5)
-        return 128 - code if code < 0 else code
+NO_SHELL = 'unable to start container process: exec: "sh": executable file not found in $PATH: unknown'
 
 
 class Kubelet:
     def __init__(self, api):
-        self._api, self._containers, self._over = api, {}, threading.Event()
+        self.api, self.containers, self.over = api, {}, threading.Event()
+        self.reset()
+
+    def reset(self):
         self.started = []
         """Every pod that it was given, as it was then."""
+        self.refuses_exec = False
+        self.on_the_wire = lambda data: data
+        """What becomes of an exec's output on its way."""
+
+    def container(self, name):
+        """Of the newest pod."""
+        return self.containers[self.started[-1]["metadata"]["name"], name]
 
     @contextmanager
     def running(self):
-        """Yields the port of its logs."""
+        """Yields its port."""
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
-        with ThreadingHTTPServer(("127.0.0.1", 0), self._log_handler()) as server:
+        with ThreadingHTTPServer(("127.0.0.1", 0), handler_of(self)) as server:
             server.socket = context.wrap_socket(server.socket, server_side=True)
             for target in (server.serve_forever, self._take_pods):
                 threading.Thread(target=target, daemon=True).start()
             try:
                 yield server.server_port
             finally:
-                self._over.set()
+                self.over.set()
                 server.shutdown()
-                for container in self._containers.values():
+                for container in self.containers.values():
                     container.stop(signal.SIGKILL)
 
     def _take_pods(self):
         seen = set()
-        while not self._over.wait(0.2):
+        while not self.over.wait(0.2):
             with suppress(requests.RequestException):
-                for pod in self._api("GET", "/api/v1/namespaces/bench/pods")["items"]:
+                for pod in self.api("GET", "/api/v1/namespaces/bench/pods")["items"]:
                     if pod["spec"].get("nodeName") and pod["metadata"]["uid"] not in seen:
                         seen.add(pod["metadata"]["uid"])
                         self.started.append(pod)
-                        threading.Thread(target=self._run, args=(pod,), daemon=True).start()
+                        threading.Thread(target=PodWorker(self, pod).run, daemon=True).start()
 
-    def _run(self, pod):
-        name, spec = pod["metadata"]["name"], pod["spec"]["containers"][0]
-        path, image = f"/api/v1/namespaces/bench/pods/{name}", spec["image"]
 
-        def report(phase, state, **more):
-            main = {"name": spec["name"], "image": image, "imageID": f"{image}@{DIGEST}", "state": state}
-            places = {"hostIP": "127.0.0.1", "podIP": "127.0.0.1"}
-            status = {"phase": phase, "containerStatuses": [main | {"ready": False, "restartCount": 0}], **places}
-            self._api("PATCH", f"{path}/status", {"status": status | more})
+class PodWorker:
+    def __init__(self, kubelet, pod):
+        self._kubelet, self._api, self._pod = kubelet, kubelet.api, pod
+        self._path = f"/api/v1/namespaces/bench/pods/{pod['metadata']['name']}"
+        self._main = pod["spec"]["containers"][0]
+        self._image = self._main["image"]
+        self._grace_seconds = pod["spec"]["terminationGracePeriodSeconds"]
+        self._is_deleted = False
 
-        def is_wanted():
-            time.sleep(0.1)
-            return not self._over.is_set() and "deletionTimestamp" not in self._api("GET", path)["metadata"]
-
+    def run(self):
         with suppress(requests.RequestException), tempfile.TemporaryDirectory() as folder:
-            if image == "unpullable":
-                report("Pending", {"waiting": {"reason": "ImagePullBackOff", "message": "Back-off pulling image"}})
+            if self._image == "unpullable":
+                self._report(
+                    "Pending", {"waiting": {"reason": "ImagePullBackOff", "message": "Back-off pulling image"}}
+                )
+            elif self._image == "noshell":
+                self._report_sidecars_crash()
             else:
-                self._run_containers(pod, folder, report, is_wanted)
-            while is_wanted():
+                self._run_containers(folder)
+            while self._is_wanted():
                 pass
-            self._api("DELETE", path, {"gracePeriodSeconds": 0})
+            self._api("DELETE", self._path, {"gracePeriodSeconds": 0})
 
-    def _run_containers(self, pod, folder, report, is_wanted):
-        volumes = {
-            one["name"]: tempfile.mkdtemp(dir=folder) for one in pod["spec"].get("volumes", ()) if "emptyDir" in one
-        }
-        started = []
-        for spec in (*pod["spec"].get("initContainers", ()), pod["spec"]["containers"][0]):
-            started.append(Container(spec, volumes))
-            self._containers[pod["metadata"]["name"], spec["name"]] = started[-1]
-            while spec.get("restartPolicy") and not started[-1].lines:
-                time.sleep(0.01)
-        *sidecars, main = started
-        image = spec["image"]
-        report("Running", {"running": {"startedAt": main.started_at}})
-        while is_wanted() and main.process.poll() is None and not (image == "evicted" and main.lines):
-            pass
-        ended = {"startedAt": main.started_at, "finishedAt": stamp(), "exitCode": main.stop(signal.SIGKILL)}
-        ended |= {"exitCode": 137, "reason": "OOMKilled"} if image == "oom" else {}
-        evicted = (
-            {"reason": "Evicted", "message": "The node was low on resource: memory."} if image == "evicted" else {}
-        )
-        report("Running", {"terminated": ended}, **evicted)
-        for sidecar in sidecars:
-            sidecar.process.terminate()
-            sidecar.process.wait()
-            sidecar.reader.join(5)
-        report("Failed" if ended["exitCode"] else "Succeeded", {"terminated": ended})
-
-    def _log_handler(self):
-        containers = self._containers
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
-                address = urlsplit(self.path)
-                query, container = dict(parse_qsl(address.query)), containers[tuple(address.path.split("/")[-2:])]
-                self.send_response(200)
-                self.end_headers()
-                sent, is_alive = 0, True
-                with suppress(OSError):
-                    while is_alive:
-                        is_alive = query.get("follow") and container.reader.is_alive()
-                        for at, line in (fresh := container.lines[sent:]):
-                            if at[:19] >= query.get("sinceTime", "")[:19]:
-                                self.wfile.write(f"{at} ".encode() + line if query.get("timestamps") else line)
-                        sent += len(fresh)
-                        time.sleep(0.05)
-
-            def log_message(self, *_):
-                pass
-
-        return Handler
-
-
-@cache
-def _kubelets_own_message(name):
-    """From the schema that is compiled into the real kubelet, so that no field number is taken from gpulake."""
-    program = Path(conda_program("kube-apiserver", "kubernetes-server")).with_name("kubelet")
-    schema = re.search(
-        rb"\n.[\w/.]*podresources/v1/api\.proto\x12\x02v1.*?b\x06proto3", program.read_bytes(), re.DOTALL
-    )
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(schema[0])
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
-
-
-@contextmanager
-def pod_resources(holders):
-    """Yields the path of a gRPC socket. `holders` returns (pod, container, device ids) for the namespace `bench`."""
-
-    list_response = _kubelets_own_message("v1.ListPodResourcesResponse")
-
-    def answer(_request, _context):
-        response = list_response()
-        for name, container_name, device_ids in holders():
-            pod = response.pod_resources.add(name=name, namespace="bench")
-            container = pod.containers.add(name=container_name, cpu_ids=[3])
-            container.devices.add(resource_name="nvidia.com/gpu", device_ids=device_ids)
-        return response.SerializeToString()
-
-    methods = {"List": grpc.unary_unary_rpc_method_handler(answer)}
-    server = grpc.server(
-        ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler("v1.PodResourcesLister", methods)]
-    )
-    with tempfile.TemporaryDirectory() as folder:  # A socket's path must be short.
-        server.add_insecure_port(f"unix://{folder}/kubelet.sock")
-        server.start()
+    def _run_containers(self, folder):
+        *sidecars, main = self._start_containers(folder)
         try:
-            yield f"{folder}/kubelet.sock"
+            self._report("Running", {"running": {"startedAt": main.started_at}})
+            is_evicted = self._image == "evicted"
+            while self._is_wanted() and main.process.poll() is None and not (is_evicted and main.lines):
+                pass
+            deadline = time.monotonic() + self._grace_seconds
+            if self._image == "stubborn":
+                _wait(main, deadline)
+            ended = {"startedAt": main.started_at, "finishedAt": stamp(), "exitCode": main.stop(signal.SIGKILL)}
+            ended |= {"exitCode": 137, "reason": "OOMKilled"} if self._image == "oom" else {}
+            eviction = {"reason": "Evicted", "message": "The node was low on resource: memory."} if is_evicted else {}
+            self._report("Running", {"terminated": ended}, **eviction)
+            for sidecar in sidecars:
+                sidecar.process.terminate()
+                _wait(sidecar, deadline)
         finally:
-            server.stop(None).wait()
+            for container in (main, *sidecars):
+                container.stop(signal.SIGKILL)
+        self._report("Failed" if ended["exitCode"] else "Succeeded", {"terminated": ended})
+
+    def _start_containers(self, folder):
+        pod = self._pod
+        scratch = [volume["name"] for volume in pod["spec"].get("volumes", ()) if "emptyDir" in volume]
+        volumes = {name: tempfile.mkdtemp(dir=folder) for name in scratch}
+        for spec in (*pod["spec"].get("initContainers", ()), self._main):
+            container = self._kubelet.containers[pod["metadata"]["name"], spec["name"]] = Container(spec, pod, volumes)
+            while spec.get("restartPolicy") and not container.lines:
+                time.sleep(0.01)
+            yield container
+
+    def _report_sidecars_crash(self):
+        crash = {"terminated": {"exitCode": 128, "reason": "StartError", "message": NO_SHELL}}
+        sidecar = self._status_of("gpulake-output", {"waiting": {"reason": "RunContainerError"}}) | {"lastState": crash}
+        self._report("Pending", {"waiting": {"reason": "PodInitializing"}}, initContainerStatuses=[sidecar])
+
+    def _report(self, phase, state, **more):
+        status = {"phase": phase, "hostIP": "127.0.0.1", "podIP": "127.0.0.1"}
+        status["containerStatuses"] = [self._status_of(self._main["name"], state)]
+        self._api("PATCH", f"{self._path}/status", {"status": status | more})
+
+    def _status_of(self, name, state):
+        image = {"image": self._image, "imageID": f"{self._image}@{DIGEST}"}
+        return {"name": name, "state": state, "ready": False, "restartCount": 0} | image
+
+    def _is_wanted(self):
+        """The grace period is that of the first deletion. A later one does not shorten it."""
+        time.sleep(0.1)
+        metadata = self._api("GET", self._path)["metadata"]
+        if "deletionTimestamp" in metadata and not self._is_deleted:
+            self._is_deleted, self._grace_seconds = True, metadata["deletionGracePeriodSeconds"]
+        return not self._is_deleted and not self._kubelet.over.is_set()
+
+
+def _wait(container, deadline):
+    with suppress(subprocess.TimeoutExpired):
+        container.process.wait(deadline - time.monotonic())

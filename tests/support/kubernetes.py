@@ -1,5 +1,6 @@
-"""A real Kubernetes control plane on loopback: etcd, API server, controllers and scheduler, with one stand-in node."""
+"""A real Kubernetes control plane on loopback: etcd, API server, controllers and scheduler."""
 
+import base64
 import json
 import secrets
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -28,14 +29,14 @@ def manifests(pattern="*.yaml"):
 
 
 class ControlPlane:
-    def __init__(self, folder):
+    def __init__(self, folder, address):
         self.folder, self.port, self._token = folder, free_port(), secrets.token_hex(8)
-        self.url, self.ca = f"https://127.0.0.1:{self.port}", trustme.CA()
+        self.url, self.ca = f"https://{address}:{self.port}", trustme.CA()
         self.ca.cert_pem.write_to_path(folder / "ca.pem")
-        self.ca.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
+        self.ca.issue_cert(address).private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
         trustme.CA(key_type=trustme.KeyType.RSA).private_key_pem.write_to_path(folder / "accounts.pem")
         (folder / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
-        self.admin_config, self.kubelet = self.kubeconfig("admin", self._token), Kubelet(self)
+        self.admin_config = self.kubeconfig("admin", self._token)
 
     def __call__(self, method, path, body=None, **query):
         """A request as the administrator."""
@@ -56,7 +57,8 @@ class ControlPlane:
         return self("POST", f"{group}{within}/{kind['name']}", manifest, fieldValidation="Strict", **query)
 
     def kubeconfig(self, name, token, url=None):
-        cluster = {"server": url or self.url, "certificate-authority": str(self.folder / "ca.pem")}
+        authority = base64.b64encode(self.ca.cert_pem.bytes()).decode()
+        cluster = {"server": url or self.url, "certificate-authority-data": authority}
         config = {
             "current-context": name,
             "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": "bench"}}],
@@ -69,24 +71,43 @@ class ControlPlane:
     def token_of(self, account):
         return self("POST", f"/api/v1/namespaces/gpulake/serviceaccounts/{account}/token", {})["status"]["token"]
 
+    def first_release_config(self):
+        """Credentials with the rights of the first release's rbac.yaml, which had neither exec nor deleting pods."""
+        for manifest in yaml.safe_load_all((ROOT / "tests/fixtures/first-rbac.yaml").read_text()):
+            with suppress(requests.HTTPError):  # It is there already.
+                self.create(manifest)
+        return self.kubeconfig("first", self.token_of("first-worker"))
+
+    @contextmanager
+    def pod_security(self, **levels):
+        """Of the namespace `bench`, by mode."""
+        labels = {f"pod-security.kubernetes.io/{mode}": level for mode, level in levels.items()}
+        self("PATCH", "/api/v1/namespaces/bench", {"metadata": {"labels": labels}})
+        try:
+            yield
+        finally:
+            self("PATCH", "/api/v1/namespaces/bench", {"metadata": {"labels": dict.fromkeys(labels)}})
+
     def leftovers(self):
         return [one["metadata"]["name"] for path in (JOBS, PODS) for one in self("GET", path)["items"]]
 
     def clear(self):
         self("DELETE", JOBS, {"propagationPolicy": "Background"})
+        self("DELETE", PODS, {"gracePeriodSeconds": 1})
         until(lambda: not self.leftovers())
 
 
 @contextmanager
-def control_plane(folder):
-    programs, plane = Path(conda_program("kube-apiserver", "kubernetes-server")).parent, ControlPlane(folder)
+def control_plane(folder, address="127.0.0.1", controllers=()):
+    """It has no node yet."""
+    programs, plane = Path(conda_program("kube-apiserver", "kubernetes-server")).parent, ControlPlane(folder, address)
     client, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
     etcd = {"listen-client-urls": client, "advertise-client-urls": client, "listen-peer-urls": peer}
     etcd |= {"initial-advertise-peer-urls": peer, "initial-cluster": f"default={peer}", "unsafe-no-fsync": "true"}
     apiserver = {
         "etcd-servers": client,
-        "bind-address": "127.0.0.1",
-        "advertise-address": "127.0.0.1",
+        "bind-address": address,
+        "advertise-address": address,
         "secure-port": plane.port,
         "endpoint-reconciler-type": "none",
         "tls-cert-file": "server.pem",
@@ -114,20 +135,28 @@ def control_plane(folder):
         stack.enter_context(serving([conda_program("etcd", "etcd"), *_flags(etcd)], f"{client}/health", folder))
         start("kube-apiserver", apiserver)
         until(lambda: has("/api/v1/namespaces/default"))
-        start("kube-controller-manager", member | {"controllers": "job,serviceaccount,garbagecollector,resourcequota"})
+        controllers = ",".join(["job", "serviceaccount", "garbagecollector", "resourcequota", *controllers])
+        start("kube-controller-manager", member | {"controllers": controllers, "root-ca-file": "ca.pem"})
         start("kube-scheduler", member)
         for manifest in (*manifests("namespaces.yaml"), *manifests("rbac.yaml")):
             plane.create(manifest)
+        until(lambda: has("/api/v1/namespaces/bench/serviceaccounts/default"))
+        plane.worker_config = plane.kubeconfig("worker", plane.token_of("gpulake-worker"))
+        yield plane
+
+
+@contextmanager
+def standin_node(plane):
+    plane.kubelet = Kubelet(plane)
+    with plane.kubelet.running() as port:
         status = {
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
-            "daemonEndpoints": {"kubeletEndpoint": {"Port": stack.enter_context(plane.kubelet.running())}},
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
             "capacity": NODE,
             "allocatable": NODE,
         }
         plane.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-1"}, "status": status})
-        until(lambda: has("/api/v1/namespaces/bench/serviceaccounts/default"))
-        plane.worker_config = plane.kubeconfig("worker", plane.token_of("gpulake-worker"))
-        yield plane
+        yield
 
 
 def _flags(settings):

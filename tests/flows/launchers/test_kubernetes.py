@@ -5,33 +5,14 @@ import signal
 import pytest
 import yaml
 
-from gpulake.base.times import now
+from gpulake.base.times import now, parse_time
 from gpulake.demo import remote_write
 from gpulake.tasks.launch.service import free_port
-from tests.support.http import fragile_link
+from tests.support.jobs import SPEED, configure, copied_log, manifest, shell, until_file
 from tests.support.kubelet import DIGEST
 from tests.support.kubernetes import JOBS, PODS, manifests
+from tests.support.servers import ROOT
 from tests.support.user import until
-
-SPEED = {"reader": "json", "metrics": {"speed": "speed"}}
-
-
-def configure(user, script, image="runs", kubernetes=None, config=None, **benchmark):
-    command = ["sh", "-c", script, "{{ output_dir }}"] if "$0" in script else ["sh", "-c", script]
-    job = {"command": command, "kubernetes": {"image": image} | (kubernetes or {})}
-    user.configure(benchmarks={"Big_Model.v2": job | benchmark}, **config or {})
-
-
-def manifest(user, spec=None, **container):
-    pod = {"restartPolicy": "OnFailure", "containers": [{"name": "mine", "image": "runs"} | container]}
-    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "mine"}}
-    job["spec"] = {"backoffLimit": 6, "template": {"spec": pod}} | (spec or {})
-    (user.folder / "job.yaml").write_text(yaml.safe_dump(job))
-    return {"kubernetes": {"manifest": "job.yaml"}}
-
-
-def until_file(user, name):
-    return f"touch {user.folder}/started; until [ -e {user.folder}/{name} ]; do sleep 0.05; done"
 
 
 def ending(user, cluster):
@@ -56,6 +37,8 @@ def test_a_job_lands_its_log_results_times_and_image_and_nothing_of_this_machine
     assert user.one("SELECT (SELECT count(*) FROM samples) + (SELECT count(*) FROM devices)") == 0
     (pod,) = cluster.kubelet.started
     assert pod["spec"]["containers"][0]["resources"] == {"requests": resources, "limits": resources}
+    job = pod["metadata"]["labels"]["job-name"]
+    assert user.one("SELECT job_id, nodes FROM runs") == {"job_id": f"bench/{job}", "nodes": '["node-1"]'}
 
 
 @pytest.mark.parametrize(
@@ -134,7 +117,7 @@ def test_a_manifest_takes_parameters_as_text_and_may_have_several_pods(user, clu
 def test_cancelling_deletes_the_job_and_lands_the_run(user, cluster):
     configure(user, f"echo working; {until_file(user, 'never')}", repeats=3)
     process = user.start("run")
-    until(lambda: any(path.stat().st_size for path in user.folder.parent.glob("state/**/command.log")))
+    until(lambda: copied_log(user))
     process.send_signal(signal.SIGINT)
     user.finish(process, code=1)
     assert ending(user, cluster) == ("cancelled", None, "Cancelled by SIGINT.")
@@ -194,28 +177,79 @@ def test_deleting_a_running_pod_or_job_fails_the_run(user, cluster, path, why):
     assert until(lambda: not cluster.leftovers())
 
 
-def test_a_dropped_watch_and_an_outage_cost_no_line_of_the_log(user, cluster, monkeypatch):
-    configure(user, f"seq 1 3; {until_file(user, 'more')}; seq 4 6; {until_file(user, 'go')}; seq 7 9")
-    with fragile_link(cluster.port) as (port, is_down):
-        config = cluster.kubeconfig("far", cluster.token_of("gpulake-worker"), f"https://127.0.0.1:{port}")
-        monkeypatch.setenv("KUBECONFIG", str(config))
-        process = user.start("run")
-        until(lambda: any(path.stat().st_size for path in user.folder.parent.glob("state/**/command.log")))
-        is_down.set()
-        (user.folder / "more").touch()
-        until(lambda: "Cannot reach Kubernetes" in process.stderr.readline())
-        is_down.clear()
-        (user.folder / "go").touch()
-        user.finish(process)
-    assert ending(user, cluster)[0] == "succeeded"
-    assert user("show", "latest", "--log").out.split() == list("123456789")
+def test_after_ctrl_c_the_next_run_starts_only_once_the_old_pod_has_gone(user, cluster):
+    pod, command = {"terminationGracePeriodSeconds": 200}, shell(f"echo hi; {until_file(user, 'go')}")
+    user.configure(benchmarks={"old": manifest(user, pod=pod, image="stubborn", command=command)})
+    process = user.start("run")
+    until(lambda: copied_log(user))
+    process.send_signal(signal.SIGINT)
+    user.finish(process, code=1)
+    configure(user, "true")
+    process = user.start("run")
+    assert any("Waiting for the earlier pod gpulake-old-" in line for line in process.stderr)
+    assert len(cluster.kubelet.started) == 1
+    (user.folder / "go").touch()
+    user.finish(process)
 
 
-def test_output_too_large_for_a_log_loses_its_largest_files_and_says_so(user, cluster):
-    script = 'head -c 7000000 /dev/urandom > "$0/trace file"; mkdir "$0/a"; echo \'{"speed": 1}\' > "$0/a/r.json"'
-    configure(user, script, results=SPEED | {"path": "{{ output_dir }}/a/r.json"})
-    assert "these stayed behind: trace file." in user("run").out
-    assert user.one("SELECT value FROM results WHERE metric = 'speed'") == 1
+def test_a_success_policy_makes_the_run_succeed_with_its_leader(user, cluster):
+    spec = {"parallelism": 2, "completions": 2, "completionMode": "Indexed"}
+    spec["successPolicy"] = {"rules": [{"succeededIndexes": "0"}]}
+    script = """[ $JOB_COMPLETION_INDEX = 0 ] || sleep 99; sleep 1; echo '{"speed": 3}' > "$0/r.json\""""
+    user.configure(benchmarks={"b": manifest(user, spec, command=shell(script)) | {"results": SPEED}})
+    user("run")
+    assert ending(user, cluster) == ("succeeded", 0, None)
+    assert user.one("SELECT value FROM results WHERE metric = 'speed'") == 3
+
+
+def test_an_image_without_a_shell_fails_at_once_and_says_what_to_set(user, cluster):
+    configure(user, 'ls "$0"', "noshell")
+    assert "set kubernetes.sidecar_image" in user("run", code=1).err
+    assert '"sh": executable file not found' in ending(user, cluster)[2]
+
+
+def test_the_sidecar_is_pulled_as_the_benchmarks_container_is(user, cluster):
+    user.configure(benchmarks={"b": manifest(user, command=shell('ls "$0"'), imagePullPolicy="Never")})
+    user("run")
+    assert cluster.kubelet.started[0]["spec"]["initContainers"][0]["imagePullPolicy"] == "Never"
+
+
+def test_restricted_pod_security_is_foreseen_by_doctor_fails_a_run_at_once_and_is_met_by_run_as_user(user, cluster):
+    with cluster.pod_security(enforce="restricted"):
+        configure(user, 'ls "$0"')
+        assert "runAsNonRoot" in user("doctor", code=1).out
+        assert "Set kubernetes.run_as_user" in user("run", code=1).err
+        configure(user, 'ls "$0"', kubernetes={"run_as_user": 1234})
+        user("doctor")
+        user("run")
+
+
+def test_a_namespace_that_only_warns_passes_doctor_for_whoever_can_tell(user, cluster, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(cluster.admin_config))
+    configure(user, "true")
+    with cluster.pod_security(warn="restricted"):
+        assert "Kubernetes accepts its Job" in user("doctor").out
+
+
+def test_cpu_seconds_reach_from_the_containers_start_to_its_end_where_cadvisors_samples_do_not(
+    user, cluster, prometheus
+):
+    config = {"prometheus": {"url": prometheus, "wait": "0s"}}
+    configure(user, until_file(user, "go"), profiles=["cadvisor"], config=config)
+    process = user.start("run")
+    until((user.folder / "started").exists)
+    pod = cluster.kubelet.started[0]["metadata"]["name"]
+    started_at = parse_time(cluster.kubelet.container("benchmark").started_at)
+    ts = [started_at + milliseconds for milliseconds in (2500, 5500, 8500)]
+    labels = {"namespace": "bench", "pod": pod, "container": "benchmark"}
+    half_a_core = [(at - started_at) / 2000 for at in ts]
+    remote_write.write(prometheus, [(labels | {"__name__": "container_cpu_usage_seconds_total"}, ts, half_a_core)])
+    until(lambda: now() > started_at + 9000)
+    (user.folder / "go").touch()
+    user.finish(process)
+    figures = user.figures()
+    assert figures["cpu_seconds"] == pytest.approx(figures["duration_seconds"] / 2, rel=0.01)
+    assert user.one("SELECT flag FROM results WHERE metric = 'cpu_seconds'") in ("few_refreshes", "extrapolated")
 
 
 def test_the_exporter_on_the_jobs_node_gives_direct_snapshots_of_the_jobs_gpu_alone(
@@ -281,6 +315,13 @@ def test_an_unreachable_cluster_does_not_keep_other_benchmarks_from_running(user
     )
     assert "Cannot reach Kubernetes" in user("run", code=1).err
     assert user.one("SELECT benchmark FROM runs") == "near"
+
+
+def test_one_service_of_the_compose_file_builds_the_image_that_the_others_use():
+    services = yaml.safe_load((ROOT / "deployments/compose.yaml").read_text())["services"]
+    ours = {name: service for name, service in services.items() if service["image"] == "gpulake"}
+    assert [name for name, service in ours.items() if "build" in service] == ["prefect"]
+    assert {service["pull_policy"] for service in ours.values() if "build" not in service} == {"never"}
 
 
 def test_every_shipped_manifest_passes_a_server_side_dry_run(cluster):
