@@ -58,7 +58,7 @@ class RunRow:
     notes: Annotated[Sequence[str], Doc("JSON list of what the run's summary calls out, such as throttling.")]
     objects: ObjectsColumn = field(default_factory=dict)
     is_oom_killed: Annotated[
-        bool | None, Doc("Whether Kubernetes killed it for memory. Null in rows from before this column.")
+        bool | None, Doc("Whether Kubernetes or Slurm killed it for memory. Null in rows from before this column.")
     ] = None
     is_throttled: Annotated[bool | None, Doc("Whether one of its GPUs was throttled. Null likewise.")] = None
     launch_id: Annotated[
@@ -66,6 +66,8 @@ class RunRow:
         Doc("Where one command gave several runs, as a tool's own sweep does: the first, which has the logs."),
     ] = None
     git_branch: Annotated[str | None, Doc("Its `branch` tag, or else the branch that git or CI names.")] = None
+    job_id: Annotated[str | None, Doc("Its Slurm job's id, or its Kubernetes Job's namespace and name.")] = None
+    nodes: Annotated[Sequence[str] | None, Doc("JSON list of the nodes on which that job ran.")] = None
 
     @property
     def branch(self) -> str | None:

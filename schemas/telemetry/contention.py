@@ -1,5 +1,6 @@
 """Whether other work on a machine kept a run from the CPU. Runs are called out for it, and sized without it."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,6 +12,9 @@ _LEAST_LOST_CORES = 0.1
 _LEAST_LOST_SECONDS = 1
 _FULL_MACHINE = 0.9
 CONTENTION_SIGNALS = ("cpu_used_cores", "cpu_waiting_cores", "node_cpu_used_cores", "node_cpu_capacity_cores")
+
+_Means = dict[tuple[str | None, str], float]
+"""By process tree and signal."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,16 @@ class Contention:
 
 
 def contention_of(summaries: Iterable[SummaryRow], seconds: float) -> Contention | None:
-    """For a local run's server, or else its command."""
-    means: dict[tuple[str | None, str], float] = {}
+    """For a run's server, or else its command. Of several nodes, one that starved it, if any did."""
+    by_node: dict[str | None, _Means] = defaultdict(dict)
     for summary in summaries:
         if summary.source == "host" and summary.signal in CONTENTION_SIGNALS and summary.mean_value is not None:
-            means[summary.label_map().get("tree"), summary.signal] = summary.mean_value
+            by_node[summary.node][summary.label_map().get("tree"), summary.signal] = summary.mean_value
+    found = filter(None, (_on_one_node(means, seconds) for means in by_node.values()))
+    return max(found, key=lambda contention: contention.is_starved, default=None)
+
+
+def _on_one_node(means: _Means, seconds: float) -> Contention | None:
     tree = "server" if ("server", "cpu_used_cores") in means else "job"
     used = means.get((tree, "cpu_used_cores"))
     node_used, capacity = means.get((None, "node_cpu_used_cores")), means.get((None, "node_cpu_capacity_cores"))

@@ -1,7 +1,7 @@
 """Telling a workload's series from the rest of a cluster's."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpulake.schemas.telemetry.series import Series
@@ -32,6 +32,26 @@ def kubernetes_label(name: str) -> str:
 
 
 @dataclass(frozen=True)
+class Allocation:
+    """What a Slurm job was given."""
+
+    job_id: str
+    gpu_numbers: Mapping[str, Sequence[str]]
+    """By each name of its nodes, without the domain."""
+    gpu_uuids: Sequence[str]
+    """Empty where NVML could not be asked."""
+
+    def has_gpu_of(self, series: Series) -> bool:
+        labels = series.label_map()
+        if labels.get("hpc_job", self.job_id) != self.job_id:
+            return False
+        if self.gpu_uuids:
+            return series.entity.gpu_uuid in self.gpu_uuids
+        node = (series.entity.node or "").partition(".")[0]
+        return "hpc_job" in labels or labels.get("gpu") in self.gpu_numbers.get(node, ())
+
+
+@dataclass(frozen=True)
 class Selection:
     """A target, as far as it has been resolved."""
 
@@ -40,9 +60,12 @@ class Selection:
     labels: Mapping[str, str] = field(default_factory=dict)
     nodes: Mapping[str, str] = field(default_factory=dict)
     """The address of each node that its pods are known to be on."""
+    allocation: Allocation | None = None
 
     def matches(self, series: Series) -> bool:
         entity = series.entity
+        if self.allocation:  # Its other series were asked for by node, or scraped there.
+            return entity.gpu_uuid is None or self.allocation.has_gpu_of(series)
         pattern = self.pods.get(entity.namespace or "")
         if entity.pod and pattern and re.fullmatch(pattern, entity.pod):
             return True

@@ -8,7 +8,7 @@ from gpulake.base.times import Window
 from gpulake.schemas.config.benchmark import Target
 from gpulake.schemas.telemetry.catalogue import LABELS
 from gpulake.schemas.telemetry.series import Series
-from gpulake.schemas.telemetry.workloads import Selection, any_of, kubernetes_label
+from gpulake.schemas.telemetry.workloads import Allocation, Selection, any_of, kubernetes_label
 from gpulake.tasks.prometheus.fetch import Fetcher
 from gpulake.tasks.prometheus.promql import Matcher, Request, Selector
 
@@ -38,6 +38,8 @@ class Narrower:
 
     def nodes(self, selection: Selection, seen: Iterable[Series]) -> Spellings:
         """The nodes on which the target's pods ran, or on which its series were `seen`."""
+        if selection.allocation:
+            return _host_spellings(selection.allocation)
         placed = [
             series for series in self._find("kube_pod_info", pod_spellings(selection)) if selection.matches(series)
         ]
@@ -81,6 +83,10 @@ class Narrower:
 
 
 def pod_spellings(selection: Selection) -> Spellings:
+    """A Slurm job has no pods. dcgm-exporter may name the job, and otherwise its GPUs and nodes stand for it."""
+    if allocation := selection.allocation:
+        by_uuid = [(Matcher("UUID", "=~", any_of(allocation.gpu_uuids)),)] if allocation.gpu_uuids else []
+        return [(Matcher("hpc_job", "=", allocation.job_id),), *by_uuid, *_host_spellings(allocation)]
     spellings: Spellings = []
     for namespace_label, pod_label, container_label in LABELS.workload:
         spellings += [
@@ -92,6 +98,12 @@ def pod_spellings(selection: Selection) -> Spellings:
             names = renamed | {"node": node_label}
             spellings.append(_equal({names.get(name, name): value for name, value in selection.labels.items()}))
     return [matchers for matchers in dict.fromkeys(spellings) if matchers]
+
+
+def _host_spellings(allocation: Allocation) -> Spellings:
+    """A host's name may go on with its domain, and with a port."""
+    hosts = f"({any_of(allocation.gpu_numbers)})([.:].*)?"
+    return [(Matcher(label, "=~", hosts),) for label in ("instance", "node", *LABELS.hostname)]
 
 
 def _label_values(found: Iterable[Series], label: str) -> set[str]:

@@ -110,8 +110,9 @@ def _of_each_gpu(run: Run, readings: Sequence[Reading], names: Mapping[str, str]
 
 
 def _name_of(device: Device, run: Run) -> str:
-    """A target's GPUs may be on several nodes, where their numbers repeat."""
-    return device.gpu_uuid if device.gpu_index is None or run.subject == "target" else f"GPU {device.gpu_index}"
+    """A target's or a job's GPUs may be on several nodes, where their numbers repeat."""
+    is_local = run.subject != "target" and not run.slurm
+    return f"GPU {device.gpu_index}" if is_local and device.gpu_index is not None else device.gpu_uuid
 
 
 def _findings(reading: Reading, run: Run, first_heard: int) -> Iterator[_Finding]:

@@ -71,15 +71,26 @@ def _share_of_card(model: str | None, profile_name: str | None) -> float | None:
 
 
 def _cores_and_memory(run: Run, prices: Prices, readings: Sequence[Reading]) -> Iterator[_Held]:
-    """A Job holds its requests. A local run holds the machine, since runs go one at a time."""
+    """A job holds what it was given. A local run holds the machine or, side by side, its GPUs' share of it."""
     amounts = dict(run.resources.requests) if run.resources and run.job else {}
-    if run.subject in ("job", "server"):
+    if run.slurm:
+        amounts = dict(run.slurm.held)
+    elif run.subject in ("job", "server"):
         sizes = [reading for reading in readings if reading.metric.signal in MACHINE_SIZES and reading.source == "host"]
-        amounts = {MACHINE_SIZES[size.metric.signal]: float(size.values[0]) for size in sizes if len(size.values)}
+        share = _share_of_machine(run)
+        amounts = {MACHINE_SIZES[size.metric.signal]: share * size.values[0] for size in sizes if len(size.values)}
     if prices.cpu and "cpu" in amounts:
         yield _Held(quantity(amounts["cpu"], "cores"), amounts["cpu"] * prices.cpu)
     if prices.memory and "memory" in amounts:
         yield _Held(quantity(amounts["memory"], "bytes"), amounts["memory"] / GIB * prices.memory)
+
+
+def _share_of_machine(run: Run) -> float:
+    boards = {device.gpu_uuid for device in run.devices}
+    if not run.shares_machine or not boards:
+        return 1
+    own = [_share_of_card(device.model, device.mig_profile) or 1 for device in run.devices if device.assigned]
+    return sum(own) / len(boards)
 
 
 def _output_tokens_per_second(run: Run) -> float | None:

@@ -27,7 +27,15 @@ from gpulake.tasks.summarize.readings import Reading, read_run
 from gpulake.tasks.summarize.summaries import Summary, count_once, summarize_all
 
 # What figures and callouts read.
-_NEEDED = ("gpu_", "cpu_used_cores", "memory_used_bytes", "memory_peak_bytes", "output_tokens", *MACHINE_SIZES)
+_NEEDED = (
+    "gpu_",
+    "cpu_used_cores",
+    "memory_used_bytes",
+    "memory_peak_bytes",
+    "output_tokens",
+    "step_count",
+    *MACHINE_SIZES,
+)
 _SHORTEST_COARSE_SECONDS = 50  # Below this, times in whole seconds can be 2% out.
 
 
@@ -76,8 +84,16 @@ def _row(run: Run, callouts: Sequence[Callout]) -> RunRow:
         is_oom_killed=run.is_oom_killed,
         launch_id=run.launch_id,
         git_branch=run.git_branch,
+        job_id=run.job_id,
+        nodes=_nodes_of(run) or None,
         is_throttled=any(callout.is_throttling for callout in callouts),
     )
+
+
+def _nodes_of(run: Run) -> Sequence[str]:
+    if run.slurm:
+        return run.slurm.nodes
+    return sorted(run.selection.nodes) if run.job and run.selection else ()
 
 
 def _figures(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]) -> Iterator[Result]:

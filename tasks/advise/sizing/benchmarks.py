@@ -1,5 +1,6 @@
 """Each benchmark configuration as a workload: a row for each of its runs."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -61,7 +62,7 @@ def _compute_row(run: PastRun, container: str | None) -> list[float]:
 
     # The kernel's total covers a command that ended between two samples.
     seconds = run.value("duration_seconds")
-    mean_cores = np.nan if container else (run.value("cpu_seconds") or np.nan) / seconds
+    mean_cores = np.nan if container else (run.value("cpu_seconds") or np.nan) / seconds / run.node_count
     for name, signal, floor in (("cpu", "cpu_used_cores", mean_cores), ("throttle", "cpu_throttled_cores", np.nan)):
         series = _own_series(run, container, signal)
         values[f"{name}_busiest"] = np.fmax(most(_sustained(summary, seconds) for summary in series), floor)
@@ -95,12 +96,16 @@ def _own_series(run: PastRun, container: str | None, signal: str) -> list[Summar
     series = run.series(signal)
     if container:
         return [summary for summary in series if (summary.source, summary.container) == ("prometheus", container)]
-    trees = {summary.label_map().get("tree"): summary for summary in series if summary.source == "host"}
-    tree = trees.get("server") or trees.get("job")
-    return [tree] if tree and run.scope("cpu_seconds") == "process" else []
+    trees = defaultdict(list)
+    for summary in series:
+        if summary.source == "host" and run.scope("cpu_seconds") == "process":
+            trees[summary.label_map().get("tree")].append(summary)
+    return trees["server"] or trees["job"]
 
 
 def _memory_peak(run: PastRun, container: str | None) -> float:
+    if not container and run.node_count > 1:  # A job asks for memory by the node.
+        return most(summary.max_value for summary in _own_series(run, None, "memory_peak_bytes"))
     if not container:
         return run.peak("memory")
     series = _own_series(run, container, "memory_used_bytes")

@@ -25,13 +25,14 @@ _SIGNALS = [
     "cpu_period_count",
     "cpu_throttled_period_count",
     "memory_used_bytes",
+    "memory_peak_bytes",
     "kv_cache_config_info",
     "gpu_memory_peak_bytes",
     "gpu_process_memory_bytes",
     GLANCED_MEMORY,
     *GPU_SIGNALS.values(),
 ]
-_TRUSTED_FLAGS = (None, "few_refreshes")  # A short run is all that a benchmark has.
+_TRUSTED_FLAGS = (None, "few_refreshes", "extrapolated")  # A short run is all that a benchmark has.
 
 R = TypeVar("R")
 
@@ -43,6 +44,10 @@ class PastRun:
     summaries: Sequence[SummaryRow]
     devices: Sequence[Device]
     """Its own alone."""
+
+    @property
+    def node_count(self) -> int:
+        return len(self.row.nodes or ()) or 1
 
     def figure(self, metric: str) -> Result | None:
         """From its telemetry, if that can be trusted."""

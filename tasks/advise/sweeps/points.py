@@ -15,7 +15,7 @@ from gpulake.schemas.tables.runs import RESULTS, RUNS
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.lake.query import Snapshot
 
-_USABLE_FLAGS = (None, "few_refreshes", "coarse_times")
+_USABLE_FLAGS = (None, "few_refreshes", "coarse_times", "extrapolated")
 _LATEST_BATCH = f"""
     SELECT * FROM runs WHERE benchmark = $1 AND {IS_RANKED_SQL}
     QUALIFY batch_id = arg_max(batch_id, (started_at, run_id)) OVER () ORDER BY started_at, run_id"""
