@@ -11,6 +11,7 @@ from gpulake.schemas.config.secrets import secrets_of_run
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.templates import describe_parameters, fill
 from gpulake.tasks.launch.plan import PlannedRun
+from gpulake.tasks.launch.slurm.submission import own_options
 
 
 class RunTally:
@@ -56,6 +57,8 @@ class RunTally:
         for role, command in commands.items():
             if command:
                 yield f"  {role}: {shlex.join(redact_text(fill(word, values), secrets) for word in command)}"
+        if benchmark.slurm:
+            yield f"  sbatch: {shlex.join(own_options(benchmark.slurm, values))}"
         if job := benchmark.kubernetes:
             resources = {fill(key, values): fill(amount, values) for key, amount in job.resources.items()}
             yield f"  job: {fill(job.image, values) if job.image else job.manifest} {describe_parameters(resources)}"

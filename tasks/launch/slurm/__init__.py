@@ -1,0 +1,1 @@
+"""A run as a Slurm job. Nothing here needs Slurm's accounting database."""

@@ -1,0 +1,118 @@
+"""One Slurm job, from its submission to its end."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from gpulake.base.logging import log
+from gpulake.base.times import format_duration, now
+from gpulake.schemas.records.steps import Ending
+from gpulake.tasks.engine import task
+from gpulake.tasks.launch.cancel import Cancellation
+from gpulake.tasks.launch.errors import LaunchError, LostContactError
+from gpulake.tasks.launch.slurm.client import QueuedJob, SlurmError, cancel_job, find_job
+from gpulake.tasks.launch.slurm.endings import hopeless_wait, why_waiting
+from gpulake.tasks.launch.slurm.submission import Submission
+
+# The controller serves a whole cluster, so a job that has lasted long is asked about seldom.
+_SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _PAUSE_SHARE = 0.3, 15, 0.05
+_OUTAGE_SECONDS = 300
+_CANCELLING_SECONDS = 20
+
+
+class Job:
+    def __init__(self, submission: Submission, cancelled: Cancellation) -> None:
+        self._submission, self._folder, self._cancelled = submission, submission.folder, cancelled
+        self.job_id = self._folder.job_id()
+        self.seen: QueuedJob | None = None
+        """As Slurm last described it. None if Slurm has forgotten it."""
+        self.was_suspended = False
+
+    @task
+    def submit_job(self, may_exist: bool) -> None:
+        """Its name is its run's own, so a job that an earlier try got through is found, and not submitted twice."""
+        if may_exist and not self.job_id:
+            self.job_id = self._id_of_earlier_try()
+        if not self.job_id:
+            try:
+                self.job_id = self._submission.submit()
+            except SlurmError as refusal:
+                self.job_id = self._id_despite_refusal()
+                if not self.job_id:
+                    raise LaunchError(f"{refusal} Check the keys under `slurm`.") from None
+            log.info(f"Submitted the Slurm job {self.job_id}")
+        self._folder.save_job_id(self.job_id)
+
+    @task
+    def follow_job(self, start_timeout: int, on_look: Callable[[], None]) -> Ending | None:
+        """Wait for the job's end. Returns why, if gpulake ended it."""
+        began, start_deadline = time.monotonic(), now() + start_timeout
+        announced = None
+        while True:
+            job = self._look()
+            on_look()
+            if self._cancelled and not (job and job.is_over):
+                return self._stop(Ending("cancelled", f"Cancelled by {self._cancelled.by}."))
+            if job is None or job.is_over:
+                return None
+            if job.is_waiting:
+                if ending := hopeless_wait(job):
+                    return self._stop(ending)
+                if now() > start_deadline:
+                    waited = format_duration(start_timeout)
+                    return self._stop(Ending("failed", f"The job did not start within {waited}. {why_waiting(job)}"))
+                if job.reason not in (announced, "None"):
+                    log.info(f"Waiting for the Slurm job {job.job_id}. {why_waiting(job)}")
+                    announced = job.reason
+            self._pause((time.monotonic() - began) * _PAUSE_SHARE)
+
+    def _id_of_earlier_try(self) -> str | None:
+        found, launch = self._look(), self._folder.launch()
+        if found:
+            return found.job_id
+        return launch.job_id if launch else None
+
+    def _id_despite_refusal(self) -> str | None:
+        """sbatch can time out after the controller has taken the job. One that was really refused is listed as over."""
+        with suppress(SlurmError):
+            found = find_job(self._submission.name)
+            if found and (not found.is_over or self._folder.launch()):
+                return found.job_id
+        return None
+
+    def _look(self) -> QueuedJob | None:
+        deadline, has_warned = time.monotonic() + _OUTAGE_SECONDS, False
+        while True:
+            try:
+                self.seen = find_job(self._submission.name)
+            except SlurmError as error:
+                if self._cancelled or time.monotonic() > deadline:
+                    raise LostContactError(f"{error} The job is left for the next run to reattach to.") from None
+                if not has_warned:
+                    log.warning(f"{error} Trying for {_OUTAGE_SECONDS // 60} minutes more.")
+                has_warned = True
+                time.sleep(2)
+            else:
+                self.was_suspended |= self.seen is not None and self.seen.state in ("SUSPENDED", "STOPPED")
+                return self.seen
+
+    def _stop(self, ending: Ending) -> Ending:
+        """Return once it has ended, so that its last samples are there."""
+        deadline = time.monotonic() + _CANCELLING_SECONDS
+        try:
+            cancel_job(str(self.job_id))
+            while (job := find_job(self._submission.name)) and not job.is_over and time.monotonic() < deadline:
+                time.sleep(_SHORTEST_PAUSE_SECONDS)
+        except SlurmError as error:
+            log.warning(f"{error} Cancel the job: scancel {self.job_id}")
+        return ending
+
+    def _pause(self, seconds: float) -> None:
+        """It is cut short once the command has ended."""
+        time.sleep(_SHORTEST_PAUSE_SECONDS)
+        deadline = time.monotonic() + min(seconds, _LONGEST_PAUSE_SECONDS) - _SHORTEST_PAUSE_SECONDS
+        while time.monotonic() < deadline and not self._cancelled:
+            time.sleep(_SHORTEST_PAUSE_SECONDS)
+            launch = self._folder.launch()
+            if launch and launch.ended_at:
+                return
