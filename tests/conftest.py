@@ -12,8 +12,10 @@ from gpulake.demo.programs import MissingProgramError, programs_folder
 from gpulake.tasks.engine.api import QUIET_PREFECT
 from gpulake.tasks.launch.service import free_port
 from tests.support import browser as chromium
-from tests.support import http, kubelet, kubernetes, servers
+from tests.support import http, kubernetes, servers
+from tests.support import pod_resources as pod_resources_socket
 from tests.support.prefect_api import Api
+from tests.support.slurm import slurm_cluster
 from tests.support.user import User
 
 settings.register_profile(
@@ -33,9 +35,11 @@ OUTSIDE_SETTINGS = (
     "PREFECT_",
     "CUDA_",
     "KUBE",
+    "SLURM",
+    "SBATCH_",
     "FORCE_COLOR",
 )
-SLOW_FIXTURES = {"prometheus", "start_prometheus", "minio", "prefect", "cluster", "browser"}
+SLOW_FIXTURES = {"prometheus", "start_prometheus", "minio", "prefect", "cluster", "slurm", "browser"}
 # Workers take files in turn. These go first, so that none is left with a long one at the end.
 LONGEST_FILES = {
     "test_advise.py",
@@ -44,8 +48,10 @@ LONGEST_FILES = {
     "test_faults.py",
     "test_install.py",
     "test_kubernetes.py",
+    "test_kubernetes_files.py",
     "test_page.py",
     "test_serve.py",
+    "test_slurm.py",
 }
 
 
@@ -169,7 +175,7 @@ def gpus(standin_driver, tmp_path, monkeypatch):
     """Call it with the cards to pretend. It returns the file whose appearance starts their faults."""
 
     def install(cards):
-        monkeypatch.setenv("LD_LIBRARY_PATH", str(standin_driver))
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(standin_driver), prepend=os.pathsep)
         monkeypatch.setenv("STANDIN_GPUS", cards)
         monkeypatch.setenv("STANDIN_TRIGGER", str(tmp_path / "trigger"))
         return tmp_path / "trigger"
@@ -180,7 +186,7 @@ def gpus(standin_driver, tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def control_plane(tmp_path_factory):
     """It starts in seconds, and would take a tenth of a core from later tests."""
-    with kubernetes.control_plane(tmp_path_factory.mktemp("kubernetes")) as started:
+    with kubernetes.control_plane(tmp_path_factory.mktemp("kubernetes")) as started, kubernetes.standin_node(started):
         yield started
 
 
@@ -188,9 +194,24 @@ def control_plane(tmp_path_factory):
 def cluster(control_plane, monkeypatch):
     """Commands act as the shipped service account, under the shipped RBAC."""
     monkeypatch.setenv("KUBECONFIG", str(control_plane.worker_config))
-    control_plane.kubelet.started.clear()
+    control_plane.kubelet.reset()
     yield control_plane
     control_plane.clear()
+
+
+@pytest.fixture(scope="module")
+def slurm_controller():
+    with slurm_cluster() as started:
+        yield started
+
+
+@pytest.fixture
+def slurm(slurm_controller, monkeypatch):
+    """Commands run as on its login node."""
+    for name, value in slurm_controller.variables.items():
+        monkeypatch.setenv(name, value)
+    yield slurm_controller
+    slurm_controller.clear()
 
 
 @pytest.fixture
@@ -217,7 +238,7 @@ def exporter(user, gpus, stack):
 
 @pytest.fixture
 def pod_resources(stack):
-    return lambda holders: stack.enter_context(kubelet.pod_resources(holders))
+    return lambda holders: stack.enter_context(pod_resources_socket.pod_resources(holders))
 
 
 @pytest.fixture
