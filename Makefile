@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export GPULAKE_PROGRAMS ?= $(CURDIR)/.programs
 
-.PHONY: demo test quick lint docs bench
+.PHONY: demo test quick real-node real-trino lint docs bench
 
 demo: .venv/installed
 	$(BIN)/gpulake demo
@@ -12,7 +12,15 @@ test: lint
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 quick: lint
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow and not real"
+
+# As root. The guest asks for no credentials, so it runs in a network namespace that nothing else can reach.
+real-node: .venv/installed-dev
+	$(BIN)/python -m tests.real.node.build
+	unshare --net $(BIN)/pytest -m real tests/real/test_node.py
+
+real-trino: .venv/installed-dev
+	$(BIN)/pytest -m real tests/real/test_trino.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
