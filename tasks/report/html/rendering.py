@@ -1,0 +1,51 @@
+"""A page as one HTML file, with its style, its script and its charts inside."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+
+import jinja2
+
+from gpulake.base.secrets import redact_text
+from gpulake.base.text import xml_text
+from gpulake.schemas.config.secrets import known_secrets
+from gpulake.schemas.config.settings import Config
+from gpulake.tasks.report.html.elements import Log, Note, Page
+from gpulake.tasks.report.html.tables import Table
+
+_PACKAGE = "gpulake.tasks.report.html"
+_CODE = re.compile(r"`([a-z][\w .=-]*)`")
+_KINDS = {Note: "note", Table: "table", Log: "log"}
+
+
+def render(page: Page, config: Config) -> str:
+    secrets = known_secrets(config)
+
+    def fit_to_show(value: object) -> object:
+        """Markup that the template made itself is a subclass of `str`, and its parts have been here already."""
+        if type(value) is not str:
+            return value
+        return redact_text(xml_text(value), secrets)
+
+    def pieces(text: str) -> Sequence[str]:
+        """Every second one is a command or a key, which was between backticks."""
+        return _CODE.split(redact_text(text, secrets))
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(_PACKAGE, "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=fit_to_show,
+    )
+    environment.filters["pieces"] = pieces
+    environment.filters["kind"] = lambda part: _KINDS.get(type(part), "charts")
+
+    script = (files(_PACKAGE) / "tables.js").read_text("utf-8")
+    # The page's policy lets the browser run the script with this checksum, and no other.
+    checksum = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    style = (files(_PACKAGE) / "page.css").read_text("utf-8")
+    return environment.get_template("page.html").render(page=page, style=style, script=script, checksum=checksum)
