@@ -1,0 +1,124 @@
+"""What somebody should look at, of a fleet. A long list gives its first few, and says how many more there are."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from gpulake.base.quantities import counted
+from gpulake.base.times import DAY, HOUR, format_minute
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.advice import Advice
+from gpulake.schemas.records.capacity import Room
+from gpulake.schemas.records.finding import GpuFinding
+from gpulake.schemas.records.recommendation import Recommendation
+from gpulake.schemas.resources import amount
+from gpulake.tasks.lake.keys import partitions_of
+from gpulake.tasks.lake.query import Snapshot
+from gpulake.tasks.report.health import describe_finding
+from gpulake.tasks.report.html.elements import OVERDUE, SYNTHETIC, Item
+from gpulake.tasks.report.html.fleet.sizing import can_shrink, growing_first
+from gpulake.tasks.report.sizing import (
+    advised_size,
+    current_size,
+    describe_replicas,
+    describe_saving,
+    describe_slowdown,
+)
+
+_MOST_SIZES = 3
+_MOST_FINDINGS = 5
+_MOST_POOLS = 3
+_SOON = 30 * DAY
+
+_HOURS = """
+    SELECT cluster, profile, epoch_ms(min(slot_start)) AS first, epoch_ms(max(slot_end)) AS last, count(*) AS hours,
+        count(*) FILTER (status = 'partial') AS partial, count(*) FILTER (status = 'no_data') AS empty
+    FROM harvests WHERE epoch_ms(slot_end) > $1 GROUP BY ALL ORDER BY ALL"""
+
+
+class _LandedHours(NamedTuple):
+    cluster: str
+    profile: str
+    first: int
+    last: int
+    hours: int
+    partial: int
+    empty: int
+
+
+def fleet_items(
+    snapshot: Snapshot, config: Config, as_of: int, findings: Sequence[GpuFinding], advice: Advice
+) -> list[Item]:
+    sick = [
+        Item("sick", describe_finding(found), "health", found.cluster == SYNTHETIC)
+        for found in findings
+        if found.is_of_hardware
+    ]
+    return [
+        *_first_few(sick, _MOST_FINDINGS, "finding"),
+        *_hours(snapshot, config, as_of),
+        *_first_few(list(_full_pools(advice.capacity, as_of)), _MOST_POOLS, "pool"),
+        *_first_few(list(map(_growth, growing_first(advice.preferred))), _MOST_SIZES, "size"),
+        *_savings(advice.preferred),
+    ]
+
+
+def _first_few(items: Sequence[Item], most: int, noun: str) -> list[Item]:
+    shown, left = list(items[:most]), items[most:]
+    if left:
+        is_synthetic = all(item.is_synthetic for item in left)
+        shown.append(Item(left[0].kind, f"And {counted(len(left), f'more {noun}')}.", left[0].anchor, is_synthetic))
+    return shown
+
+
+def _hours(snapshot: Snapshot, config: Config, as_of: int) -> Iterator[Item]:
+    profiles = snapshot.rows(_LandedHours, _HOURS, [as_of - config.collect.horizon])
+    heard = {landed.profile for landed in profiles if landed.cluster == config.cluster}
+    for profile in sorted(set(config.collect.profiles) - heard):
+        yield Item("missing", f"No recent hour of {profile} has landed. Run `gpulake collect`.")
+    if not profiles:
+        yield from _old_fleet(config)
+    for landed in profiles:
+        missing = (landed.last - landed.first) // HOUR - landed.hours
+        counts = {"missing": missing, "partial": landed.partial, "without data": landed.empty}
+        words = [f"{counted(count, 'hour')} {what}" for what, count in counts.items() if count]
+        if landed.last < as_of - OVERDUE:
+            words.append(f"nothing since {format_minute(landed.last)} UTC")
+        if words:
+            text = f"{landed.profile} on {landed.cluster} has {', '.join(words)}."
+            yield Item("missing", text, is_synthetic=landed.cluster == SYNTHETIC)
+
+
+def _old_fleet(config: Config) -> Iterator[Item]:
+    """The page's own snapshot knows only recent hours."""
+    if units := Snapshot(config).hours:
+        newest = partitions_of(max(units))
+        text = f"The fleet's newest hour is of {newest['dt']}, on {newest['cluster']}. Run `gpulake collect`."
+        yield Item("missing", text, is_synthetic=newest["cluster"] == SYNTHETIC)
+
+
+def _full_pools(rooms: Sequence[Room], as_of: int) -> Iterator[Item]:
+    for room in rooms:
+        pool = f"{room.resource} on {room.cluster} ({room.pool})"
+        if room.pending and room.headroom is not None and room.pending > room.headroom:
+            waiting, free = amount(room.pending, room.resource), amount(room.headroom, room.resource)
+            yield Item("full", f"{pool} has {waiting} pending and {free} free.", "capacity", room.cluster == SYNTHETIC)
+        elif room.runs_out_at and room.runs_out_at < as_of + _SOON:
+            yield Item("full", f"{pool}: {room.forecast}", "capacity", room.cluster == SYNTHETIC)
+
+
+def _growth(row: Recommendation) -> Item:
+    text = f"{row.title} needs more {row.resource}: {current_size(row)} → {advised_size(row)}."
+    if row.evidence.oom_kills:
+        text += f" It had {counted(row.evidence.oom_kills, 'OOM kill')}."
+    return Item("grow", text, "must-grow", row.cluster == SYNTHETIC)
+
+
+def _savings(rows: Sequence[Recommendation]) -> Iterator[Item]:
+    """The rows come with the largest saving first."""
+    with_spare_replicas = [row for row in rows if row.replicas_needed]
+    for row in with_spare_replicas[:_MOST_SIZES]:
+        yield Item("saving", describe_replicas(row) or "", "sizing", row.cluster == SYNTHETIC)
+    too_large = [row for row in rows if can_shrink(row) and not row.replicas_needed]
+    for row in too_large[:_MOST_SIZES]:
+        text = f"{row.title}, {row.resource}: {current_size(row)} → {advised_size(row)} saves {describe_saving(row)}."
+        yield Item("saving", f"{text} {describe_slowdown(row) or ''}".strip(), "can-shrink", row.cluster == SYNTHETIC)
