@@ -1,0 +1,142 @@
+"""Reading a run's GPU, host and server telemetry, and its requests, as what a timeline draws."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from gpulake.base.errors import StoreError
+from gpulake.base.times import SECOND
+from gpulake.schemas.records.measurements import Device
+from gpulake.schemas.records.request import RequestRow
+from gpulake.schemas.records.run import Run
+from gpulake.schemas.tables.runs import REQUESTS, SAMPLES
+from gpulake.schemas.telemetry.series import GAP_SPACINGS, Floats, Integers
+from gpulake.tasks.lake.query import Snapshot
+from gpulake.tasks.lake.samples_file import read_record
+from gpulake.tasks.report.html.timelines.time_axis import TimeAxis
+from gpulake.tasks.summarize.devices import find_devices, is_targets
+from gpulake.tasks.summarize.figures import merge_copies
+from gpulake.tasks.summarize.readings import Reading, read_run
+from gpulake.tasks.summarize.statistics import increments
+
+WHOLE_NODE = "whole node"
+
+# Each panel's signals, with the word that tells them apart.
+PANELS = {
+    "Queue": {"running_requests": "running", "waiting_requests": "waiting"},
+    "Output": {"output_tokens": ""},
+    "KV cache": {"kv_cache_used_ratio": ""},
+    "GPU activity": {"gpu_busy_ratio": "busy", "gpu_sm_active_ratio": "SMs"},
+    "GPU memory": {"gpu_memory_used_bytes": "", "gpu_memory_used_and_reserved_bytes": ""},
+    "GPU power": {"gpu_power_watts": ""},
+    "SM clock": {"gpu_sm_clock_hertz": ""},
+    "CPU": {"cpu_used_cores": "", "node_cpu_used_cores": ""},
+    "Memory": {"memory_used_bytes": ""},
+}
+_PANEL_OF = {signal: panel for panel, signals in PANELS.items() for signal in signals}
+_BUCKETS = 400
+
+
+@dataclass(frozen=True)
+class Line:
+    owner: str
+    """The GPU, process tree, container or node that it describes."""
+    word: str
+    unit: str | None
+    places: Floats
+    values: Floats
+
+
+@dataclass(frozen=True)
+class Timeline:
+    run: Run
+    axis: TimeAxis
+    panels: Mapping[str, Sequence[Line]]
+    requests: Sequence[RequestRow]
+    """Those that say when they were sent, in that order."""
+
+
+def read_timeline(snapshot: Snapshot, unit: str) -> Timeline | None:
+    """Samples that have expired or are damaged cost only their own plot."""
+    with suppress(StoreError, pa.ArrowException, OSError, KeyError, TypeError):
+        if file := snapshot.open(SAMPLES, unit):
+            with file:
+                run = read_record(file, Run)
+                with read_run(file, run, _PANEL_OF) as readings:
+                    drawable = [reading for reading in readings if len(reading.ts) > 1]
+                    return _timeline(run, drawable, _read_requests(snapshot, unit))
+    return None
+
+
+def thinned(ts: Integers, places: Floats, values: Floats, spacing: float) -> tuple[Floats, Floats]:
+    """The places and values of the lowest and the highest sample of each short span, with a NaN in each gap."""
+    stretch = np.append(0, np.cumsum(np.diff(ts) > GAP_SPACINGS * spacing))
+    bucket = np.floor((places - places[0]) * _BUCKETS).astype(int) + stretch
+    order = np.lexsort((values, bucket))
+    edges = np.flatnonzero(np.diff(bucket))
+    kept = np.unique(np.concatenate([order[[0, -1]], order[edges], order[edges + 1], [0, len(ts) - 1]]))
+    gaps = np.flatnonzero(np.diff(stretch[kept])) + 1
+    return np.insert(places[kept], gaps, np.nan), np.insert(values[kept], gaps, np.nan)
+
+
+def _read_requests(snapshot: Snapshot, unit: str) -> list[RequestRow]:
+    with suppress(StoreError):
+        rows = REQUESTS.to_records(snapshot.of_run(REQUESTS, unit))
+        return sorted((row for row in rows if row.started_at is not None), key=lambda row: row.started_at or 0)
+    return []
+
+
+def _timeline(run: Run, readings: Sequence[Reading], requests: Sequence[RequestRow]) -> Timeline:
+    moments = [int(at) for reading in readings for at in (reading.ts[0], reading.ts[-1])]
+    moments += [request.started_at for request in requests if request.started_at is not None]
+    axis = TimeAxis.of(run, min(moments, default=run.started_at), max(moments, default=run.started_at))
+
+    devices = [device for device in find_devices(run, readings) if device.assigned]
+    lines: dict[str, dict[tuple[str, str], Line]] = defaultdict(dict)
+    for reading in sorted(merge_copies(readings), key=lambda reading: reading.source != "nvml"):
+        owner = _gpu_name(reading, devices) if reading.series.entity.gpu_uuid else _workload_name(reading, run)
+        if owner is None:
+            continue
+        if reading.metric.scope == "node":
+            owner = WHOLE_NODE
+        panel = _PANEL_OF[reading.metric.signal]
+        word = PANELS[panel][reading.metric.signal]
+        lines[panel].setdefault((owner, word), _line(owner, word, reading, axis))
+    return Timeline(run, axis, {panel: list(lines[panel].values()) for panel in PANELS if lines[panel]}, requests)
+
+
+def _gpu_name(reading: Reading, devices: Sequence[Device]) -> str | None:
+    """None for a device that is not the run's."""
+    entity, is_of_board = reading.series.entity, reading.metric.scope == "gpu"
+    for device in devices:
+        if device.gpu_uuid == entity.gpu_uuid and (is_of_board or device.gpu_instance == entity.gpu_instance):
+            board = device.gpu_uuid[-6:] if device.gpu_index is None else device.gpu_index
+            is_slice = entity.gpu_instance and not is_of_board
+            return f"GPU {board}/{entity.gpu_instance}" if is_slice else f"GPU {board}"
+    return None
+
+
+def _workload_name(reading: Reading, run: Run) -> str | None:
+    """None for a series that is not known to be the run's."""
+    if reading.source == "host":
+        return "command" if reading.query == "job" else reading.query
+    if not is_targets(reading, run):
+        return None
+    entity = reading.series.entity
+    return "/".join(filter(None, [entity.pod, entity.container])) or reading.source
+
+
+def _line(owner: str, word: str, reading: Reading, axis: TimeAxis) -> Line:
+    ts, values, unit = reading.ts, reading.values, reading.metric.unit
+    if reading.metric.kind == "counter":
+        # A mark can fall a millisecond after a tick, and so short a step gives no fair rate.
+        kept = np.append(True, np.diff(ts) >= min(reading.spacing / 2, np.diff(ts).max()))
+        totals = np.append(0, increments(values).cumsum())[kept]
+        ts, values = (ts[kept][1:] + ts[kept][:-1]) // 2, np.diff(totals) / np.diff(ts[kept]) * SECOND
+        values[np.diff(reading.ts[kept]) > 2 * GAP_SPACINGS * reading.spacing] = np.nan
+        unit = unit if unit == "cores" else f"{unit}_per_second"
+    return Line(owner, word, unit, *thinned(ts, axis.places_of(ts), values, reading.spacing))
