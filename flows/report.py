@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,8 +10,7 @@ from gpulake.base.logging import log
 from gpulake.base.times import now, to_datetime
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
-from gpulake.flows.steps.adviser import Adviser
-from gpulake.flows.steps.fleet_days import read_past_week
+from gpulake.flows.steps.report_inputs import read_advice, read_fleet_use
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine import task
 from gpulake.tasks.engine.artifacts import attach_image, attach_markdown, name_flow_run
@@ -25,18 +23,24 @@ _MOST_IMAGES = 8
 
 
 @flow("report")
-def report() -> str:
-    """Store the report in the lake, and show its key tables and plots here."""
+def report(benchmark: str | None = None) -> str:
+    """Store the report in the lake, and show its key tables and plots here.
+
+    Args:
+        benchmark: Report on this benchmark alone. By default, on the whole lake.
+    """
     config, at = current_config(), to_datetime(now())
-    name_flow_run(f"report {at:%Y-%m-%d}")
+    name_flow_run(f"report {benchmark} {at:%Y-%m-%d}" if benchmark else f"report {at:%Y-%m-%d}")
     store = open_store(config.lake)
-    store.prepare()
-    key = f"reports/dt={at:%Y-%m-%d}/{at:%Y%m%dT%H%M%S}.html"
+    if not benchmark:
+        store.prepare()
+    suffix = f"-{benchmark}" if benchmark else ""
+    key = f"reports/dt={at:%Y-%m-%d}/{at:%Y%m%dT%H%M%S}{suffix}.html"
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "report.html")
-        page = write_report(config, file)
+        page = write_report(config, file, benchmark=benchmark)
         store.create(key, file)
-        store.replace("reports/latest.html", file)
+        store.replace(f"reports/latest{suffix}.html", file)
     address = f"{store.url}/{key}"
     log.info(f"The report is at {address}")
     attach_markdown("report", page.markdown, address)
@@ -46,12 +50,17 @@ def report() -> str:
 
 
 @task
-def write_report(config: Config, file: Path, runs: Sequence[str] = ()) -> "Page":
-    from gpulake.tasks.report.html import build_page, render
+def write_report(config: Config, file: Path, runs: Sequence[str] = (), benchmark: str | None = None) -> "Page":
+    from gpulake.tasks.report.html import benchmark_page, empty_page, lake_page
+    from gpulake.tasks.report.html.rendering import render
 
-    adviser = Adviser(config)
-    as_of = adviser.stamp.as_of
-    page = build_page(config, as_of, runs, adviser.advice, partial(read_past_week, config, as_of))
+    as_of = now()
+    if benchmark:
+        page = benchmark_page(config, as_of, benchmark, runs)
+    elif runs or open_store(config.lake).exists():
+        page = lake_page(config, as_of, runs, read_fleet_use(config, as_of), read_advice(config, as_of))
+    else:
+        page = empty_page(config, as_of)
     try:
         file.write_text(render(page, config), "utf-8", errors="replace")
     except OSError as error:

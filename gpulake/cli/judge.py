@@ -219,14 +219,16 @@ def _exit_by(rows: "Sequence[Verdict]", fail_on: str) -> None:
 
 
 @click.command(short_help="Write the morning's report.")
+@click.argument("benchmark", required=False)
 @click.option(
     "--output", type=click.Path(path_type=Path), default="report.html", metavar="FILE", help="Default: report.html."
 )
 @click.option("--run", "runs", multiple=True, metavar="RUN", help="Show this run's timelines too. Repeatable.")
 @options.location
-def report(output: Path, runs: tuple[str, ...], file: Path | None, lake: str | None) -> None:
-    """Write one HTML file that works offline: what needs attention, trends, timelines, sizing and capacity."""
+def report(benchmark: str | None, output: Path, runs: tuple[str, ...], file: Path | None, lake: str | None) -> None:
+    """Write one HTML file that works offline: the fleet's week, what needs attention, and each benchmark's results.
+    With a BENCHMARK, it has that benchmark alone."""
     from gpulake.flows.report import write_report
 
-    write_report(options.configure_reader(file, lake), output, runs)
+    write_report(options.configure_reader(file, lake), output, runs, benchmark)
     click.echo(f"Wrote {output}.")

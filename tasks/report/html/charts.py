@@ -2,11 +2,14 @@
 
 import base64
 import io
+import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure as Canvas
@@ -23,13 +26,21 @@ RED = "#d55e00"
 PURPLE = "#cc79a7"
 SKY = "#56b4e9"
 GREY = "#8a8f98"
+PALE = "#c9ced6"
+INK = "#24292f"
+
+SERIES_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY, "#999933", "#332288", "#882255")
+"""For things of one kind. Red is kept for targets and failures."""
+
+Width = Literal["third", "half", "whole"]
+_INCHES: dict[Width, float] = {"third": 3.8, "half": 5.9, "whole": 12}
 
 _STYLE = {
     "text.parse_math": False,  # A label's $ is a $.
     "svg.fonttype": "none",
-    "font.size": 9,
+    "font.size": 8.5,
     "font.family": "sans-serif",
-    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, PURPLE, SKY, RED, "#555555", "#999933"]),
+    "axes.prop_cycle": cycler(color=SERIES_COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
@@ -39,6 +50,9 @@ _STYLE = {
     "grid.color": "#eceef1",
     "legend.frameon": False,
     "legend.fontsize": 8,
+    "legend.handlelength": 1.6,
+    "legend.handletextpad": 0.5,
+    "legend.columnspacing": 1.2,
     "lines.linewidth": 1.3,
     "timezone": "UTC",
 }
@@ -48,27 +62,55 @@ _STYLE = {
 class Chart:
     caption: str
     draw: Callable[[Canvas], None]
-    size: tuple[float, float] = (5, 2.7)
-    """In inches. One over 7 wide takes the whole row."""
+    width: Width = "third"
+    """Its share of a row of the page."""
+    height_inches: float = 2.9
+    cluster: str | None = None
+    """Where its data comes from, if that is only one of its section's clusters."""
+    stamp: str = ""
+    """Words for its corner."""
 
     @property
     def markdown_caption(self) -> str:
         return markdown_text(self.caption)
 
-    def svg_url(self) -> str:
-        """As an image, an SVG runs no script and its ids meet no other's."""
-        return f"data:image/svg+xml;base64,{base64.b64encode(self._saved('svg')).decode()}"
+    def svg_url(self, for_phone: bool = False) -> str:
+        """As an image, an SVG runs no script and its ids meet no other's. For a phone it is drawn again, since its
+        words would be too small to read if it were scaled down."""
+        svg = self._saved("svg", _INCHES["third" if for_phone else self.width])
+        return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
 
     def png(self) -> bytes:
-        return self._saved("png")
+        return self._saved("png", _INCHES[self.width])
 
-    def _saved(self, form: str) -> bytes:
+    def _saved(self, form: str, width_inches: float) -> bytes:
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
             warnings.simplefilter("ignore")  # such as a glyph that the font lacks, and the browser has
-            figure, saved = Canvas(self.size, layout="constrained"), io.BytesIO()
-            self.draw(figure)
-            figure.savefig(saved, format=form, dpi=110)
+            canvas = Canvas((width_inches, self.height_inches), layout="constrained")
+            self.draw(canvas)
+            if self.stamp:
+                canvas.supxlabel(self.stamp, x=0.99, ha="right", fontsize=7, color="#7a5a00")
+            saved = io.BytesIO()
+            canvas.savefig(saved, format=form, dpi=110)
         return saved.getvalue()
+
+
+def is_narrow(canvas: Canvas) -> bool:
+    return canvas.get_figwidth() <= _INCHES["third"]
+
+
+def add_legend(canvas: Canvas, entries: Mapping[str, Artist] | None = None) -> None:
+    """Above the plot, where no line runs through it, in as many columns as fit. By default, of what has a label."""
+    if entries is None:
+        handles, names = canvas.axes[0].get_legend_handles_labels()
+        entries = dict(zip(names, handles, strict=True))
+    if not entries:
+        return
+    inches_an_entry = 0.42 + 0.062 * max(map(len, entries))
+    columns = max(int(canvas.get_figwidth() / inches_an_entry), 1)
+    rows = math.ceil(len(entries) / columns)
+    canvas.set_figheight(canvas.get_figheight() + 0.17 * (rows - 1))
+    canvas.legend(list(entries.values()), list(entries), loc="outside upper left", ncols=columns)
 
 
 def label(text: str, most: int = 40) -> str:
@@ -78,7 +120,7 @@ def label(text: str, most: int = 40) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
-def use_dates(axes: Axes) -> None:
-    locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+def use_dates(axes: Axes, most_ticks: int = 5) -> None:
+    locator = AutoDateLocator(minticks=2, maxticks=most_ticks)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
