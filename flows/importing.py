@@ -20,6 +20,7 @@ from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.run import Run
 from gpulake.tasks.engine.artifacts import name_flow_run
 from gpulake.tasks.lake.store import open_store
+from gpulake.tasks.report.terminal.output import conclude_with
 from gpulake.tasks.report.terminal.progress import progress
 
 _MOST_SUMMARIES = 3
@@ -72,7 +73,7 @@ def import_results(
 
     backlog = backlog_of(imported)
     known = f" The lake had {sorted_runs.known:,} already." if sorted_runs.known else ""
-    print(f"Imported {counted(backlog.landed, 'run')}.{known}")
+    conclude_with(f"Imported {counted(backlog.landed, 'run')}.{known}")
     failures = failures_of(imported)
     if changed := sorted_runs.changed:
         failures.append(

@@ -6,7 +6,6 @@ from datetime import date
 from functools import partial
 
 from gpulake.base.quantities import counted, quantity
-from gpulake.base.text import printable
 from gpulake.base.times import now, to_datetime
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
@@ -19,6 +18,7 @@ from gpulake.tasks.lake.store import Stat, open_store
 from gpulake.tasks.lake.store.base import OUTPUT_ARCHIVE
 from gpulake.tasks.lake.upkeep import Rolled, delete_all, find_abandoned, find_expired, find_expired_output, roll_up
 from gpulake.tasks.report.markdown import markdown_text
+from gpulake.tasks.report.terminal.output import say
 
 
 @dataclass(frozen=True)
@@ -43,19 +43,18 @@ def maintain(dry_run: bool = False) -> Upkeep:
     lines: list[str] = []
     deleted: list[str] = []
 
-    def say(line: str) -> None:
+    def report(line: str) -> None:
         lines.append(line)
-        print(printable(line), flush=True)
+        say(line)
 
     def remove(objects: Mapping[str, Stat], what: str) -> None:
         if not dry_run:
             delete_all(store, objects)
         deleted.extend(objects)
         size = quantity(sum(stat.size for stat in objects.values()), "bytes")
-        say(f"{'Would delete' if dry_run else 'Deleted'} {counted(len(objects), 'object')} ({size}) {what}.")
-        if dry_run:
-            for key in sorted(objects):
-                print(f"  {key}")
+        report(f"{'Would delete' if dry_run else 'Deleted'} {counted(len(objects), 'object')} ({size}) {what}.")
+        if dry_run and objects:
+            say("\n".join(f"  {key}" for key in sorted(objects)))
 
     settings = config.maintain
     remove(find_abandoned(store, now() - settings.keep_uncommitted), "that were never committed")
@@ -75,7 +74,7 @@ def maintain(dry_run: bool = False) -> Upkeep:
 
     rolled = Rolled(0, []) if dry_run else roll_up(store)
     if not dry_run:
-        say(f"Rolled up {counted(rolled.added, 'more object')}.")
+        report(f"Rolled up {counted(rolled.added, 'more object')}.")
     attach_markdown("maintain", lambda: "".join(f"- {markdown_text(line)}\n" for line in lines))
     failures = []
     if rolled.unreadable:

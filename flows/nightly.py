@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 
 from gpulake.base.errors import CancelledError, GpulakeError, RegressionError, SpooledError, UsageError
@@ -18,8 +19,8 @@ from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.runtime.pools import Dispatcher, runs_elsewhere
 from gpulake.schemas.config.settings import Config
-from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
-from gpulake.tasks.report.terminal.nightly_summary import Stage, print_stages, stages_markdown
+from gpulake.tasks.engine.artifacts import attach_markdown, keeping_markdown, name_flow_run, set_final_message
+from gpulake.tasks.report.terminal.nightly_summary import Stage, night_markdown, print_stages
 
 _CLOCK_SLACK = 5 * MINUTE  # Runs on other pools carry their own machines' times.
 
@@ -39,20 +40,26 @@ def nightly() -> list[Stage]:
         raise UsageError("There is nothing to do at night. Configure `benchmarks` or collect.profiles.")
 
     stages = _Stages()
-    try:
-        _run_benchmarks(config, names, stages)
-        if names:
-            stages.run("compare", lambda: compare(since=began))
-        if config.collect.profiles:
-            stages.run("collect", collect)
-        stages.run("maintain", maintain)
-        stages.run("advise", advise)
-        stages.run("report", report)
-    finally:
-        print_stages(stages.done)
-        attach_markdown("nightly", lambda: stages_markdown(stages.done))
+    with keeping_markdown() as attached:
+        try:
+            _run_stages(config, names, began, stages)
+        finally:
+            print_stages(stages.done)
+            attach_markdown("nightly", lambda: night_markdown(stages.done, attached.get("report")))
     _raise_trouble(stages.done)
+    set_final_message("Every stage went well. The artifact `nightly` says what needs attention.")
     return stages.done
+
+
+def _run_stages(config: Config, names: Sequence[str], began: datetime, stages: "_Stages") -> None:
+    _run_benchmarks(config, names, stages)
+    if names:
+        stages.run("compare", lambda: compare(since=began))
+    if config.collect.profiles:
+        stages.run("collect", collect)
+    stages.run("maintain", maintain)
+    stages.run("advise", advise)
+    stages.run("report", report)
 
 
 class _Stages:
@@ -114,4 +121,7 @@ def _raise_trouble(stages: Sequence[Stage]) -> None:
     message = "\n".join([f"Not every stage went well: {', '.join(failed)}.", *map(str, failed.values())])
     whole = RegressionError(message) if code == RegressionError.exit_code else GpulakeError(message)
     whole.exit_code = code
+    for error in failed.values():
+        for note in getattr(error, "__notes__", ()):
+            whole.add_note(note)
     raise whole

@@ -6,15 +6,17 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpulake.base.errors import CancelledError
+from gpulake.base.errors import CancelledError, GpulakeError
+from gpulake.base.secrets import redact_text
 from gpulake.base.times import now
 from gpulake.flows.machine.checkpoint import Checkpoint
+from gpulake.schemas.config.secrets import secrets_of_run
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.measurements import Device, Health
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.records.steps import Launch, Resources, RunRequest
 from gpulake.schemas.templates import Parameters
-from gpulake.tasks.engine import task
+from gpulake.tasks.engine import show_task_as_failed, task
 from gpulake.tasks.lake.spool import Entry, Spool
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.errors import LaunchError
@@ -90,6 +92,10 @@ class Launcher(ABC):
         except (LaunchError, CancelledError) as error:
             checkpoint.save(checkpoint.launch.never_started(error))
         order.entry.free_reserve()
+        if checkpoint.launch.status != "succeeded":
+            secrets = secrets_of_run(self.config, self.benchmark, order.values)
+            kind = CancelledError if checkpoint.launch.status == "cancelled" else GpulakeError
+            show_task_as_failed(kind(redact_text(checkpoint.launch.reason or "", secrets)))
         return checkpoint.launch
 
     @abstractmethod

@@ -1,26 +1,34 @@
 """Telling people how a run went."""
 
+import logging
 from collections.abc import Sequence
 
 from gpulake.base.errors import UsageError
 from gpulake.base.logging import log
+from gpulake.base.text import printable
 from gpulake.flows.steps.land_run import LandedRun
 from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.records.run import Run
 from gpulake.tasks.advise.sweeps.best import rank
 from gpulake.tasks.advise.sweeps.points import points_of
 from gpulake.tasks.engine.artifacts import attach_markdown
+from gpulake.tasks.lake.logs import LogTail
 from gpulake.tasks.notify.alerts import alert
 from gpulake.tasks.report.batch import BatchSummary
 from gpulake.tasks.report.ranking import describe_winners
+from gpulake.tasks.report.terminal.output import tell_prefect
 from gpulake.tasks.report.terminal.run_summary import RunSummary
 
 
 def show_summary(landed: LandedRun, is_alone: bool = True) -> None:
     """Among several, only one that did not succeed is printed in full. The others wait for the batch's table."""
-    run, summary = landed.run, RunSummary(landed.details)
+    run, summary = landed.run, RunSummary(landed.details, log_tails=landed.log_tails)
     if is_alone or landed.log_tails:
-        summary.print(landed.log_tails)
+        summary.print()
+    has_failed = run.status not in ("succeeded", "cancelled")
+    log_ends = [describe_log_end(run, tail) for tail in landed.log_tails if tail.text and has_failed]
+    outcome = f"{summary.title}. Run {run.run_id}. {run.reason or ''}".strip()
+    tell_prefect("\n".join([outcome, *log_ends]), logging.ERROR if has_failed else logging.INFO)
     attach_markdown(f"run-{run.benchmark}", summary.markdown, f"Run {run.run_id} of {run.benchmark}")
 
 
@@ -38,7 +46,12 @@ def show_batch(benchmark: Benchmark, runs: Sequence[LandedRun], is_alone: bool, 
     searched = next(iter(benchmark.search)) if is_search else None
     summary = BatchSummary(details, benchmark.objectives, winners, searched)
     summary.print()
+    tell_prefect(summary.in_short())
     attach_markdown(f"batch-{runs[0].run.benchmark}", summary.markdown)
+
+
+def describe_log_end(run: Run, tail: LogTail) -> str:
+    return printable(f"The {tail.name} of {run.title} ends:\n{tail.text}")
 
 
 def failure_of(run: Run) -> str | None:

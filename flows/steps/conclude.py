@@ -4,15 +4,22 @@ from collections.abc import Sequence
 
 from gpulake.base.errors import CancelledError, FoundError, SpooledError
 from gpulake.base.quantities import counted
-from gpulake.flows.steps.announce import failure_of
+from gpulake.flows.steps.announce import describe_log_end, failure_of
 from gpulake.flows.steps.land_run import LandedRun
 from gpulake.flows.steps.recover import Backlog
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.lake.spool import Spool
 
+_MOST_LOGS_SHOWN = 3
+
 
 def conclude(
-    config: Config, failures: Sequence[str], backlog: Backlog, cancelled_by: str | None = None, found: object = None
+    config: Config,
+    failures: Sequence[str],
+    backlog: Backlog,
+    cancelled_by: str | None = None,
+    found: object = None,
+    notes: Sequence[str] = (),
 ) -> None:
     """Data that waits in the spool comes first, then being cancelled, then every other failure."""
     if backlog.waiting:
@@ -21,12 +28,25 @@ def conclude(
     if cancelled_by:
         raise CancelledError(f"Cancelled by {cancelled_by}.")
     if failures:
-        raise FoundError("\n".join(failures), found)
+        error = FoundError("\n".join(failures), found)
+        for note in notes:
+            error.add_note(note)
+        raise error
 
 
 def failures_of(runs: Sequence[LandedRun]) -> list[str]:
     """A probe that fails has found a value that is too high."""
     return list(filter(None, (failure_of(landed.run) for landed in runs if landed.run.purpose != "probe")))
+
+
+def log_ends_of(runs: Sequence[LandedRun]) -> list[str]:
+    """Of the first runs that failed. Repeats that ended alike count once."""
+    by_text: dict[str, str] = {}
+    for landed in runs:
+        for tail in landed.log_tails:
+            if tail.text and landed.run.purpose != "probe":
+                by_text.setdefault(tail.text, describe_log_end(landed.run, tail))
+    return list(by_text.values())[:_MOST_LOGS_SHOWN]
 
 
 def backlog_of(runs: Sequence[LandedRun]) -> Backlog:

@@ -9,6 +9,11 @@ class GpulakeError(Exception):
 
     exit_code = 1
 
+    @property
+    def in_full(self) -> str:
+        """With its notes, such as a log's last lines. A terminal has shown those already, and Prefect's UI has not."""
+        return "\n\n".join([str(self), *getattr(self, "__notes__", ())])
+
 
 class UsageError(GpulakeError):
     """Bad usage or configuration. Trying again cannot help."""

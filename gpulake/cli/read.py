@@ -67,6 +67,7 @@ def show(run: str, log_name: str | None, slowest: int | None, form: str, file: P
     """
     from gpulake.schemas.records.commits import RunDetails
     from gpulake.schemas.tables.runs import DEVICES, RESULTS, RUNS, SOURCES
+    from gpulake.tasks.lake.evidence import read_log_tails
     from gpulake.tasks.lake.query import Snapshot
     from gpulake.tasks.report.slowest import read_slowest
     from gpulake.tasks.report.terminal.rows import json_text, print_cells, print_rows
@@ -81,9 +82,9 @@ def show(run: str, log_name: str | None, slowest: int | None, form: str, file: P
         else:
             print_rows(found.table(unit.rpartition("/")[2]), form)
         return
+    (run_row,) = RUNS.to_records(snapshot.of_run(RUNS, unit))
+    logged_unit = snapshot.find_run(run_row.launch_id) if run_row.launch_id else unit
     if log_name:
-        (run_row,) = RUNS.to_records(snapshot.of_run(RUNS, unit))
-        logged_unit = snapshot.find_run(run_row.launch_id) if run_row.launch_id else unit
         text = snapshot.store.read(f"logs/{logged_unit}/{log_name}.log")
         if text is None:
             raise UsageError(f"Run {run} has no {log_name} log: gpulake did not start one.")
@@ -91,9 +92,9 @@ def show(run: str, log_name: str | None, slowest: int | None, form: str, file: P
         return
     tables = {table: snapshot.of_run(table, unit) for table in (RUNS, RESULTS, SOURCES, DEVICES)}
     if form == "table":
-        (run_row,) = RUNS.to_records(tables[RUNS])
         details = RunDetails(run_row, RESULTS.to_records(tables[RESULTS]), SOURCES.to_records(tables[SOURCES]))
-        RunSummary(details, in_full=True).print()
+        tails = [] if run_row.status == "succeeded" else read_log_tails(snapshot.store, logged_unit)
+        RunSummary(details, in_full=True, log_tails=tails).print()
     elif form == "csv":
         print_rows(tables[RESULTS], form)
     else:

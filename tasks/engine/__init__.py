@@ -12,6 +12,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Generic, ParamSpec, TypeVar
 
+from gpulake.base.errors import CancelledError, GpulakeError
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -25,7 +27,10 @@ class _Subject:
     """Each with the Prefect state of the task run that returned it."""
 
 
+TASK_NAMES: set[str] = set()
+
 _subject: ContextVar[_Subject] = ContextVar("subject")
+_work: ContextVar["Work[Any]"] = ContextVar("work")
 
 
 class Work(Generic[R]):
@@ -34,6 +39,15 @@ class Work(Generic[R]):
     def __init__(self, run_name: str, call: Callable[[], R]) -> None:
         self.run_name = run_name
         self.call = call
+        self.shown_error: GpulakeError | None = None
+        self.returned: list[R] = []
+        """Its result, if it has one and yet shows as failed."""
+
+
+def show_task_as_failed(error: GpulakeError) -> None:
+    """For a task that goes on to return a result, such as a launch whose command has failed."""
+    if work := _work.get(None):
+        work.shown_error = error
 
 
 @contextmanager
@@ -50,6 +64,7 @@ def working_on(title: str) -> Iterator[None]:
 def task(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a step that Prefect's UI is to show."""
     name = function.__name__.replace("_", " ")
+    TASK_NAMES.add(name)
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -61,6 +76,8 @@ def task(function: Callable[P, R]) -> Callable[P, R]:
         run_name = f"{name}: {subject.title}" if subject.title else name
         work = Work(run_name, functools.partial(function, *args, **kwargs))
         state = prefect_task(name)(work, wait_for=feeding, return_state=True)
+        if work.returned:  # Prefect would not run a task that follows one which has not completed.
+            return work.returned[0]
         result: R = state.result()
         if not isinstance(result, int | None):  # Python shares these, so they say nothing of where they came from.
             subject.outputs.append((result, state))
@@ -85,8 +102,27 @@ def _run_name(parameters: dict[str, Any]) -> str:
     return str(parameters["work"].run_name)
 
 
-def _do(work: Work[R]) -> R:
-    return work.call()
+def _do(work: Work[R]) -> Any:
+    """An expected ending becomes a state with its message. Raised, it would be logged with a traceback."""
+    outer = _work.set(work)
+    try:
+        result = work.call()
+    except GpulakeError as error:
+        return ended_by(error)
+    finally:
+        _work.reset(outer)
+    if work.shown_error is None:
+        return result
+    work.returned.append(result)
+    return ended_by(work.shown_error)
+
+
+def ended_by(error: GpulakeError) -> Any:
+    """The Prefect state of a task or flow."""
+    from prefect.states import Cancelled, Failed
+
+    state = Cancelled if isinstance(error, CancelledError) else Failed
+    return state(message=error.in_full, data=error)
 
 
 def flow_run_id() -> str | None:

@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from uuid import UUID
 
 from gpulake.base.logging import log
@@ -14,12 +15,38 @@ from gpulake.tasks.engine.api import connected
 _LONGEST_NAME = 200
 
 
+_attached: ContextVar[dict[str, str]] = ContextVar("attached")
+_final_messages: dict[str | None, str] = {}
+"""For the state of each flow run of this process that completes, by its id."""
+
+
 def attach_markdown(key: str, markdown: Callable[[], str], description: str | None = None) -> None:
     if flow_run_id():
         from prefect.artifacts import create_markdown_artifact
 
         with _forgiving("the summary"):
-            create_markdown_artifact(markdown(), _key(key), description)
+            text = _attached.get({})[key] = markdown()
+            create_markdown_artifact(text, _key(key), description)
+
+
+@contextmanager
+def keeping_markdown() -> Iterator[Mapping[str, str]]:
+    """Yields what the block's subflows attach, by key."""
+    attached: dict[str, str] = {}
+    token = _attached.set(attached)
+    try:
+        yield attached
+    finally:
+        _attached.reset(token)
+
+
+def set_final_message(message: str) -> None:
+    if identity := flow_run_id():
+        _final_messages[identity] = message
+
+
+def take_final_message() -> str | None:
+    return _final_messages.pop(flow_run_id(), None)
 
 
 def attach_image(key: str, png: Callable[[], bytes], description: str) -> None:
@@ -30,24 +57,24 @@ def attach_image(key: str, png: Callable[[], bytes], description: str) -> None:
             create_image_artifact(f"data:image/png;base64,{base64.b64encode(png()).decode()}", _key(key), description)
 
 
-def attach_progress(description: str) -> Callable[[float], None]:
-    """Returns a function that takes the share that is done."""
+def attach_progress(description: str) -> Callable[[float, str], None]:
+    """Returns a function that takes the share that is done, and the words to show from then on."""
     if not flow_run_id():
-        return lambda _: None
+        return lambda _share, _words: None
     from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
-    artifact, shown = None, 0
+    artifact, shown = None, (0, description)
     with _forgiving("the progress bar"):
         artifact = create_progress_artifact(0, description=description)
 
-    def update(share: float) -> None:
+    def update(share: float, words: str) -> None:
         nonlocal artifact, shown
         percent = min(int(100 * share), 100)
-        if artifact and percent > shown:
-            bar, shown = artifact, percent
+        if artifact and (percent, words) != shown:
+            bar, shown = artifact, (percent, words)
             artifact = None  # One failure ends the updates.
             with _forgiving("the progress bar"):
-                artifact = update_progress_artifact(bar, percent, description)  # type: ignore[arg-type]
+                artifact = update_progress_artifact(bar, percent, words)  # type: ignore[arg-type]
 
     return update
 

@@ -1,7 +1,7 @@
 """A flow: a Prefect flow run where there is an API to report to, and a plain call otherwise."""
 
 import functools
-import logging
+import inspect
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -11,10 +11,12 @@ from uuid import UUID
 
 from pydantic import ValidationError, validate_call
 
-from gpulake.base.errors import CancelledError, GpulakeError, UsageError
+from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.base.logging import log
-from gpulake.tasks.engine import flow_run_id
+from gpulake.tasks.engine import ended_by, flow_run_id
 from gpulake.tasks.engine.api import check_prefect, connected
+from gpulake.tasks.engine.artifacts import take_final_message
+from gpulake.tasks.engine.logs import send_log_to_prefect
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -55,28 +57,26 @@ class Flow(Generic[P, R]):
     @functools.cached_property
     def as_prefect(self) -> Any:
         import prefect
-        from prefect.logging.handlers import APILogHandler
-        from prefect.states import Cancelled, Failed
+        from prefect.states import Completed
 
         @functools.wraps(self._function)
         def with_final_state(*args: P.args, **kwargs: P.kwargs) -> Any:
-            if not any(isinstance(handler, APILogHandler) for handler in log.handlers):
-                handler = APILogHandler()
-                handler.addFilter(lambda _: flow_run_id() is not None)
-                log.addHandler(handler)
-                log.setLevel(logging.INFO)
+            send_log_to_prefect()
             try:
                 _do_in_flow_run(functools.partial(self._call, *args, **kwargs))
             except GpulakeError as error:
-                state = Cancelled if isinstance(error, CancelledError) else Failed
-                return state(message=str(error), data=error)
-            return None
+                return ended_by(error)
+            message = take_final_message()
+            return Completed(message=message) if message else None
 
-        return prefect.flow(name=self.name, persist_result=False)(with_final_state)
+        # `_call` checks the parameters, and says in a line what Prefect would say in a traceback.
+        return prefect.flow(name=self.name, persist_result=False, validate_parameters=False)(with_final_state)
 
     def _call(self, *args: P.args, **kwargs: P.kwargs) -> R:
         try:
-            return validate_call(self._function)(*args, **kwargs)
+            by_name: Any = inspect.signature(self._function).bind(*args, **kwargs).arguments
+            checked: Callable[..., R] = validate_call(self._function)
+            return checked(**by_name)
         except ValidationError as error:
             if error.title != self._function.__qualname__:
                 raise

@@ -21,6 +21,7 @@ from gpulake.schemas.records.declaring import from_json
 from gpulake.schemas.records.request import RequestRow
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.tables.runs import REQUESTS
+from gpulake.tasks.lake.logs import LogTail, log_tail
 from gpulake.tasks.lake.parquet import file_sha256, write_table
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.lake.store import Store
@@ -29,6 +30,7 @@ from gpulake.tasks.lake.store.base import OUTPUT_ARCHIVE
 DEFINITION = "definition.yaml"
 
 _LARGEST_RESULT_BYTES = 512 << 20
+_LOGS = ("command.log", "server.log", "slurm.log")
 _MOST_NAMED = 3
 _LONGEST_ERROR = 500
 
@@ -118,6 +120,16 @@ def _write_archive(entry: Entry, files: Sequence[Path], secrets: Sequence[str]) 
 def _is_text(path: Path) -> bool:
     with path.open("rb") as file:
         return b"\0" not in file.read(io.DEFAULT_BUFFER_SIZE)
+
+
+def read_log_tails(store: Store, unit: str) -> list[LogTail]:
+    """The last lines of each of a landed run's logs that has any."""
+    tails = []
+    with tempfile.TemporaryDirectory() as folder:
+        for name in _LOGS:
+            if store.download(f"logs/{unit}/{name}", Path(folder, name)):
+                tails.append(log_tail(Path(folder, name)))
+    return [tail for tail in tails if tail.text.strip()]
 
 
 def bring_back(store: Store, row: RunRow, folder: Path) -> list[str]:

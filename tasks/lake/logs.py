@@ -37,6 +37,10 @@ class LogTail(NamedTuple):
     name: str
     lines: list[str]
 
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines).strip("\n")
+
 
 def log_tail(log: Path, most_lines: int = _TAIL_LINES) -> LogTail:
     with log.open("rb") as file:

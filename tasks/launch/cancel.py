@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 
 from gpulake.base.errors import GpulakeError
+from gpulake.base.options import is_from_form
 from gpulake.tasks.engine import flow_run_id
 from gpulake.tasks.engine.flow import is_cancelled_in_prefect
 
@@ -27,7 +28,9 @@ class Cancellation:
 
     def _request(self, number: int, _: FrameType | None) -> None:
         if not self:
-            self.by, self._since = signal.Signals(number).name, time.monotonic()
+            is_from_worker = number == signal.SIGTERM and is_from_form()
+            self.by = "Prefect" if is_from_worker else signal.Signals(number).name
+            self._since = time.monotonic()
         elif number == signal.SIGINT and time.monotonic() - self._since > _SAME_REQUEST_SECONDS:
             raise KeyboardInterrupt
 

@@ -41,6 +41,9 @@ class BatchSummary:
             print_cells(self._cells(), below="note")
             print("".join(f"{printable(line)}\n" for line in self._conclusions()), flush=True)
 
+    def in_short(self) -> str:
+        return " ".join([f"{self._title()}.", *self._conclusions()])
+
     def markdown(self) -> str:
         conclusions = "".join(f"\n{markdown_text(line)}\n" for line in self._conclusions())
         return f"## {markdown_text(self._title())}\n\n{markdown_table(self._cells())}{conclusions}"

@@ -11,6 +11,13 @@ def markdown_text(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&!#~]", r"\\\g<0>", printable(text)).replace("\n", "; ")
 
 
+def markdown_block(text: str) -> str:
+    """Lines as they are, within a fence that none of them can close."""
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(longest_run + 1, 3)
+    return f"{fence}\n{printable(text)}\n{fence}\n"
+
+
 def markdown_table(rows: Sequence[Mapping[str, str]]) -> str:
     if not rows:
         return "No rows.\n"

@@ -4,19 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from gpulake.base.options import option
 from gpulake.base.quantities import counted
-from gpulake.base.text import printable
 from gpulake.base.times import HOUR, format_minute
 from gpulake.schemas.records.harvest import HourOutcome
 from gpulake.tasks.report.markdown import markdown_text
+from gpulake.tasks.report.terminal.output import say
 
 _WORDS = {
     "ok": "landed",
     "no_data": "landed as no_data: Prometheus has nothing for them",
     "caught_up": "landed again, with samples that had come late",
     "present": "in the lake already",
-    "outdated": "in the lake under an older version of the profile; --refresh fetches them again",
-    "incomplete": "in the lake as partial; --refresh tries them again",
+    "outdated": "in the lake under an older version of the profile; {refresh} fetches them again",
+    "incomplete": "in the lake as partial; {refresh} tries them again",
     "unsettled": "not settled yet",
     "partial": "too old to wait for, and landed as partial",
     "kept": "kept as they were",
@@ -34,7 +35,7 @@ class CollectSummary:
 
     def print(self) -> None:
         for line in self._lines():
-            print(printable(line), flush=True)
+            say(line)
 
     def markdown(self) -> str:
         return "".join(f"- {markdown_text(line)}\n" for line in self._lines())
@@ -68,7 +69,8 @@ class CollectSummary:
 def _describe(alike: Sequence[HourOutcome]) -> str:
     """Hours of one profile that had the same outcome."""
     first = alike[0]
-    line = f"{first.hour.profile}: {counted(len(alike), 'hour')} {_WORDS[first.result]}"
+    words = _WORDS[first.result].format(refresh=option("refresh"))
+    line = f"{first.hour.profile}: {counted(len(alike), 'hour')} {words}"
     row_count = sum(outcome.row_count for outcome in alike)
     flagged = sum(outcome.flagged for outcome in alike)
     if row_count:

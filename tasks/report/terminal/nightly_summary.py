@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpulake.base.errors import CancelledError, GpulakeError, RegressionError
-from gpulake.base.text import printable
 from gpulake.tasks.report.markdown import markdown_table
+from gpulake.tasks.report.terminal.output import say
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,10 @@ class Stage:
 
 
 def print_stages(stages: Sequence[Stage]) -> None:
-    for stage in stages:
-        print(printable(f"{stage.name}: {stage.outcome}"), flush=True)
+    say("\n".join(f"{stage.name}: {stage.outcome}" for stage in stages))
 
 
-def stages_markdown(stages: Sequence[Stage]) -> str:
-    return markdown_table(
-        [{"Stage": stage.name, "Outcome": stage.outcome, "Why": str(stage.error or "")} for stage in stages]
-    )
+def night_markdown(stages: Sequence[Stage], report: str | None) -> str:
+    """`report` is the report's own summary, with the link to it."""
+    rows = [{"Stage": stage.name, "Outcome": stage.outcome, "Why": str(stage.error or "")} for stage in stages]
+    return f"{report or 'No report was made.'}\n\n## Stages\n\n{markdown_table(rows)}"

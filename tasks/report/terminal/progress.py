@@ -8,8 +8,10 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
 
 from gpulake.base.logging import log
+from gpulake.base.quantities import counted
 from gpulake.base.text import printable
 from gpulake.tasks.engine.artifacts import attach_progress
+from gpulake.tasks.engine.logs import is_for_terminal
 
 _errors = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 _bars: list[Progress] = []
@@ -21,14 +23,16 @@ class _Handler(logging.Handler):
 
 
 def show_log() -> None:
-    log.handlers = [_Handler()]
+    handler = _Handler()
+    handler.addFilter(is_for_terminal)
+    log.handlers = [handler]
     log.setLevel(logging.INFO)
     log.propagate = False
 
 
 @contextmanager
-def progress(description: str, total: int) -> Iterator[Callable[[], None]]:
-    """Yields a function that counts one step. Nothing is drawn unless standard error is a terminal."""
+def progress(description: str, total: int, noun: str = "run") -> Iterator[Callable[[], None]]:
+    """Yields a function that counts one `noun`. Nothing is drawn unless standard error is a terminal."""
     columns = (SpinnerColumn(), description, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     # Drawing takes CPU from the benchmark, so it is rare.
     bar = Progress(
@@ -44,7 +48,7 @@ def progress(description: str, total: int) -> Iterator[Callable[[], None]]:
 
     def advance() -> None:
         bar.advance(task)
-        show_in_prefect(bar.tasks[0].completed / total)
+        show_in_prefect(bar.tasks[0].completed / total, description)
 
     _bars.append(bar)
     try:
@@ -52,6 +56,8 @@ def progress(description: str, total: int) -> Iterator[Callable[[], None]]:
             yield advance
     finally:
         _bars.remove(bar)
+        done = int(bar.tasks[0].completed)
+        show_in_prefect(done / (total or 1), f"Ended after {done:,} of {counted(total, noun)}")
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.measurements import Health, Origin, Result
 from gpulake.schemas.templates import describe_parameters
 from gpulake.tasks.lake.logs import LogTail
-from gpulake.tasks.report.markdown import markdown_text
+from gpulake.tasks.report.markdown import markdown_block, markdown_text
 from gpulake.tasks.report.terminal.progress import bars_hidden
 
 _HEADLINE_STATS = ("value", "mean", "p50", "p99")
@@ -27,32 +27,35 @@ _MOST_TOOL_LINES = 10
 class RunSummary:
     run: RunDetails
     in_full: bool = False
+    log_tails: Sequence[LogTail] = ()
 
-    def print(self, log_tails: Sequence[LogTail] = ()) -> None:
+    def print(self) -> None:
         grid = Grid.grid(padding=(0, 2))
         grid.add_column(style="dim", overflow="fold")
         grid.add_column(overflow="fold")
-        tails = [(tail.name, "\n".join(tail.lines)) for tail in log_tails if tail.lines]
+        tails = [(tail.name, tail.text) for tail in self.log_tails if tail.text]
         for label, text in (*self._lines(), *tails):
             grid.add_row(Text(printable(label)), Text(printable(text), "yellow" if label == "note" else ""))
         console = Console(highlight=False)
         console.width = console.width if console.is_terminal else 400
         with console.capture() as captured:
-            console.print(Text(printable(self._title()), f"bold {self._colour()}"), soft_wrap=True)
+            console.print(Text(printable(self.title), f"bold {self._colour()}"), soft_wrap=True)
             console.print(Padding(grid, (0, 0, 0, 2), expand=False))
         with bars_hidden():
             print("\n".join(line.rstrip() for line in captured.get().splitlines()), end="\n\n", flush=True)
 
     def markdown(self) -> str:
         rows = "".join(f"| {markdown_text(label)} | {markdown_text(text)} |\n" for label, text in self._lines())
-        return f"## {markdown_text(self._title())}\n\n| | |\n|---|---|\n{rows}"
+        logs = [f"The end of {tail.name}:\n\n{markdown_block(tail.text)}\n" for tail in self.log_tails if tail.text]
+        return f"## {markdown_text(self.title)}\n\n{''.join(logs)}| | |\n|---|---|\n{rows}"
 
     def _colour(self) -> str:
         if self.run.row.status != "succeeded":
             return "red"
         return "yellow" if self.run.row.quality == "degraded" else "green"
 
-    def _title(self) -> str:
+    @property
+    def title(self) -> str:
         row = self.run.row
         name = f"{row.benchmark} {describe_parameters(row.parameters, row.repeat_index)}".strip()
         degraded = ", degraded" if row.quality == "degraded" else ""
@@ -64,7 +67,9 @@ class RunSummary:
         if self.in_full:
             facts["started"] = f"{format_time(row.started_at)} UTC"
             facts |= {"cluster": row.cluster, "git_commit": row.git_commit, "flow_run_id": row.flow_run_id}
+            facts["nodes"] = ", ".join(row.nodes or ())
         facts |= {
+            "job": row.job_id,
             "why": row.reason,
             "hardware": row.hardware,
             "tags": describe_parameters(dict(sorted(row.tags.items()))),
