@@ -6,22 +6,22 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from gpulake.base.errors import CancelledError, GpulakeError, UsageError
-from gpulake.flows.runtime.configuration import current_config
+from gpulake.base.quantities import counted
+from gpulake.flows.runtime.configuration import current_config, deployed_benchmarks
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.runtime.forms import BenchmarkName, Overrides
 from gpulake.flows.steps.announce import raise_alert, show_batch, show_summary
 from gpulake.flows.steps.batch import Batch, plan_batches, run_batch
-from gpulake.flows.steps.conclude import backlog_of, conclude, failures_of
+from gpulake.flows.steps.conclude import backlog_of, conclude, failures_of, log_ends_of
 from gpulake.flows.steps.land_run import LandedRun, check_store
 from gpulake.flows.steps.recover import land_leftovers
 from gpulake.flows.steps.searching import run_search
 from gpulake.flows.steps.tally import RunTally
 from gpulake.schemas.records.commits import RunDetails
-from gpulake.schemas.templates import describe_parameters
-from gpulake.tasks.engine.artifacts import name_flow_run
+from gpulake.tasks.engine.artifacts import name_flow_run, set_final_message
 from gpulake.tasks.lake.store import Store, open_store
 from gpulake.tasks.launch.cancel import Cancellation, catching_signals
-from gpulake.tasks.launch.plan import FixedPlan, PlannedRun
+from gpulake.tasks.launch.plan import FixedPlan, PlannedRun, describe_values
 from gpulake.tasks.report.terminal.progress import progress
 
 
@@ -36,15 +36,17 @@ def benchmark(
     """Run configured benchmarks, and land each run with its telemetry. One that has a `search` is searched.
 
     Args:
-        benchmarks: The benchmarks to run. By default, all of them.
-        parameters: Values in place of those in a benchmark's `params`, `matrix` or `search`.
+        benchmarks: The benchmarks to run. If none is chosen, all of them run.
+        parameters: Values in place of those in a benchmark's `params`, `matrix` or `search`. Several, such as
+            `1, 4`, make a run each.
         tags: Stored with each run.
         repeats: In place of the configured number of repeats.
         purpose: A confirmation checks a suspected regression, and never enters a baseline.
     """
     config = current_config()
-    plans = plan_batches(config, benchmarks or list(config.benchmarks), parameters, repeats)
-    name_flow_run(f"benchmark {', '.join(plans)} {describe_parameters(parameters)}")
+    plans = plan_batches(config, benchmarks or deployed_benchmarks(config), parameters, repeats)
+    settings = " ".join(f"{name}={describe_values(values)}" for name, values in sorted(parameters.items()))
+    name_flow_run(f"benchmark {', '.join(plans)} {settings}")
     store = open_store(config.lake)
     check_store(store)
 
@@ -74,7 +76,9 @@ def benchmark(
         last_outage = runs[-1].outage if runs else None
         backlog = land_leftovers(config, outage=last_outage)
     details = [landed.details for landed in runs]
-    conclude(config, [*failures_of(runs), *unstarted], backlog, cancelled.by, found=None if unstarted else details)
+    failures, found = [*failures_of(runs), *unstarted], None if unstarted else details
+    conclude(config, failures, backlog, cancelled.by, found, notes=log_ends_of(runs))
+    set_final_message(f"Landed {counted(len(runs), 'run')} of {', '.join(plans)}.")
     return details
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from gpulake.base.errors import UsageError
+from gpulake.base.options import option
 from gpulake.base.times import Window, from_datetime, now
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
@@ -35,7 +36,8 @@ def collect(
     """Land each profile's settled UTC hours that the lake does not have yet, and samples that came late.
 
     Args:
-        start: The window's start, widened to a whole hour. By default, `collect.horizon` before its end.
+        start: Such as 2026-01-31, or 6h for six hours ago. It is widened to a whole hour.
+            By default, `collect.horizon` before its end.
         end: The window's end, widened likewise. By default, now.
         profiles: In place of `collect.profiles`.
         refresh: Replace hours that have landed, unless that would lose rows.
@@ -43,11 +45,12 @@ def collect(
     """
     config = current_config()
     if force and not refresh:
-        raise UsageError("--force only applies to --refresh. Give both, or neither.")
+        raise UsageError(f"{option('force')} only applies to {option('refresh')}. Give both, or neither.")
     names = list(dict.fromkeys(profiles or config.collect.profiles))
     if not names:
+        choices = ", ".join(config.all_profiles)
         raise UsageError(
-            f"Name what to collect with --profile, or in collect.profiles: {', '.join(config.all_profiles)}."
+            f"Name what to collect with {option('profile', 'profiles')}, or in collect.profiles: {choices}."
         )
     client = Client(config.need_prometheus())
     last = from_datetime(end) if end else client.now()

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from gpulake.base.errors import CancelledError, GpulakeError, RegressionError, UsageError
 from gpulake.base.logging import log
+from gpulake.base.options import option
 from gpulake.base.times import from_datetime, now
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.runtime.configuration import current_config
@@ -70,9 +71,9 @@ class Judged(NamedTuple):
 
 def verdicts(config: Config, asked: Comparison, land: bool) -> Judged:
     if asked.last and asked.candidate:
-        raise UsageError("--last and --candidate both choose what to judge. Keep one.")
+        raise UsageError(f"{option('last')} and {option('candidate')} both choose what to judge. Keep one.")
     if asked.baseline and asked.baseline == asked.candidate:
-        raise UsageError("--baseline and --candidate are the same. Name two different ones.")
+        raise UsageError(f"{option('baseline')} and {option('candidate')} are the same. Name two different ones.")
     snapshot = Snapshot(config)
     asked = replace(asked, revisions=_revisions(config, asked))
     stamp = AdviceStamp.of(asked.as_of, asdict(asked) | config.compare.model_dump(mode="json"))

@@ -11,6 +11,7 @@ from gpulake.flows import maintain as maintain_module
 from gpulake.flows import nightly as nightly_module
 from gpulake.flows import record as record_module
 from gpulake.flows import report as report_module
+from gpulake.flows.runtime.configuration import OWN_POOL
 from gpulake.flows.runtime.deploy import AnyFlow, load_for_deploying, save_configuration
 from gpulake.schemas.config.file import ConfigSource
 
@@ -31,11 +32,13 @@ def store_configuration(config: str = "gpulake.yaml") -> dict[str, object]:
     """The build step of deployments/prefect.yaml. It returns what that file's templates take."""
     source = ConfigSource.read(Path(config))
     loaded = load_for_deploying(source)
+    env = save_configuration(source, loaded)
     return {
         "name": loaded.prefect.name,
         "cron": loaded.nightly.cron,
         "timezone": loaded.nightly.timezone,
-        "env": save_configuration(source, loaded),
+        "env": env,
+        "benchmark_env": env | {OWN_POOL: "-"},
         "benchmarks": [name for name, benchmark in loaded.benchmarks.items() if not benchmark.pool],
     }
 

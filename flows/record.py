@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 
 from gpulake.base.errors import UsageError
+from gpulake.base.options import option
 from gpulake.base.times import Window, from_datetime, now
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
@@ -17,6 +18,7 @@ from gpulake.schemas.fields import Name, Time, Value
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.tasks.engine.artifacts import name_flow_run
 from gpulake.tasks.lake.store import open_store
+from gpulake.tasks.report.terminal.output import conclude_with
 
 
 @flow("record")
@@ -32,7 +34,7 @@ def record(
 
     Args:
         name: The benchmark to file it under. A configured one lends its target, profiles and parameters.
-        start: When it started.
+        start: When it started, such as 2026-01-31T14:00Z, or 2h for two hours ago.
         end: When it ended.
         profiles: What to ask Prometheus. By default the benchmark's, else those of `collect`, else `node`.
         parameters: Stored with the run, and offered to its queries.
@@ -42,7 +44,7 @@ def record(
     config.need_prometheus()
     window = Window(from_datetime(start), from_datetime(end))
     if window.end <= window.start:
-        raise UsageError(f"The window from {window} ends before it starts. Swap --start and --end.")
+        raise UsageError(f"The window from {window} ends before it starts. Swap {option('start')} and {option('end')}.")
     if window.end > now() + 5000:
         raise UsageError(f"The window from {window} is not over yet. Record it once it is.")
     digest = hashlib.sha256(f"{name}\0{window.start}\0{window.end}".encode()).hexdigest()
@@ -50,7 +52,7 @@ def record(
     name_flow_run(f"record {run.title} from {window}")
     store = open_store(config.lake)
     if run.unit in landed_units(store, run.unit.rpartition("/")[0]):
-        print(f"Run {run.run_id} of {name} is in the lake already.")
+        conclude_with(f"Run {run.run_id} of {name} is in the lake already, so nothing was landed.")
         return None
 
     if not profiles and name in config.benchmarks:

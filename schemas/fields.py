@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
 from gpulake.base.errors import nearest_spelling
 from gpulake.base.times import format_duration, parse_duration, parse_time, to_datetime
@@ -56,6 +56,10 @@ def _milliseconds(value: Any) -> int:
     return parse_duration(str(value))
 
 
+def _time(value: Any) -> Any:
+    return to_datetime(parse_time(value)) if isinstance(value, str) else value
+
+
 def _not_zero(length: int) -> int:
     if length <= 0:
         raise ValueError("The duration must be at least 1ms.")
@@ -90,7 +94,8 @@ Name = Annotated[str, AfterValidator(check_name)]
 Text = Annotated[str, Field(min_length=1)]
 Url = Annotated[str, AfterValidator(check_url)]
 Value = Annotated[bool | int | float | str, BeforeValidator(_scalar)]
-Time = Annotated[datetime, BeforeValidator(lambda at: to_datetime(parse_time(at)) if isinstance(at, str) else at)]
+Time = Annotated[datetime, BeforeValidator(_time), WithJsonSchema({"type": "string"})]
+"""As the command line takes one, such as `6h`. In a form it is plain text, since a date picker would not."""
 Duration = Annotated[int, BeforeValidator(_milliseconds), PlainSerializer(format_duration)]
 """Written as `30s`, or as seconds; held as milliseconds."""
 PositiveDuration = Annotated[Duration, AfterValidator(_not_zero)]

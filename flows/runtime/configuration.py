@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from gpulake.base.errors import UsageError
+from gpulake.base.options import is_from_form
 from gpulake.schemas.config.file import ConfigSource
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine.api import prefect_is_configured
@@ -14,7 +15,10 @@ from gpulake.tasks.engine.blocks import read_secret
 
 CONFIG_BLOCK = "GPULAKE_CONFIG_BLOCK"
 """The variable in which a deployment names the Secret block that holds its configuration."""
-
+REPORTS_URL = "GPULAKE_REPORTS_URL"
+"""The variable that says where a browser finds the lake's `reports` folder."""
+OWN_POOL = "GPULAKE_OWN_POOL"
+"""The variable in which a `benchmark` deployment says whose benchmarks it has: a pool's, or with `-` those of none."""
 
 _current: ContextVar[Config] = ContextVar("config")
 
@@ -38,6 +42,12 @@ def ambient_config() -> Config:
     """For a flow that no command started."""
     block = os.environ.get(CONFIG_BLOCK)
     return load_with_secrets(ConfigSource.model_validate(read_secret(block)) if block else ConfigSource.read(None))
+
+
+def deployed_benchmarks(config: Config) -> list[str]:
+    """Those that run where none is chosen."""
+    own_pool = os.environ.get(OWN_POOL) if is_from_form() else None
+    return [name for name, benchmark in config.benchmarks.items() if own_pool in (None, benchmark.pool or "-")]
 
 
 @contextmanager

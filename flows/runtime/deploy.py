@@ -8,7 +8,7 @@ from uuid import UUID
 from gpulake.base.errors import UnsetVariableError, UsageError
 from gpulake.base.logging import log
 from gpulake.flows.launchers import launcher_of
-from gpulake.flows.runtime.configuration import CONFIG_BLOCK, load_with_secrets, using
+from gpulake.flows.runtime.configuration import CONFIG_BLOCK, OWN_POOL, load_with_secrets, using
 from gpulake.flows.runtime.pools import deployment_name
 from gpulake.schemas.config.file import ConfigSource
 from gpulake.schemas.config.settings import Config
@@ -36,14 +36,14 @@ def deploy(
     made = {}
     for flow, own_pool, offered in _plan(flows, config):
         if kind := kinds[own_pool or home]:
+            own_env = env | {OWN_POOL: own_pool or "-"} if flow.name == "benchmark" else env
             deployment = Deployment(
                 flow,
                 entrypoint=f"gpulake.flows.deployed.{flow.name}",
                 name=deployment_name(config, own_pool),
                 pool=own_pool or home,
                 tag=f"gpulake:{config.prefect.name}",
-                job_variables={"env": env} | ({"image": image} if kind != "process" else {}),
-                parameters={"benchmarks": list(offered.benchmarks)} if flow.name == "benchmark" else {},
+                job_variables={"env": own_env} | ({"image": image} if kind != "process" else {}),
                 cron=config.nightly.cron if flow.name == "nightly" else None,
                 timezone=config.nightly.timezone,
             )

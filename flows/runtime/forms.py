@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import GetJsonSchemaHandler
+from pydantic import Field, GetJsonSchemaHandler
 
 from gpulake.base.errors import UsageError
 from gpulake.flows.runtime.configuration import given_config
@@ -40,7 +40,7 @@ def _parameters(config: Config) -> Schema:
             uses[key].append(f"{name} has {', '.join(text_of(key, {key: value}) for value in values)}.")
         for key, values_in in benchmark.search.items():
             uses[key].append(f"{name} searches from {values_in.lowest:g} to {values_in.highest:g}, unless it is set.")
-    kinds = [{"type": kind} for kind in ("string", "number", "boolean")]
+    kinds = [{"type": kind} for kind in ("string", "number", "boolean", "array")]
     properties = {key: {"title": key, "description": " ".join(said), "anyOf": kinds} for key, said in uses.items()}
     return {"properties": properties}
 
@@ -49,4 +49,6 @@ BenchmarkName = Annotated[str, _Offering(lambda config: {"enum": list(config.ben
 
 ProfileName = Annotated[str, _Offering(lambda config: {"enum": list(config.all_profiles)})]
 
-Overrides = Annotated[Mapping[str, Value], _Offering(_parameters)]
+_Values = Annotated[list[Value], Field(min_length=1)]
+
+Overrides = Annotated[Mapping[str, _Values | Value], _Offering(_parameters)]

@@ -17,19 +17,19 @@ from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.purpose import Purpose
 from gpulake.schemas.records.run import Run, run_id
 from gpulake.schemas.records.steps import RunRequest
-from gpulake.schemas.templates import Parameters, expand_variables
+from gpulake.schemas.templates import expand_variables
 from gpulake.tasks.engine import flow_run_id
 from gpulake.tasks.engine.limits import holding_slot
 from gpulake.tasks.lake.store import Store
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.git import git_branch, git_commit
-from gpulake.tasks.launch.plan import PlannedRun, RunPlan, plan_runs
+from gpulake.tasks.launch.plan import Overriding, PlannedRun, RunPlan, plan_runs
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.plan import plan_queries
 
 
 def plan_batches(
-    config: Config, names: Sequence[str], overrides: Parameters, repeats: int | None
+    config: Config, names: Sequence[str], overrides: Overriding, repeats: int | None
 ) -> dict[str, list[PlannedRun]]:
     """Every run that is to come. Whatever is wrong with the request is found here, before anything starts."""
     if not names:
@@ -41,11 +41,19 @@ def plan_batches(
     known = {key for benchmark in benchmarks.values() for key in benchmark.parameter_names}
     for key in overrides:
         if key not in known:
-            raise UsageError(f'There is no parameter "{key}" in params or matrix. {suggest(key, known)}')
+            raise UsageError(_no_such_parameter(config, names, key, known))
     plans = {name: plan_runs(name, benchmark, overrides, repeats) for name, benchmark in benchmarks.items()}
     for name, planned_runs in plans.items():
         _check(config, name, planned_runs)
     return plans
+
+
+def _no_such_parameter(config: Config, chosen: Sequence[str], key: str, known: set[str]) -> str:
+    missing = f'There is no parameter "{key}" in the params or matrix of {", ".join(chosen)}.'
+    owners = [name for name, benchmark in config.benchmarks.items() if key in benchmark.parameter_names]
+    if owners:
+        return f"{missing} It belongs to {', '.join(owners)}: choose that, or leave the parameter out."
+    return f"{missing} {suggest(key, known)}"
 
 
 def _check(config: Config, name: str, planned_runs: Sequence[PlannedRun]) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from gpulake.base.options import option
 from gpulake.schemas.records.commits import HarvestRow
 from gpulake.schemas.records.declaring import from_json
 from gpulake.schemas.records.harvest import Harvest, HourOutcome, HourResult
@@ -90,5 +91,5 @@ def _loss(committed: HarvestRow, harvest: Harvest, force: bool) -> str | None:
         count = new_counts.get(before.query, 0)
         if count < before.row_count:
             change = f"from {before.row_count:,} rows to {count:,}"
-            return f'Query "{before.query}" would go {change}. --refresh --force accepts that'
+            return f'Query "{before.query}" would go {change}. {option("refresh")} with {option("force")} accepts that'
     return None

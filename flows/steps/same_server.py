@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpulake.base.errors import UsageError
+from gpulake.base.options import option
 from gpulake.base.times import MINUTE, Window, format_minute
 from gpulake.flows.steps.land_hour import Intent
 from gpulake.schemas.config.settings import Config
@@ -99,7 +100,7 @@ def _explain(hour: Harvest, commit: HarvestRow, has_other_samples: bool) -> str:
     origin = commit.server or "another Prometheus"
     evidence = "has other samples" if has_other_samples else "has no samples to compare"
     if commit.server == hour.server:
-        if_the_same = "If it is the same source, and its data has changed, add --force."
+        if_the_same = f"If it is the same source, and its data has changed, add {option('force')}."
     else:
         old_address = commit.server.partition(" ")[0] if commit.server else "its old address"
         if_the_same = f"If it is the same source at a new address, set collect.moved_from to {old_address}."

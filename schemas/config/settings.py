@@ -8,6 +8,7 @@ from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, ByteSize, Field, PrivateAttr, SecretStr, field_validator, model_validator
 
 from gpulake.base.errors import UsageError, suggest
+from gpulake.base.options import is_from_form
 from gpulake.base.times import DAY, to_datetime
 from gpulake.base.yaml_limits import read_bounded
 from gpulake.schemas.choices import PolicyName
@@ -273,7 +274,8 @@ class Config(Model):
 
     def need_prometheus(self) -> Prometheus:
         if self.prometheus is None:
-            raise UsageError(
-                "Profiles need a Prometheus to ask. Give --prometheus URL, or set prometheus.url in gpulake.yaml."
-            )
+            step = "Give --prometheus URL, or set prometheus.url in gpulake.yaml."
+            if is_from_form():
+                step = "Set prometheus.url in gpulake.yaml, and deploy again."
+            raise UsageError(f"Profiles need a Prometheus to ask. {step}")
         return self.prometheus

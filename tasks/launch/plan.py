@@ -7,11 +7,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gpulake.base.errors import UsageError
+from gpulake.base.options import is_from_form
 from gpulake.schemas.config.benchmark import MOST_RUNS, Benchmark
-from gpulake.schemas.fields import canonical
+from gpulake.schemas.fields import canonical, typed
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.steps import Resources
-from gpulake.schemas.templates import Parameters
+from gpulake.schemas.templates import Parameters, text_of
+
+Scalar = bool | int | float | str
+Overriding = Mapping[str, Scalar | Sequence[Scalar]]
+"""For each parameter, one value in place of its own, or several."""
 
 
 @dataclass(frozen=True)
@@ -46,20 +51,40 @@ class FixedPlan(RunPlan):
         return self.runs[len(made)] if len(made) < len(self.runs) else None
 
 
-def plan_runs(name: str, benchmark: Benchmark, overrides: Parameters, repeats: int | None) -> list[PlannedRun]:
+def plan_runs(name: str, benchmark: Benchmark, overrides: Overriding, repeats: int | None) -> list[PlannedRun]:
     """The whole matrix, then the whole matrix again, so that slow drift touches every configuration alike."""
-    fixed = {key: value for key, value in overrides.items() if key in benchmark.parameter_names}
-    axes: Mapping[str, list[bool | int | float | str]] = {
-        key: values for key, values in benchmark.matrix.items() if key not in fixed
+    own = {
+        key: _values_of(benchmark, key, given) for key, given in overrides.items() if key in benchmark.parameter_names
     }
+    axes = benchmark.matrix | own
     repeats = repeats or benchmark.repeats
-    if benchmark.search.keys() - fixed.keys():  # A search repeats where it needs to, and starts from these points.
+    if benchmark.search.keys() - own.keys():  # A search repeats where it needs to, and starts from these points.
         repeats = 1
     count = math.prod(map(len, axes.values())) * repeats
     if count > MOST_RUNS:
         raise UsageError(f'Benchmark "{name}" would make {count:,} runs, and the limit is {MOST_RUNS:,}. Split it.')
     return [
-        PlannedRun({**benchmark.params, **dict(zip(axes, values, strict=True)), **fixed}, repeat_index)
+        PlannedRun({**benchmark.params, **dict(zip(axes, values, strict=True))}, repeat_index)
         for repeat_index in range(repeats)
         for values in itertools.product(*axes.values())
     ]
+
+
+def describe_values(given: Scalar | Sequence[Scalar]) -> str:
+    return ", ".join(text_of("", {"": value}) for value in _as_list(given))
+
+
+def _values_of(benchmark: Benchmark, key: str, given: Scalar | Sequence[Scalar]) -> list[Scalar]:
+    """A form has one field for a parameter, in which `1, 3` means two values. A comma can also be part of one, as in a
+    prompt, so text is split only into numbers for a parameter that takes numbers, or into values that it has."""
+    if not (is_from_form() and isinstance(given, str) and "," in given):
+        return _as_list(given)
+    configured = benchmark.matrix.get(key) or [benchmark.params.get(key, 0)]
+    parts = [typed(part.strip()) for part in given.split(",") if part.strip()]
+    are_numbers = not any(isinstance(value, str) for value in (*configured, *parts))
+    are_known = all(part in configured for part in parts)
+    return parts if parts and (are_numbers or are_known) else [given]
+
+
+def _as_list(given: Scalar | Sequence[Scalar]) -> list[Scalar]:
+    return [given] if isinstance(given, str | int | float) else list(given)

@@ -8,6 +8,7 @@ from pydantic import SecretStr
 
 from gpulake.base.errors import UsageError
 from gpulake.base.http import public_url
+from gpulake.base.options import option
 from gpulake.base.text import compact_json
 from gpulake.base.times import DAY, HOUR, Window
 from gpulake.schemas.config.settings import Config
@@ -21,9 +22,13 @@ _TENANT_HEADERS = ("x-scope-orgid", "thanos-tenant")
 def hours_of(config: Config, profiles: Sequence[str], window: Window) -> list[Harvest]:
     """Oldest first, since those are the next to fall out of retention."""
     if window.end <= window.start:
-        raise UsageError(f"The window from {window} ends before it starts. Check --start and --end.")
+        raise UsageError(
+            f"The window from {window} ends before it starts. Check {option('start')} and {option('end')}."
+        )
     if window.end - window.start > _LONGEST_WINDOW:
-        raise UsageError(f"The window from {window} is longer than ten years. Check --start and --end.")
+        raise UsageError(
+            f"The window from {window} is longer than ten years. Check {option('start')} and {option('end')}."
+        )
     settings = config.need_prometheus()
     blanks = []
     for name in profiles:
