@@ -1,5 +1,6 @@
 """The `report` flow: the morning's page, into the lake and onto Prefect's artifacts."""
 
+import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,13 +9,14 @@ from typing import TYPE_CHECKING
 from gpulake.base.errors import UsageError
 from gpulake.base.logging import log
 from gpulake.base.times import now, to_datetime
-from gpulake.flows.runtime.configuration import current_config
+from gpulake.flows.runtime.configuration import REPORTS_URL, current_config
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.steps.report_inputs import read_advice, read_fleet_use
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine import task
-from gpulake.tasks.engine.artifacts import attach_image, attach_markdown, name_flow_run
-from gpulake.tasks.lake.store import open_store
+from gpulake.tasks.engine.artifacts import attach_image, attach_markdown, name_flow_run, set_final_message
+from gpulake.tasks.lake.store import Store, open_store
+from gpulake.tasks.report.markdown import markdown_text
 
 if TYPE_CHECKING:
     from gpulake.tasks.report.html.elements import Page
@@ -43,10 +45,17 @@ def report(benchmark: str | None = None) -> str:
         store.replace(f"reports/latest{suffix}.html", file)
     address = f"{store.url}/{key}"
     log.info(f"The report is at {address}")
-    attach_markdown("report", page.markdown, address)
+    attach_markdown("report", lambda: f"{_link_to(store, key)}\n\n{page.markdown()}", address)
+    set_final_message(f"The report is at {address}")
     for number, chart in enumerate(page.key_charts()[:_MOST_IMAGES], start=1):
         attach_image(f"report-plot-{number}", chart.png, chart.markdown_caption)
     return address
+
+
+def _link_to(store: Store, key: str) -> str:
+    served_at = os.environ.get(REPORTS_URL)
+    link = f"{served_at.rstrip('/')}/{key.removeprefix('reports/')}" if served_at else store.link(key)
+    return f"**[Open the report](<{link}>)**, which is kept at {markdown_text(f'{store.url}/{key}')}."
 
 
 @task

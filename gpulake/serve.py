@@ -29,8 +29,9 @@ def serve(source: ConfigSource, port: int, pool: str | None) -> None:
     folder = state_folder() / "serve" / pool
     folder.mkdir(parents=True, exist_ok=True)
     with outliving_readers(), ExitStack() as stack:
-        if not prefect_is_configured():
-            stack.enter_context(own_server(port, folder))
+        has_own_server = not prefect_is_configured()
+        if has_own_server:
+            stack.enter_context(own_server(port, folder, reports=_reports_folder(source)))
         environment, api = dict(os.environ), check_prefect()
         kind = deployments.pool_type(pool)
         if kind is None:
@@ -40,6 +41,8 @@ def serve(source: ConfigSource, port: int, pool: str | None) -> None:
                 f'The pool "{pool}" is of type {kind}. Name another with --pool, or use `gpulake deploy`.'
             )
         made = deploy(FLOWS, source, pool, None, skips_missing_pools=True)
+        if has_own_server:
+            deployments.end_stranded(pool, made.values(), "`gpulake serve` was killed before this had ended.")
         cancelled = stack.enter_context(catching_signals())
         worker = stack.enter_context(closing(ProcessTree()))
         log = folder / "worker.log"
@@ -62,6 +65,14 @@ def serve(source: ConfigSource, port: int, pool: str | None) -> None:
                 # Otherwise the nights that are missed would start at the next `serve`.
                 deployments.pause(made[f"nightly/{config.prefect.name}"])
                 _cancel_running(pool, made.values())
+                worker.stop()
+                deployments.end_stranded(pool, made.values(), "`gpulake serve` was stopped before this had started.")
+
+
+def _reports_folder(source: ConfigSource) -> Path | None:
+    """A browser follows no link from Prefect's UI to a file, so the server offers a folder lake's reports."""
+    lake = source.load(lake_only=True).lake
+    return None if lake.startswith("s3://") else Path(lake, "reports")
 
 
 def _cancel_running(pool: str, made: Collection[UUID]) -> None:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from gpulake.base.errors import UsageError
 from gpulake.base.logging import log
 from gpulake.base.streams import outliving_readers
-from gpulake.flows.runtime.configuration import using
+from gpulake.flows.runtime.configuration import REPORTS_URL, using
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine.api import QUIET_PREFECT, prefect_is_configured
 from gpulake.tasks.engine.flow import Flow
@@ -27,12 +27,12 @@ def start_flow(flow: Flow[..., R], config: Config, in_prefect: bool, **parameter
             return flow.start_in_prefect(**parameters)
         if not in_prefect:
             return flow(**parameters)
-        with tempfile.TemporaryDirectory() as folder, own_server(free_port(), Path(folder), "--no-ui"):
+        with tempfile.TemporaryDirectory() as folder, own_server(free_port(), Path(folder), has_ui=False):
             return flow.start_in_prefect(**parameters)
 
 
 @contextmanager
-def own_server(port: int, folder: Path, *flags: str) -> Iterator[None]:
+def own_server(port: int, folder: Path, has_ui: bool = True, reports: Path | None = None) -> Iterator[None]:
     """A Prefect server on loopback. Prefect's own temporary one would die of the Ctrl-C that cancels a run, and
     outlive a SIGKILL."""
     if is_taken(port):
@@ -42,15 +42,20 @@ def own_server(port: int, folder: Path, *flags: str) -> Iterator[None]:
         )
     log.info("Starting a Prefect server on loopback, which can take a minute")
     url = os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
-    command = [sys.executable, "-P", "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port)]
+    command = [sys.executable, "-P", "-m", "gpulake.tasks.engine.server", str(port)]
+    if reports:
+        command.append(str(reports))
+        os.environ[REPORTS_URL] = f"http://127.0.0.1:{port}/reports"
     settings = {
+        "PREFECT_SERVER_UI_ENABLED": str(has_ui),
         # A lease that a restart forgot would hold its slot for ever.
         "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
         # By default the UI is unpacked inside Prefect's package, which may be read-only.
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
     }
     try:
-        with serving([*command, *flags], f"{url}/health", folder, QUIET_PREFECT | settings, "server.log"):
+        with serving(command, f"{url}/health", folder, QUIET_PREFECT | settings, "server.log"):
             yield
     finally:
         del os.environ["PREFECT_API_URL"]
+        os.environ.pop(REPORTS_URL, None)

@@ -1,7 +1,7 @@
 """Prefect's work pools and deployments, and runs of them."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 from uuid import UUID
 
@@ -18,7 +18,6 @@ class Deployment:
     pool: str
     tag: str
     job_variables: Mapping[str, Any]
-    parameters: Mapping[str, Any] = field(default_factory=dict)
     cron: str | None = None
     timezone: str = "UTC"
 
@@ -66,10 +65,10 @@ def apply(deployment: Deployment) -> UUID:
             entrypoint=deployment.entrypoint,
             description=flow.description.partition("Args:")[0].strip(),
             parameter_openapi_schema=parameter_schema(flow).model_dump_for_openapi(),
-            parameters=dict(deployment.parameters),
+            parameters={},
             work_pool_name=deployment.pool,
             job_variables=dict(deployment.job_variables),
-            tags=[deployment.tag],
+            tags=[deployment.flow.name, deployment.tag],
             pull_steps=[],
             paused=False,
             schedules=[DeploymentScheduleCreate(schedule=schedule, active=True) for schedule in schedules],
@@ -97,10 +96,23 @@ def pause(deployment: UUID) -> None:
 
 
 def running_on(pool: str, deployments: Collection[UUID]) -> list[UUID]:
+    return _flow_runs_on(pool, deployments, ["RUNNING", "CANCELLING"])
+
+
+def end_stranded(pool: str, deployments: Collection[UUID], why: str) -> None:
+    """For a pool whose worker has gone. A flow run that it had taken would otherwise keep its deployment's slot."""
+    for flow_run in _flow_runs_on(pool, deployments, ["PENDING", "RUNNING", "CANCELLING"]):
+        with connected() as client:
+            from prefect.states import Cancelled
+
+            client.set_flow_run_state(flow_run, Cancelled(message=why), force=True)
+
+
+def _flow_runs_on(pool: str, deployments: Collection[UUID], states: list[str]) -> list[UUID]:
     with connected() as client:
         from prefect.client.schemas.filters import FlowRunFilter, WorkPoolFilter
 
-        wanted = {"deployment_id": {"any_": list(deployments)}, "state": {"type": {"any_": ["RUNNING", "CANCELLING"]}}}
+        wanted = {"deployment_id": {"any_": list(deployments)}, "state": {"type": {"any_": states}}}
         found = client.read_flow_runs(
             flow_run_filter=FlowRunFilter.model_validate(wanted),
             work_pool_filter=WorkPoolFilter.model_validate({"name": {"any_": [pool]}}),

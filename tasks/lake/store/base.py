@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from gpulake.base.errors import StoreError, UsageError
+from gpulake.base.options import option
 from gpulake.base.times import Window, to_datetime
 from gpulake.schemas.tables import FORMAT_VERSION
 
@@ -56,6 +57,10 @@ class Store(ABC):
         """Upload unless the key is taken, and say whether this call won it."""
 
     @abstractmethod
+    def link(self, key: str) -> str:
+        """An address at which a browser finds the object. On S3 it is signed, and works for a week at most."""
+
+    @abstractmethod
     def replace(self, key: str, source: Path) -> None: ...
 
     @abstractmethod
@@ -94,7 +99,7 @@ class Store(ABC):
         """For work that makes no sense without a lake."""
         if not self.exists():
             raise UsageError(
-                f"There is no lake at {self.url} yet. Check --lake, or land a first run: "
+                f"There is no lake at {self.url} yet. Check {option('lake')}, or land a first run: "
                 "gpulake run --name first -- sleep 1"
             )
 
