@@ -9,20 +9,28 @@ import click
 from gpulake.base.errors import GpulakeError
 from gpulake.cli import advise, fleet, judge, keep, land, operate, prepare, read
 
-COMMANDS = [
-    *(prepare.demo, prepare.init, prepare.doctor),
-    *(land.run, land.record, land.import_, land.collect),
-    *(read.runs, read.show, read.get, read.exclude, read.sql),
-    *(judge.compare, judge.ab, judge.best),
-    *(advise.recommend, advise.capacity, fleet.waste, fleet.health, judge.report),
-    *(operate.nightly, operate.serve, operate.deploy, operate.exporter),
-    *(keep.flush, keep.verify, keep.maintain, keep.ddl),
-]
+GROUPS = {
+    "Get started": (prepare.demo, prepare.init, prepare.doctor),
+    "Run benchmarks": (land.run, land.record, land.import_),
+    "Look at runs": (read.runs, read.show, read.get, read.exclude),
+    "Find regressions and the best setting": (judge.compare, judge.ab, judge.best),
+    "Size a fleet, and find its waste": (land.collect, advise.recommend, advise.capacity, fleet.waste, fleet.health),
+    "Share and query": (judge.report, read.sql, keep.ddl),
+    "Run on a schedule": (operate.nightly, operate.serve, operate.deploy, operate.exporter),
+    "Look after the lake": (keep.flush, keep.verify, keep.maintain),
+}
+COMMANDS = [command for commands in GROUPS.values() for command in commands]
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # in the order of use, not of the alphabet
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for job, commands in GROUPS.items():
+            with formatter.section(job):
+                formatter.write_dl([(f"{command.name:{width}}", command.short_help or "") for command in commands])
 
 
 @click.group("gpulake", cls=_Commands, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
