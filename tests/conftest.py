@@ -50,6 +50,7 @@ LONGEST_FILES = {
     "test_kubernetes.py",
     "test_kubernetes_files.py",
     "test_page.py",
+    "test_prefect_ui.py",
     "test_serve.py",
     "test_slurm.py",
 }

@@ -1,6 +1,5 @@
 """Hostile, oversized and mangled input: a right answer or a clear error, and never a leaked secret."""
 
-import base64
 import io
 import json
 import tarfile
@@ -17,7 +16,7 @@ from gpulake.base.times import format_duration, is_plausible, parse_duration, pa
 from gpulake.schemas.config.file import ConfigSource
 from gpulake.schemas.resources import as_quantities
 from gpulake.tasks.exporter.text_format import Family, render
-from gpulake.tasks.launch.kubernetes.output import unpack_output
+from gpulake.tasks.launch.kubernetes.unpack import unpack
 from gpulake.tasks.results.document import LARGEST_FILE, Document
 from gpulake.tasks.results.read import choose, parse
 from gpulake.tasks.sample.exposition import parse_line, parse_series
@@ -114,8 +113,7 @@ def test_a_sidecars_archive_writes_only_inside_output_dir_however_it_is_named_or
     folder.mkdir(parents=True)
     with tarfile.open(fileobj=packed, mode="w:gz") as archive:
         archive.addfile(tarfile.TarInfo("/".join([*parts, "file"]).replace("//", f"{folder.parent}/", 1)))
-    encoded = base64.encodebytes(packed.getvalue())
-    unpack_output(b"gpulake: begin\n" + encoded[: cut or None] + b"gpulake: end\n", folder)
+    unpack([packed.getvalue()[: cut or None]], folder, most_bytes=1 << 20)
     assert all(path.is_relative_to(folder) for path in folder.parents[5].rglob("file"))
 
 

@@ -1,6 +1,9 @@
-"""The nightly flow and its notifications, without Prefect."""
+"""The nightly flow and its notifications."""
+
+import re
 
 import pytest
+import requests
 
 from gpulake.demo import remote_write
 from tests.support import http
@@ -54,6 +57,17 @@ def test_a_good_night_and_a_typo_notify_nobody(user, webhook):
     assert user.pairs("SELECT resource, status FROM latest_recommendations")["memory"] == "ok"
     user("run", "god", code=2)
     assert webhook.messages == []
+
+
+def test_a_night_on_s3_links_to_its_report_and_no_log_has_the_signature(user, api, s3):
+    user.configure(lake=s3.lake, cluster="linked", benchmarks={"good": GOOD})
+    said = user("nightly")
+    flow_run = api("POST", "flow_runs/filter", {"flow_runs": {"name": {"like_": "nightly linked"}}})[0]["id"]
+    (night,) = (artifact["data"] for artifact in api.records("artifacts", flow_run) if artifact["key"] == "nightly")
+    page = requests.get(re.search(r"\[Open the report\]\(<(.*?)>\)", night)[1], timeout=30)
+    assert (page.status_code, page.headers["Content-Type"], "gpulake report" in page.text) == (200, "text/html", True)
+    assert "Needs attention" in night
+    assert "Signature" not in said.out + said.err + str(api.records("logs", flow_run))
 
 
 def test_a_webhook_that_refuses_is_reported_without_its_address(user, stack):

@@ -22,7 +22,7 @@ class Api:
     def deployment(self, name):
         return self("GET", f"deployments/name/{name}")
 
-    def start(self, name, **parameters):
+    def start(self, name, /, **parameters):
         path = f"deployments/{self.deployment(name)['id']}/create_flow_run"
         return self("POST", path, {"parameters": parameters})["id"]
 
