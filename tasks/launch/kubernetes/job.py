@@ -11,7 +11,7 @@ from typing import TypeVar
 import tenacity
 
 from gpulake.base.logging import log
-from gpulake.base.times import MINUTE, format_duration, now
+from gpulake.base.times import MINUTE, SECOND, format_duration, now
 from gpulake.schemas.records.steps import Ending
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.logs import runaway_log
@@ -28,7 +28,8 @@ T = TypeVar("T")
 HEARTBEAT_SECONDS = 5
 _WATCH_SECONDS = 2
 _OUTAGE_SECONDS = 300
-_DELETION_SECONDS = 120
+_DELETION_SLACK = 90 * SECOND
+_CANCELLED_DELETION = 10 * SECOND
 
 
 class Job:
@@ -115,11 +116,12 @@ class Job:
     @task
     def delete_job(self) -> None:
         """Return once its pods are gone too, since the next run must not meet them."""
-        deadline = time.monotonic() + (_WATCH_SECONDS * 5 if self._cancelled else _DELETION_SECONDS)
+        longest_grace = max((pod.grace for pod in self._pods.values()), default=0)
+        deadline = now() + (_CANCELLED_DELETION if self._cancelled else longest_grace + _DELETION_SLACK)
         self._hurry_pods()
         try:
             self._patiently(lambda: self._cluster.call("DELETE", self._path, {"propagationPolicy": "Foreground"}))
-            while self._cluster.find(self._path) and time.monotonic() < deadline:
+            while self._cluster.find(self._path) and now() < deadline:
                 time.sleep(0.2)
         except ClusterError as error:
             if error.status != 404:
