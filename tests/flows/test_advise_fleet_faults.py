@@ -12,7 +12,7 @@ from gpulake.demo import remote_write
 from gpulake.demo.synthetic import Deployment, Gpu, deployment_series, node_series
 from gpulake.flows.steps.adviser import Adviser
 from gpulake.schemas.config.settings import Config
-from tests.support import servers
+from tests.support import fleet, servers
 from tests.support.series import hours_ago, iso
 
 pytestmark = pytest.mark.slow
@@ -161,6 +161,16 @@ def test_savings_are_what_packing_frees_of_the_workloads_that_still_run(advice):
 def test_a_container_that_is_killed_before_cadvisor_sees_it_gets_a_higher_limit(advice):
     row = advice["stillborn", "memory"]
     assert (row.current_limit, row.limit_value) == (4 * GIB, pytest.approx(5.2 * GIB, rel=1e-3))
+
+
+def test_scrapes_too_far_apart_to_cover_any_time_give_an_unknown_saving_and_not_zero(tmp_path):
+    seldom = np.arange(START - 5 * MINUTE, END + 5 * MINUTE, 4 * MINUTE) + 3000
+    written = workload("seldom", ts=seldom, memory_gib=1, requests={"cpu": 1, "memory": 4 * GIB})
+    fleet.collect(tmp_path, written, START, END, profiles=("cadvisor", "kube-state"))
+    rows = Adviser(Config(lake=str(tmp_path / "lake"))).advice().preferred
+    (memory,) = (row for row in rows if row.resource == "memory")
+    assert (memory.status, memory.saving, memory.mean_replicas) == ("ok", None, None)
+    assert "further apart than prometheus.margin" in memory.reason
 
 
 def test_pods_that_crash_count_as_replicas(advice):

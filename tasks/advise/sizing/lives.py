@@ -83,9 +83,11 @@ class Lives:
         return self._phases.get(key.pod_key, {}).keys() == {"Pending"} and not pods.node(key)
 
     def replicas(self, keys: Iterable[ContainerKey], pods: Pods) -> dict[str, float]:
-        """The mean number by term, and the number `now`."""
+        """The mean number by term, and the number `now`. A term whose samples cover no time has none."""
         shares = [self._shares(key, pods) for key in keys]
-        replicas = {span: sum(share[span] for share in shares) for span in ("now", *TERMS)}
+        heard = [source.heard for source in (self._cadvisor, self._gpus, self._state) if source.heard]
+        terms = [term for term in TERMS if any(presence.seconds[term] for presence in heard)]
+        replicas = {span: sum(share[span] for share in shares) for span in ("now", *terms)}
         return replicas | {"now": round(replicas["now"])}
 
     def _shares(self, key: ContainerKey, pods: Pods) -> dict[str, float]:

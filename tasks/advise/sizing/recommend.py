@@ -53,6 +53,9 @@ def recommend(
 
 
 def _priced(row: Recommendation, prices: Prices) -> Recommendation:
+    if row.mean_replicas is None and row.current_replicas is not None:
+        why = "Its saving is not known, since its samples are further apart than prometheus.margin."
+        return replace(row, reason=f"{row.reason} {why} Raise that, and collect its hours again.")
     if row.request_value is None or row.current_request is None or row.mean_replicas is None:
         return row
     return with_saving(row, (row.current_request - row.request_value) * row.mean_replicas, prices)
