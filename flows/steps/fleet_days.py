@@ -8,12 +8,12 @@ from gpulake.base.quantities import counted
 from gpulake.base.times import DAY, HOUR, Window, now
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.finding import Checkup, GpuFinding
-from gpulake.schemas.records.gpu_hours import FleetWeek, GpuHours
+from gpulake.schemas.records.gpu_hours import GpuHours
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.tables.columns import Table
 from gpulake.schemas.tables.fleet import GPU_HEALTH, GPU_HOURS
 from gpulake.tasks.advise.fleet.gpu_hours import count_gpu_hours
-from gpulake.tasks.advise.fleet.health import examine, merge_days, most_urgent_first
+from gpulake.tasks.advise.fleet.health import examine, most_urgent_first
 from gpulake.tasks.advise.lookback import Lookback
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.days import MARGIN, FleetDay, land_day, landed_records, list_days, read_days
@@ -58,17 +58,6 @@ def examine_fleet(config: Config, period: Window) -> Checkup:
         gpu_count=sum(checkup.gpu_count for checkup in checkups),
         unchecked=list(dict.fromkeys(topic for checkup in checkups for topic in checkup.unchecked)),
     )
-
-
-def read_past_week(config: Config, as_of: int) -> FleetWeek:
-    """In whole days, so that those which have landed need not be worked out again."""
-    period = Window(as_of // DAY * DAY - _WEEK, as_of)
-    snapshot = Snapshot(config, Window(period.start, as_of + DAY).widened(MARGIN))
-    days = [day for day in _days(config, snapshot) if _hours_within(day, period)]
-    findings: list[GpuFinding] = []
-    for day, landed in read_days(snapshot, GPU_HEALTH, days):
-        findings += _examine(config, day) if landed is None else GPU_HEALTH.to_records(landed)
-    return FleetWeek(read_gpu_hours(config, period).rows, merge_days(findings))
 
 
 @task

@@ -1,11 +1,10 @@
 """A row of `gpu_hours`, and of `gpulake waste`, which adds those up. An hour is one of a whole GPU."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
 from gpulake.schemas.records.declaring import Doc, Instant
-from gpulake.schemas.records.finding import GpuFinding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,11 +60,3 @@ class Waste:
     peak_busy_gpus: Annotated[float | None, Doc("The GPUs that a workload kept busy at its peak.")] = None
     gpus_needed: Annotated[float | None, Doc("That over the target utilization, rounded up to whole devices.")] = None
     idle_since: Annotated[Instant | None, Doc("Since when a workload that holds GPUs has done no work.")] = None
-
-
-@dataclass(frozen=True)
-class FleetWeek:
-    """What the report shows of a fleet's GPUs."""
-
-    hours: Sequence[GpuHours]
-    findings: Sequence[GpuFinding]

@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple, get_args
 
 from gpulake.base.times import Window
@@ -87,15 +86,6 @@ def examine(lookback: Lookback) -> Checkup:
         )
     gpu_count = sum(board.last >= window.start for board in boards.values())
     return Checkup(most_urgent_first(findings), gpu_count, _unchecked(lookback) if gpu_count else [])
-
-
-def merge_days(findings: Iterable[GpuFinding]) -> list[GpuFinding]:
-    """They come in order of day. One that several days show becomes one, in its last day's words."""
-    merged: dict[object, GpuFinding] = {}
-    for found in findings:
-        earlier = merged.get(found.key, found)
-        merged[found.key] = replace(found, first_seen=earlier.first_seen, pods=sorted({*earlier.pods, *found.pods}))
-    return most_urgent_first(merged.values())
 
 
 def most_urgent_first(findings: Iterable[GpuFinding]) -> list[GpuFinding]:
