@@ -117,7 +117,9 @@ def _limit_of(batch: Batch, plan: SearchPlan, point: Parameters, made: Sequence[
 
     beyond = [probe for probe in probes if _searched_value(probe, name) == edge.misses]
     misses = filter(None, (why_run_misses(probe, plan.benchmark.objectives) for probe in beyond))
-    why_not_higher = f"At {edge.misses}: {next(misses, 'its runs lie on the target.')}"
+    why_not_higher = (
+        f"{edge.misses} is too high. {next(misses, 'Its runs only just meet the slo, and not every time.')}"
+    )
     if edge.meets is None:
         return replace(run, status="failed", reason=f"No {name} meets the slo. {why_not_higher}")
     if edge.misses is None:

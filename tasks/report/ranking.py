@@ -77,17 +77,16 @@ def _describe_group(rows: Sequence[Standing], ranking: Ranking) -> str:
         return f"No setting meets {target}." if target else "No setting's runs succeeded."
     if not best.is_best:
         return f"No setting that meets the target has {ranking.goal}."
-    figures = [
-        f"{name} {quantity(value, ranking.units[name])}" for name, value in best.figures.items() if value is not None
-    ]
     extreme = "highest" if ranking.better == "higher" else "lowest"
     among = f" of those that meet {target}" if target else ""
-    words = f"{_name(best, ranking)} has the {extreme} {ranking.goal}{among}: {', '.join(figures)}."
+    value = best.figures.get(ranking.goal)
+    amount = "" if value is None else f": {quantity(value, ranking.units[ranking.goal])}"
+    words = f"The best setting is {_name(best, ranking)}. It has the {extreme} {ranking.goal}{among}{amount}."
     runner_up = next((row for row in others if row.meets_slo), None)
     if runner_up is None or ranking.goal not in best.figures:
         return words
     if runner_up.is_within_noise is None:
-        return f"{words} The runner-up is {_name(runner_up, ranking)}; more `repeats` would say whether that is noise."
+        return f"{words} The runner-up is {_name(runner_up, ranking)}; more `repeats` would show whether it is behind."
     verdict = "within noise of it" if runner_up.is_within_noise else "behind by more than noise"
     return f"{words} The runner-up, {_name(runner_up, ranking)}, is {verdict}."
 

@@ -150,7 +150,7 @@ class Replay:
             problems = {wrong_times: True} | problems
         causes = [sentence(text) for text in problems][:_MOST_CAUSES]
         if gaps and tally.rows:
-            causes.insert(0, f"{gaps} of {len(due)} ticks failed or came late.")
+            causes.insert(0, f"{len(due) - gaps} of {len(due)} samples were taken on time.")
         status: SourceStatus = "ok"
         if not tally.rows:
             status = "empty" if source.answered else "failed"

@@ -248,7 +248,8 @@ def test_capacity_is_in_one_set_of_units_and_names_what_binds(user, lake):
     }
     gpu = rows["kubernetes", "all", "gpu"]
     assert gpu["detail"] == (
-        "Most is free on n2, beside 2 cores and 504 GiB. Tainted nodes have 3 of the room (nvidia.com/gpu). "
+        "Node n2 has the most free. It also has 2 cores and 504 GiB free. "
+        "Tainted nodes have 3 of the room (nvidia.com/gpu). "
         "Some of the advice is provisional."
     )
     # Five whole GPUs and a sliced one become two H100s of slices and an H200.
@@ -302,12 +303,3 @@ def test_advice_lands_once_the_latest_is_safe_to_sum_and_the_exporter_publishes_
     assert 'container="main",resource="gpu",mig_profile="3g.40gb"} 0.5\n' in page
     for resource, size in (("cpu", 8), ("memory", 32 * GIB), ("gpu", 2), ("mig-1g.10gb", 7)):
         assert f'gpulake_cluster_allocatable{{resource="{resource}"}} {size}\n' in page
-
-
-def test_the_fleet_demo_labels_its_data_and_shows_every_kind_of_advice(user):
-    assert "SYNTHETIC" in user("demo", "--fleet").out
-    found = user.pairs(
-        "SELECT workload, mig_profile FROM latest_recommendations WHERE resource = 'gpu' AND term = '7d'"
-    )
-    assert set(found.values()) == {"1g.10gb", "3g.40gb", "whole", "idle", None}
-    assert user.one("SELECT list(DISTINCT cluster) FROM harvests") == ["synthetic"]

@@ -64,7 +64,7 @@ def test_a_batch_counts_its_runs_and_ends_with_one_table_and_the_winner(user):
     assert lines[0] == "b: 3 of 3 runs succeeded"
     rows = [line.split() for line in lines if line.startswith("20")]
     assert {cells[1]: cells[-1] for cells in rows} == {"2": "met", "4": "met", "8": "missed"}
-    assert f"users=4 has the highest output_tokens_per_second of those that meet {SLO}" in finished.out
+    assert f"users=4. It has the highest output_tokens_per_second of those that meet {SLO}" in finished.out
 
 
 def test_best_names_the_winner_within_the_target_and_says_whether_the_runner_up_is_within_noise(user):
@@ -123,8 +123,8 @@ def test_a_search_finds_each_points_limit_takes_a_failure_as_a_miss_and_disturbs
     searching(user, room=7, params={}, matrix={"slots": [1, 2]}, config={"advise": {"prices": {"cpu": 0.04}}})
     said = user("run").out
     assert limits(user) == {'{"slots":1}': 5, '{"slots":2}': 7}
-    assert "slots=1: The highest users that meets the slo is 5. At 6: 1.199 s misses" in said
-    assert "At 8: It did not succeed." in said and "At 7, a million output tokens cost" in said
+    assert "slots=1: The highest users that meets the slo is 5. 6 is too high. With 1.199 s, it misses" in said
+    assert "8 is too high. It did not succeed." in said and "At 7, a million output tokens cost" in said
     assert user.one("SELECT count(*) FROM runs WHERE purpose = 'probe'") <= 2 * 10
     assert {row["metric"] for row in user("compare", "--format", "json").json()} == {"highest_users"}
     assert user("recommend", "--format", "json").json() == []
@@ -136,7 +136,7 @@ def test_a_search_says_when_every_value_or_none_passes_and_a_set_value_is_just_r
     searching(user, highest=2)
     assert "Every users meets the slo, up to 2" in user("run").out
     searching(user, highest=2, room=0)
-    assert "No users meets the slo. At 1: It did not succeed" in user("run", code=1).err
+    assert "No users meets the slo. 1 is too high. It did not succeed" in user("run", code=1).err
     searching(user, highest=2)
     user("run", "--set", "users=9")
     assert user.one("SELECT purpose FROM runs WHERE params ->> 'users' = '9'") == "regular"

@@ -164,7 +164,8 @@ def _describe_roomiest(resource: str, free: Mapping[str, Amounts]) -> str:
         for name in ("cpu", "memory")
         if name != resource and node in free.get(name, ())
     ]
-    return f"Most is free on {node}" + (f", beside {' and '.join(others)}." if others else ".")
+    also = f" It also has {' and '.join(others)} free." if others else ""
+    return f"Node {node} has the most free.{also}"
 
 
 def _describe_parts_of_gpus(resource: str, allocatable: Amounts, gpu_nodes: Sequence[GpuNode]) -> Iterator[str]:

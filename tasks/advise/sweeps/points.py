@@ -101,7 +101,7 @@ def why_run_misses(run: RunDetails, objectives: Sequence[Objective]) -> str | No
             return f"{objective.figure} was not measured."
         if not objective.is_met_by(value):
             unit = results_named(run, objective.figure)[0].unit
-            return f"{quantity(value, unit)} misses {objective.text}."
+            return f"With {quantity(value, unit)}, it misses {objective.text}."
     return None
 
 
