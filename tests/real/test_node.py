@@ -215,8 +215,9 @@ def test_cpu_seconds_from_cadvisor_are_near_the_truth_or_flagged(user, node, sta
     assert user.figures()["memory_peak_bytes"] == pytest.approx(200 << 20, rel=0.05)
 
 
+@pytest.mark.timeout(2400)  # Unpacking 1.3 GB takes the emulated machine many minutes.
 def test_the_exporter_runs_from_the_dockerfiles_image_as_its_manifest_says(node):
-    in_guest("ctr -n k8s.io images import /gpulake-image.tar", seconds=800)
+    in_guest("ctr -n k8s.io images import /gpulake-image.tar", seconds=1700)
     (daemon_set,) = manifests("exporter.yaml")
     pod = daemon_set["spec"]["template"]["spec"]
     del pod["runtimeClassName"], pod["nodeSelector"]  # The node has no GPU.

@@ -60,7 +60,7 @@ def _ip(words):
 def _qemu():
     options = [
         f"-L {tools()}/usr/share/qemu -L {tools()}/usr/share/seabios",
-        "-accel tcg,thread=multi -cpu Nehalem -smp 2 -m 6G",
+        "-accel tcg,thread=multi -cpu max -smp 2 -m 6G",
         "-nodefaults -display none -serial file:console.log -no-reboot",
         f"-kernel {next(ROOT.glob('boot/vmlinuz-*'))} -initrd {FOLDER}/initrd",
         f"-drive file={FOLDER}/disk.img,if=virtio,format=raw,snapshot=on",
