@@ -46,6 +46,7 @@ LONGEST_FILES = {
     "test_deploy.py",
     "test_end_to_end.py",
     "test_faults.py",
+    "test_guides.py",
     "test_install.py",
     "test_kubernetes.py",
     "test_kubernetes_files.py",

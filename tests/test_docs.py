@@ -9,12 +9,10 @@ import pytest
 from docs.generate import pages
 from gpulake.schemas.config.file import load_config
 from tests.support.servers import ROOT
+from tests.support.transcripts import blocks
 
-DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
-
-
-def blocks(language, path):
-    return re.findall(rf"^```{language}\n(.*?)^```", path.read_text(), re.MULTILINE | re.DOTALL)
+PAGES = [*sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/guides/*.md")), *PAGES]
 
 
 def test_the_generated_pages_are_current():
@@ -31,7 +29,7 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
                 else re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             )
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
-    assert all(f"(docs/{path.name})" in DOCS[0].read_text() for path in ROOT.glob("docs/*.md"))
+    assert all(f"({path.relative_to(ROOT)})" in DOCS[0].read_text() for path in ROOT.glob("docs/**/*.md"))
 
 
 def test_every_configuration_shown_is_valid(tmp_path, monkeypatch):
@@ -39,12 +37,14 @@ def test_every_configuration_shown_is_valid(tmp_path, monkeypatch):
     shown = [text for path in DOCS for text in blocks("yaml", path)]
     for text in (*shown, *map(Path.read_text, ROOT.glob("examples/*/gpulake.yaml"))):
         (tmp_path / "gpulake.yaml").write_text(text)
-        assert load_config(tmp_path / "gpulake.yaml").benchmarks
+        config = load_config(tmp_path / "gpulake.yaml")
+        assert config.benchmarks or config.owner_labels or config.collect.profiles
 
 
 @pytest.mark.slow
 def test_every_command_query_and_file_shown_works(user):
-    for path in DOCS:
+    """The README's and the guides' commands have tests of their own."""
+    for path in PAGES:
         for line in "".join(blocks("console", path)).splitlines():
             if line.startswith("$ gpulake"):
                 assert user(*shlex.split(line)[2:]).out

@@ -1,0 +1,66 @@
+"""The guides and the README: each command is run, and what it prints is compared with what the page shows."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.servers import ROOT
+from tests.support.transcripts import Step, blocks, check_output, steps_of
+
+pytestmark = pytest.mark.slow
+
+README = {step.command: step for step in steps_of(ROOT / "README.md")}
+
+
+def follow(user, name, example, tolerance=0):
+    """As the guide says: in a copy of its example, with a shell."""
+    guide = ROOT / "docs/guides" / name
+    shutil.copytree(ROOT / "examples" / example, user.folder, dirs_exist_ok=True)
+    assert yaml.safe_load(blocks("yaml", guide)[0]) == yaml.safe_load((user.folder / "gpulake.yaml").read_text())
+    author = {f"GIT_{role}_{part}": "test" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+    env = os.environ | author | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for step in steps_of(guide):
+        finished = subprocess.run(step.command, shell=True, env=env, capture_output=True, text=True)
+        assert finished.returncode == 0, finished.stderr
+        check_output(step, finished.stdout, tolerance)
+
+
+def test_gating_a_pull_request(user):
+    follow(user, "pull-request.md", "pull-request", tolerance=0.1)
+
+
+def test_finding_the_best_serving_setting(user):
+    follow(user, "serving.md", "serving")
+
+
+@pytest.mark.timeout(900)
+def test_cutting_a_fleets_waste(user):
+    follow(user, "waste.md", "fleet", tolerance=0.1)
+    step = README["gpulake waste --by team"]
+    check_output(step, user(*shlex.split(step.command)[1:]).out, tolerance=0.1)
+
+    found = user.pairs(
+        "SELECT workload, mig_profile FROM latest_recommendations WHERE resource = 'gpu' AND term = '7d'"
+    )
+    assert set(found.values()) == {"1g.10gb", "3g.40gb", "whole", "idle", None}
+    assert user.one("SELECT list(DISTINCT cluster) FROM harvests") == ["synthetic"]
+
+
+def test_the_readmes_run_is_what_the_lake_from_a_real_h100_holds(user):
+    shutil.unpack_archive(ROOT / "tests/fixtures/h100-lake-1.tar.xz", filter="data")
+    (step,) = (step for command, step in README.items() if command.startswith("gpulake show"))
+    check_output(step, user(*shlex.split(step.command)[1:]).out)
+
+
+@pytest.mark.parametrize("printed", ["speed 12 ms\nend", "speed 10 s\nend", "speed 10 ms", "speed 10 ms\nend\nmore"])
+def test_output_that_differs_from_the_page_is_noticed(printed):
+    step = Step("any", ["speed 10 ms", "…", "end"])
+    check_output(step, "speed  10.5 ms\nother\nend", tolerance=0.1)
+    with pytest.raises(AssertionError):
+        check_output(step, printed, tolerance=0.1)
