@@ -58,7 +58,7 @@ class RunTally:
             if command:
                 yield f"  {role}: {shlex.join(redact_text(fill(word, values), secrets) for word in command)}"
         if benchmark.slurm:
-            yield f"  sbatch: {shlex.join(own_options(benchmark.slurm, values))}"
+            yield f"  sbatch: {redact_text(shlex.join(own_options(benchmark.slurm, values)), secrets)}"
         if job := benchmark.kubernetes:
             resources = {fill(key, values): fill(amount, values) for key, amount in job.resources.items()}
             yield f"  job: {fill(job.image, values) if job.image else job.manifest} {describe_parameters(resources)}"

@@ -45,6 +45,8 @@ def _of_prometheus(server: Prometheus) -> set[str]:
 def _of_benchmark(config: Config, benchmark: Benchmark, filled: Callable[[str], str]) -> set[str]:
     found = secrets_in_variables({name: filled(text) for name, text in benchmark.env.items()})
     found |= secrets_in_arguments([filled(word) for word in benchmark.command or ()])
+    if benchmark.slurm:
+        found |= secrets_in_arguments(_words_of_options([filled(option) for option in benchmark.slurm.options]))
     addresses = list(benchmark.scrape.values())
     if benchmark.server:
         found |= secrets_in_arguments([filled(word) for word in benchmark.server.command])
@@ -55,6 +57,11 @@ def _of_benchmark(config: Config, benchmark: Benchmark, filled: Callable[[str], 
         with suppress(UsageError, yaml.YAMLError):  # Launching says so.
             found |= _of_manifest(config.read_file(benchmark.kubernetes.manifest))
     return {secret for secret in found if not PLACEHOLDER.search(secret)}
+
+
+def _words_of_options(options: list[str]) -> list[str]:
+    """`--export=ALL,HF_TOKEN=…` holds assignments between its commas."""
+    return [word for option in options for word in option.removeprefix("--export=").split(",")]
 
 
 def _of_manifest(text: str) -> set[str]:

@@ -104,7 +104,7 @@ class Job:
         self._serve_sidecars()
         running = [pod for pod in self.pods if pod.has_output and pod.started_at and not pod.is_finished]
         if running and not self._output_pod and not self._cancelled:
-            self._output.copy(running[0].name)  # what it had written when gpulake stopped it
+            self._output.copy_unfinished(running[0].name)
         notes = self._logs.finish(self.pods)
         if self._output_pod and not self._output.is_home:
             self._read_sidecars_log(self._output_pod)

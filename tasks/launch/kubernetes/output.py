@@ -22,7 +22,7 @@ class PodOutput:
     def __init__(self, cluster: Cluster, folder: Path, largest_bytes: int, may_copy: bool) -> None:
         self._cluster, self._folder, self._largest_bytes, self._may_copy = cluster, folder, largest_bytes, may_copy
         self._most_bytes = 2 * largest_bytes
-        self._why_no_copy = "Apply deployments/kubernetes/rbac.yaml, whose right to exec lifts that limit."
+        self._why_no_copy = "Apply deployments/kubernetes/rbac.yaml, whose right to exec lets gpulake copy the files."
         self._said = Said([], [])
         self.is_home = False
         self.notes: list[str] = []
@@ -40,6 +40,12 @@ class PodOutput:
                 return
         if self._said.names:
             self._why_no_copy = "The copy from the sidecar was cut short. Raise kubernetes.output_timeout."
+
+    def copy_unfinished(self, pod: str) -> None:
+        """What a command that gpulake is about to stop has written. The sidecar's log would come too late."""
+        self.copy(pod)
+        if not self.is_home:
+            self.give_up(self._why_no_copy)
 
     def release(self, pod: str) -> None:
         """Let the sidecar end without printing the folder."""

@@ -125,6 +125,22 @@ def test_users_text_stays_text(user, slurm):
     assert list(user.folder.rglob("pwned")) == []
 
 
+def test_a_secret_that_an_option_exports_is_hidden(user, slurm):
+    configure(user, "echo $HF_TOKEN", {"options": ["--export=ALL,HF_TOKEN=planted-secret,MODE=fast"]})
+    said = user("run", "--dry-run").out + user("run").out
+    user("get", "latest", "back")
+    kept = "".join(path.read_text() for path in (user.folder / "back").iterdir())
+    assert "planted-secret" not in said + kept and "MODE=fast" in kept
+
+
+def test_a_run_through_prefect_lands_on_s3(user, slurm, s3, api):
+    configure(user, RESULT, config={"lake": s3.lake, "cluster": "slurm-on-s3"}, results=SPEED)
+    user("run")
+    run = user.one("SELECT job_id, flow_run_id, value FROM runs JOIN results USING (run_id) WHERE metric = 'speed'")
+    assert (run["job_id"], run["value"]) == (newest_job(slurm), 7)
+    assert api.final_state(run["flow_run_id"])["type"] == "COMPLETED"
+
+
 def test_a_job_that_waits_says_why_and_is_cancelled_when_it_has_waited_too_long(user, slurm):
     slurm.occupy("--nodes=2", "--gres=gpu:2")
     configure(user, "true", {"gres": "gpu:1", "start_timeout": "3s"})
