@@ -17,7 +17,7 @@ from gpulake.flows.steps.recover import land_leftovers
 from gpulake.flows.steps.same_server import check_same_server
 from gpulake.schemas.fields import Time
 from gpulake.schemas.records.harvest import HourOutcome
-from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
+from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run, set_final_message
 from gpulake.tasks.lake.commits import list_hours, sound_hours
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.prometheus.client import Client
@@ -77,4 +77,5 @@ def collect(
         attach_markdown("collect", summary.markdown)
     trouble = summary.trouble()
     conclude(config, [trouble] if trouble else [], backlog)
+    set_final_message(summary.in_short())
     return list(outcomes.values())

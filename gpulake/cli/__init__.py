@@ -36,7 +36,11 @@ class _Commands(click.Group):
 @click.group("gpulake", cls=_Commands, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="gpulake")
 def gpulake() -> None:
-    """Run GPU benchmarks, record what the hardware did, and keep it as Parquet."""
+    """Run GPU benchmarks, record what the hardware did, and keep it as Parquet.
+
+    That Parquet is the lake: ./lake, unless gpulake.yaml or --lake names another folder or an S3 prefix. To land
+    something is to write it there.
+    """
 
 
 def main() -> None:

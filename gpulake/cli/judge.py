@@ -218,7 +218,7 @@ def _exit_by(rows: "Sequence[Verdict]", fail_on: str) -> None:
             raise RegressionError("There was nothing to judge. Run the benchmark first.")
 
 
-@click.command(short_help="Write the morning's report.")
+@click.command(short_help="Write a report as one HTML file.")
 @click.argument("benchmark", required=False)
 @click.option(
     "--output", type=click.Path(path_type=Path), default="report.html", metavar="FILE", help="Default: report.html."

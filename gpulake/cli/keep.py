@@ -14,7 +14,7 @@ from gpulake.cli import options
 from gpulake.schemas.choices import EngineName
 
 
-@click.command(short_help="Land what waits in the spool.")
+@click.command(short_help="Store the runs and hours that could not reach the lake.")
 @click.option("--from", "old", metavar="URL", help="Send what was meant for that lake to this one instead.")
 @options.location
 def flush(old: str | None, file: Path | None, lake: str | None) -> None:

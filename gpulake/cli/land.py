@@ -9,7 +9,7 @@ import click
 from gpulake.cli import options
 
 
-@click.command(short_help="Run benchmarks, and land each run.")
+@click.command(short_help="Run benchmarks, and store each run in the lake.")
 @click.argument("words", nargs=-1, metavar="[BENCHMARK]... | --name NAME -- COMMAND...")
 @click.option("--name", metavar="NAME", help="Run the command after `--` under this name.")
 @options.labelling
@@ -63,7 +63,7 @@ def run(
     start_flow(benchmark, config, prefect, benchmarks=list(words), parameters=parameters, tags=tags, repeats=repeats)
 
 
-@click.command(short_help="Land a run that something else launched.")
+@click.command(short_help="Store the telemetry of a run that something else launched.")
 @click.option("--name", required=True, metavar="NAME", help="The benchmark to file it under.")
 @click.option("--start", required=True, type=options.time, help="When it started.")
 @click.option("--end", required=True, type=options.time, help="When it ended.")
@@ -83,7 +83,7 @@ def record(file: Path | None, lake: str | None, prometheus: str | None, prefect:
     start_flow(record, options.configure(file, lake, prometheus), prefect, **parameters)
 
 
-@click.command("import", short_help="Land existing result files as runs.")
+@click.command("import", short_help="Store existing result files as runs.")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("--name", metavar="NAME", help="The benchmark to file them under. Default: the reader's name.")
 @click.option("--reader", metavar="READER", help="The files' format. Default: detected from their content.")
@@ -110,7 +110,7 @@ def import_(file: Path | None, lake: str | None, prometheus: str | None, prefect
     start_flow(import_results, options.configure(file, lake, prometheus), prefect, **parameters)
 
 
-@click.command(short_help="Land the fleet's missing hours from Prometheus.")
+@click.command(short_help="Copy the fleet's missing hours from Prometheus.")
 @click.option("--start", type=options.time, help="Default: `collect.horizon` ago.")
 @click.option("--end", type=options.time, help="Default: now.")
 @options.profiles

@@ -8,7 +8,7 @@ from gpulake.base.errors import GpulakeError
 from gpulake.cli import options
 
 
-@click.command(short_help="Make a real first run.")
+@click.command(short_help="Measure a small workload, or show a synthetic fleet.")
 @click.option("--fleet", is_flag=True, help="Instead, collect a week of a synthetic cluster, and advise on it.")
 @options.location
 def demo(fleet: bool, file: Path | None, lake: str | None) -> None:

@@ -71,7 +71,7 @@ def run_fleet_demo(config: Config) -> None:
         config = config.model_copy(update={"prometheus": settings, "cluster": fleet.CLUSTER})
         config = config.model_copy(update={"owner_labels": config.owner_labels or ["team"]})
         start_flow(collect, config, False, start=to_datetime(week.start), end=to_datetime(end), profiles=fleet.PROFILES)
-    for days_ago in reversed(range(FLEET_DAYS)):  # as a week of nights would have
+    for days_ago in reversed(range(0, FLEET_DAYS, 2)):  # Each gives the capacity plots a point.
         adviser = Adviser(config, to_datetime(now() - days_ago * DAY))
         adviser.land(quietly=True)
     land_gpu_hours(config)

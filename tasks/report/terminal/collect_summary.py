@@ -37,6 +37,9 @@ class CollectSummary:
         for line in self._lines():
             say(line)
 
+    def in_short(self) -> str:
+        return " ".join(self._lines())
+
     def markdown(self) -> str:
         return "".join(f"- {markdown_text(line)}\n" for line in self._lines())
 

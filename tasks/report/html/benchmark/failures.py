@@ -1,21 +1,19 @@
 """The section on runs that did not succeed, with the end of each one's logs."""
 
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from gpulake.base.quantities import counted
 from gpulake.base.times import format_minute
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.purpose import IS_ORDINARY_SQL, IS_RANKED_SQL
 from gpulake.schemas.tables.runs import RUNS
-from gpulake.tasks.lake.logs import LogTail, log_tail
+from gpulake.tasks.lake.evidence import read_log_tails
+from gpulake.tasks.lake.logs import LogTail
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.report.html.benchmark.batch import describe_some
 from gpulake.tasks.report.html.elements import Log, Section
 
-_LOGS = ("command.log", "server.log")
 _MOST_WITH_LOGS = 20
 
 _LATELY_FAILED = f"""
@@ -56,7 +54,7 @@ def describe_failure(snapshot: Snapshot, runs: Sequence[RunRow], name: str, with
     """Of runs that ended alike, the newest first."""
     latest = runs[0]
     title = f"{name}: {counted(len(runs), 'run')} {latest.status.replace('_', ' ')}"
-    tails = list(_read_tails(snapshot, latest)) if with_logs else []
+    tails = _read_tails(snapshot, latest) if with_logs else []
     sentences = [latest.reason, f"Run {latest.run_id} started at {format_minute(latest.started_at)} UTC."]
     if with_logs and not tails:
         sentences.append("The lake has no line of its log.")
@@ -65,14 +63,8 @@ def describe_failure(snapshot: Snapshot, runs: Sequence[RunRow], name: str, with
     return Log(title, " ".join(filter(None, sentences)), tails)
 
 
-def _read_tails(snapshot: Snapshot, run: RunRow) -> Iterator[LogTail]:
+def _read_tails(snapshot: Snapshot, run: RunRow) -> list[LogTail]:
     """Where one command gave several runs, the first has the logs."""
     launches = (unit for unit in snapshot.runs if unit.endswith(f"/{run.launch_id}"))
     unit = next(launches, run.unit) if run.launch_id else run.unit
-    with tempfile.TemporaryDirectory() as folder:
-        for name in _LOGS:
-            file = Path(folder, name)
-            if snapshot.store.download(f"logs/{unit}/{name}", file):
-                tail = log_tail(file)
-                if any(line.strip() for line in tail.lines):
-                    yield tail
+    return read_log_tails(snapshot.store, unit)
