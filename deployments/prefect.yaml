@@ -7,10 +7,10 @@ build:
 pull: []  # gpulake is installed where the flows run.
 
 definitions:
+  tag: &tag "gpulake:{{ gpulake.name }}"
   common: &common
     name: "{{ gpulake.name }}"
-    tags: ["gpulake:{{ gpulake.name }}"]
-    work_pool:
+    work_pool: &pool
       name: gpulake
       job_variables:
         env: "{{ gpulake.env }}"
@@ -19,15 +19,17 @@ definitions:
 deployments:
   - <<: *common
     entrypoint: gpulake.flows.deployed.nightly
+    tags: [nightly, *tag]
     concurrency_limit: {limit: 1, collision_strategy: CANCEL_NEW}
     schedules:
       - {cron: "{{ gpulake.cron }}", timezone: "{{ gpulake.timezone }}"}
   - <<: *common
     entrypoint: gpulake.flows.deployed.benchmark
-    work_pool: {name: gpulake, job_variables: {env: "{{ gpulake.benchmark_env }}"}}
-  - {<<: *common, entrypoint: gpulake.flows.deployed.collect}
-  - {<<: *common, entrypoint: gpulake.flows.deployed.record}
-  - {<<: *common, entrypoint: gpulake.flows.deployed.advise}
-  - {<<: *common, entrypoint: gpulake.flows.deployed.compare}
-  - {<<: *common, entrypoint: gpulake.flows.deployed.report}
-  - {<<: *common, entrypoint: gpulake.flows.deployed.maintain}
+    tags: [benchmark, *tag]
+    work_pool: {<<: *pool, job_variables: {env: "{{ gpulake.benchmark_env }}"}}
+  - {<<: *common, entrypoint: gpulake.flows.deployed.collect, tags: [collect, *tag]}
+  - {<<: *common, entrypoint: gpulake.flows.deployed.record, tags: [record, *tag]}
+  - {<<: *common, entrypoint: gpulake.flows.deployed.advise, tags: [advise, *tag]}
+  - {<<: *common, entrypoint: gpulake.flows.deployed.compare, tags: [compare, *tag]}
+  - {<<: *common, entrypoint: gpulake.flows.deployed.report, tags: [report, *tag]}
+  - {<<: *common, entrypoint: gpulake.flows.deployed.maintain, tags: [maintain, *tag]}

@@ -54,6 +54,7 @@ LONGEST_FILES = {
     "test_prefect_ui.py",
     "test_serve.py",
     "test_slurm.py",
+    "test_warehouses.py",
 }
 
 

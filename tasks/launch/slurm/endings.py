@@ -31,11 +31,11 @@ _WAITS = {
     "JobHeldUser": "It is on hold; `scontrol release` lets it go",
     "JobHeldAdmin": "An administrator has put it on hold",
     "PartitionDown": "Its partition is down",
+    "PartitionConfig": "Its partition cannot give what it asks for now",
+    "PartitionNodeLimit": "It asks for more nodes than its partition allows, or has up",
 }
 _HOPELESS_WAITS = {
     "PartitionTimeLimit": "Its time limit is over the partition's. Lower slurm.time.",
-    "PartitionNodeLimit": "The partition does not give that many nodes. Change slurm.nodes.",
-    "PartitionConfig": "The partition cannot give what it asks for. Check the keys under `slurm`.",
     "BadConstraints": "No node meets its constraints. Check slurm.options.",
     "DependencyNeverSatisfied": "A job that it depends on has failed.",
 }

@@ -171,6 +171,16 @@ def test_a_job_that_would_wait_for_ever_is_cancelled_at_once(user, slurm):
     assert slurm.jobs()[newest_job(slurm)] == "CANCELLED"
 
 
+def test_a_partition_that_is_down_is_waited_for(user, slurm):
+    slurm("scontrol", "update", "PartitionName=gpu", "State=DOWN")
+    configure(user, "true")
+    process = user.start("run")
+    is_waiting = any("Waiting for the Slurm job" in line for line in process.stderr)
+    slurm("scontrol", "update", "PartitionName=gpu", "State=UP")
+    user.finish(process)
+    assert (is_waiting, ending(user)) == (True, ("succeeded", None))
+
+
 def test_a_python_that_the_node_lacks_is_named(user, slurm):
     configure(user, "true", {"python": "/no/such/python"})
     user("run", code=1)
