@@ -174,6 +174,13 @@ class Benchmark(Model):
     def objectives(self) -> list[Objective]:
         return [Objective.parse(text) for text in self.slo]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_slurm_key(cls, data: Any) -> Any:
+        """`slurm:` with nothing below it asks for the cluster's defaults, and not for the login node."""
+        is_bare = isinstance(data, dict) and data.get("slurm", {}) is None
+        return data | {"slurm": {}} if is_bare else data
+
     @model_validator(mode="after")
     def _searches_for_something(self) -> Self:
         if self.search and not self.slo:

@@ -95,7 +95,7 @@ def config_from_flags(lake: str | None, prometheus: str | None) -> Config:
 def with_benchmark(config: Config, name: str, settings: dict[str, Any], *, anew: bool = False) -> Config:
     """The configuration with some of a benchmark's keys changed, or with a new benchmark."""
     try:
-        base = {} if anew else config.benchmark(name).model_dump()
+        base = {} if anew else config.benchmark(name).model_dump(exclude_none=True)
         changed = Benchmark.model_validate({"folder": Path.cwd()} | base | settings)
         config = config.model_copy(update={"benchmarks": config.benchmarks | {check_name(name): changed}})
         problems = [Problem(problem.path[2:], problem.message) for problem in cross_check(config)]

@@ -7,7 +7,10 @@ import pytest
 
 from gpulake.base.times import now
 from gpulake.demo import remote_write
+from gpulake.schemas.config.file import load_config
+from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.launch.service import free_port
+from gpulake.tasks.report.html.timelines.lines import read_timeline
 from tests.support.jobs import SPEED, kill, shell, until_file
 from tests.support.servers import ROOT
 from tests.support.standin_job import SCENE_BYTES
@@ -88,6 +91,17 @@ def test_what_srun_starts_on_every_node_is_the_jobs_own(user, slurm, gpus):
     assert figures["gpu_power_mean_watts"] == pytest.approx(300, rel=0.1)
     assert figures["cpu_seconds"] == pytest.approx(3, rel=0.15)
     assert figures["memory_peak_bytes"] == pytest.approx(220 << 20, rel=0.15)
+    snapshot = Snapshot(load_config(user.folder / "gpulake.yaml"))
+    panels = read_timeline(snapshot, snapshot.find_run("latest")).panels
+    assert {line.owner for line in panels["Memory"]} == {"command on node1", "command on node2"}
+
+
+def test_a_job_on_two_nodes_is_sized_for_one(user, slurm):
+    holds = python("import time; held = bytearray(b'x') * (100 << 20); time.sleep(4)")
+    configure(user, ["srun", *holds], {"nodes": 2, "options": ["--ntasks-per-node=1"]}, interval="500ms")
+    user("run")
+    (memory,) = user("recommend", "--resource", "memory", "--format", "json").json()
+    assert memory["request_value"] == pytest.approx(116 << 20, rel=0.15)
 
 
 def test_a_steps_use_of_the_gpu_is_not_taken_for_a_neighbours(user, slurm, gpus, monkeypatch):
@@ -332,6 +346,7 @@ def test_the_dcgm_profile_is_narrowed_to_the_jobs_own_gpu(user, slurm, prometheu
         ({"slurm": {"partition": "a"}, "kubernetes": {"image": "i"}}, "runs in one place"),
         ({"slurm": {"partition": "a"}, "server": {"command": ["s"], "per": "batch"}}, "a server of its own"),
         ({"slurm": {}}, "sbatch is not on PATH"),
+        ({"slurm": None}, "sbatch is not on PATH"),
     ],
 )
 def test_a_wrong_job_is_refused_before_anything_starts(user, monkeypatch, benchmark, words):

@@ -103,6 +103,8 @@ def _timeline(run: Run, readings: Sequence[Reading], requests: Sequence[RequestR
             continue
         if reading.metric.scope == "node":
             owner = WHOLE_NODE
+        if reading.source == "host" and run.slurm and len(run.slurm.nodes) > 1:
+            owner = f"{owner} on {reading.series.entity.node}"
         panel = _PANEL_OF[reading.metric.signal]
         word = PANELS[panel][reading.metric.signal]
         lines[panel].setdefault((owner, word), _line(owner, word, reading, axis))
@@ -112,9 +114,11 @@ def _timeline(run: Run, readings: Sequence[Reading], requests: Sequence[RequestR
 def _gpu_name(reading: Reading, devices: Sequence[Device]) -> str | None:
     """None for a device that is not the run's."""
     entity, is_of_board = reading.series.entity, reading.metric.scope == "gpu"
+    boards = {board.gpu_uuid: board.gpu_index for board in devices}
+    has_own_numbers = None not in boards.values() and len(set(boards.values())) == len(boards)  # Nodes repeat them.
     for device in devices:
         if device.gpu_uuid == entity.gpu_uuid and (is_of_board or device.gpu_instance == entity.gpu_instance):
-            board = device.gpu_uuid[-6:] if device.gpu_index is None else device.gpu_index
+            board = device.gpu_index if has_own_numbers else device.gpu_uuid[-6:]
             is_slice = entity.gpu_instance and not is_of_board
             return f"GPU {board}/{entity.gpu_instance}" if is_slice else f"GPU {board}"
     return None
