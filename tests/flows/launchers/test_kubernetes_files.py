@@ -137,14 +137,17 @@ def test_a_dropped_watch_and_an_outage_cost_no_line_of_the_log(user, cluster, mo
 
 
 def test_a_log_is_followed_into_its_next_file_when_the_kubelet_rotates_it(user, cluster):
-    configure(user, f"seq 1 3; {until_file(user, 'more')}; seq 4 6; {until_file(user, 'go')}; seq 7 9")
+    configure(user, f"n=0; until [ -e {user.folder}/go ]; do echo $((n += 1)); sleep 0.1; done")
     process = user.start("run")
-    for last_line, next_step in (("3", "more"), ("6", "go")):
-        until(lambda last_line=last_line: last_line in copied_log(user))
-        cluster.kubelet.container("benchmark").rotate_log()
-        (user.folder / next_step).touch()
+    until(lambda: copied_log(user))
+    container = cluster.kubelet.container("benchmark")
+    container.rotate_log()
+    _, first_of_next_file = until(lambda: container.lines)[0]
+    until(lambda: first_of_next_file.decode() in copied_log(user).splitlines(keepends=True))
+    (user.folder / "go").touch()
     user.finish(process)
-    assert (user("show", "latest", "--log").out.split(), notes(user)) == (list("123456789"), "[]")
+    numbers = list(map(int, user("show", "latest", "--log").out.split()))
+    assert (numbers, notes(user)) == (list(range(1, int(container.lines[-1][1]) + 1)), "[]")
 
 
 def test_a_reattach_keeps_the_lines_that_were_read_and_marks_where_some_were_rotated_away(user, cluster):
