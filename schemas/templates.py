@@ -16,7 +16,10 @@ Parameters = Mapping[str, bool | int | float | str]
 def text_of(name: str, parameters: Parameters) -> str:
     if name not in parameters:
         raise UsageError(f"{{{{ {name} }}}} is not a parameter. {suggest(name, parameters)}")
-    value = parameters[name]
+    return as_text(parameters[name])
+
+
+def as_text(value: bool | int | float | str) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 

@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 
 from gpulake.base.errors import UsageError
 from gpulake.base.times import format_duration, is_plausible, parse_duration, parse_time, to_datetime
+from gpulake.schemas.config.benchmark import LARGEST_RESULT_BYTES
 from gpulake.schemas.config.file import ConfigSource
 from gpulake.schemas.resources import as_quantities
 from gpulake.tasks.exporter.text_format import Family, render
 from gpulake.tasks.launch.kubernetes.unpack import unpack
-from gpulake.tasks.results.document import LARGEST_FILE, Document
+from gpulake.tasks.results.document import Document
 from gpulake.tasks.results.read import choose, parse
 from gpulake.tasks.sample.exposition import parse_line, parse_series
 from tests.support import http
@@ -147,7 +148,7 @@ def test_a_configuration_past_a_limit_is_refused(user, text, words):
 
 def test_a_result_past_a_limit_is_refused(user):
     with (user.folder / "huge.json").open("w") as file:
-        file.truncate(LARGEST_FILE + 1)
+        file.truncate(LARGEST_RESULT_BYTES + 1)
     (user.folder / "deep.json").write_text("[" * 200_000)
     assert "larger than 512 MiB" in user("import", "huge.json", "--reader", "vllm", code=2).err
     assert "deep.json" in user("import", "deep.json", "--reader", "vllm", code=2).err

@@ -18,7 +18,6 @@ from gpulake.schemas.records.run import Run
 from gpulake.schemas.records.steps import Ending, JobName, Launch, RunRequest
 from gpulake.schemas.telemetry.workloads import Selection, any_of
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, expand_variables, fill
-from gpulake.tasks.lake.evidence import largest_output_file
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.errors import LostContactError
@@ -125,7 +124,7 @@ class JobLauncher(Launcher):
         self._inherit_samples_and_logs(order)
 
         logs = JobLogs(self._cluster, order.entry)
-        output = PodOutput(self._cluster, order.entry.output, largest_output_file(self.benchmark), self._may_copy)
+        output = PodOutput(self._cluster, order.entry.output, self.benchmark.largest_output_file, self._may_copy)
         job = self._to_delete = Job(self._cluster, described, logs, output, self.cancelled)
         if not orphan:
             job.create_job()

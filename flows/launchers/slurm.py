@@ -1,6 +1,5 @@
 """A run as a Slurm job. The samplers run inside it; this machine's NVML and host are not read."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -20,7 +19,6 @@ from gpulake.schemas.records.measurements import Device
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.records.steps import Ending, Launch, RunRequest, SlurmJob
 from gpulake.schemas.templates import Parameters
-from gpulake.tasks.lake.evidence import largest_output_file
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.errors import LaunchError
@@ -106,7 +104,7 @@ class SlurmLauncher(Launcher):
                 checkpoint.save(launch)
 
         stopped = job.follow_job(_settings(self.config, self._name).start_timeout, on_look)
-        notes = _bring_home(folder, order.entry, largest_output_file(self.benchmark))
+        notes = _bring_home(folder, order.entry, self.benchmark.largest_output_file)
         if job.was_suspended:
             notes.append("Slurm suspended the job for a while, and its figures include that time.")
         launch = _ended(folder.launch(), submitted, stopped, job, folder)
@@ -170,8 +168,7 @@ def _settings(config: Config, name: str) -> Slurm:
 
 
 def _label(config: Config, name: str) -> str:
-    """Tells this benchmark's jobs from those of the same name that land in another lake."""
-    return f"{name}-{hashlib.sha256(f'{config.lake} {name}'.encode()).hexdigest()[:12]}"
+    return f"{name}-{config.job_mark(name)}"
 
 
 def _folder_of(config: Config, request: RunRequest) -> JobFolder:

@@ -27,7 +27,7 @@ from gpulake.tasks.launch.slurm.nodes import Node, OtherNodes, node_names, this_
 from gpulake.tasks.launch.slurm.submission import NODE_PROGRAM
 from gpulake.tasks.sample.replay import read_devices
 from gpulake.tasks.sample.slurm_steps import TREE_VARIABLE
-from gpulake.tasks.sample.supervise import Samplers
+from gpulake.tasks.sample.supervise import Samplers, settle_grid
 
 
 def make_run_here(folder: JobFolder, order: JobOrder) -> Launch:
@@ -36,7 +36,7 @@ def make_run_here(folder: JobFolder, order: JobOrder) -> Launch:
     with catching_signals() as cancelled, ExitStack() as stack:
         others = None
         if len(names) > 1:
-            Samplers(folder.journals, Clock(), benchmark.interval)  # It sets the ticks that every node keeps to.
+            settle_grid(folder.journals, Clock(), benchmark.interval)
             command = [sys.executable, "-P", "-m", NODE_PROGRAM, "other", str(folder.path), here.name]
             others = stack.enter_context(closing(OtherNodes(command, len(names), {TREE_VARIABLE: "samplers"})))
 

@@ -13,7 +13,7 @@ from gpulake.flows.runtime.configuration import given_config
 from gpulake.schemas.config.file import ConfigSource
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.fields import Value
-from gpulake.schemas.templates import text_of
+from gpulake.schemas.templates import as_text
 
 Schema = dict[str, Any]
 
@@ -37,7 +37,7 @@ def _parameters(config: Config) -> Schema:
     for name, benchmark in config.benchmarks.items():
         choices = {key: [value] for key, value in benchmark.params.items()} | benchmark.matrix
         for key, values in choices.items():
-            uses[key].append(f"{name} has {', '.join(text_of(key, {key: value}) for value in values)}.")
+            uses[key].append(f"{name} has {', '.join(map(as_text, values))}.")
         for key, values_in in benchmark.search.items():
             uses[key].append(f"{name} searches from {values_in.lowest:g} to {values_in.highest:g}, unless it is set.")
     kinds = [{"type": kind} for kind in ("string", "number", "boolean", "array")]

@@ -16,6 +16,7 @@ from gpulake.schemas.templates import Parameters, fill
 
 SAMPLERS = ("prometheus", "nvml", "host", "results")
 MOST_RUNS = 10_000
+LARGEST_RESULT_BYTES = 512 << 20
 
 
 def _no_shell(command: Any) -> Any:
@@ -169,6 +170,11 @@ class Benchmark(Model):
     @property
     def parameter_names(self) -> set[str]:
         return {*self.params, *self.matrix, *self.search}
+
+    @property
+    def largest_output_file(self) -> int:
+        """One that is larger can neither be read as a result nor land, so a job's is not brought home."""
+        return max(LARGEST_RESULT_BYTES, self.keep_output)
 
     @property
     def objectives(self) -> list[Objective]:

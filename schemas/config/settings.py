@@ -1,5 +1,6 @@
 """The configuration's keys. docs/configuration.md is generated from these descriptions."""
 
+import hashlib
 import re
 from pathlib import Path
 from typing import Annotated, Self
@@ -271,6 +272,10 @@ class Config(Model):
         if name not in self.benchmarks:
             raise UsageError(f'There is no benchmark "{name}". {suggest(name, self.benchmarks)}')
         return self.benchmarks[name]
+
+    def job_mark(self, benchmark: str) -> str:
+        """Tells a benchmark's jobs from those of the same name that land in another lake."""
+        return hashlib.sha256(f"{self.lake} {benchmark}".encode()).hexdigest()[:12]
 
     def need_prometheus(self) -> Prometheus:
         if self.prometheus is None:

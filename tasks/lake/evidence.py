@@ -29,7 +29,6 @@ from gpulake.tasks.lake.store.base import OUTPUT_ARCHIVE
 
 DEFINITION = "definition.yaml"
 
-_LARGEST_RESULT_BYTES = 512 << 20
 _LOGS = ("command.log", "server.log", "slurm.log")
 _MOST_NAMED = 3
 _LONGEST_ERROR = 500
@@ -56,11 +55,6 @@ def _hidden(node: object, secrets: Sequence[str]) -> object:
     if isinstance(node, list):
         return [_hidden(inner, secrets) for inner in node]
     return redact_text(node, secrets) if isinstance(node, str) else node
-
-
-def largest_output_file(benchmark: Benchmark) -> int:
-    """One that is larger can neither be read as a result nor land, so a job's is not brought home."""
-    return max(_LARGEST_RESULT_BYTES, benchmark.keep_output)
 
 
 def save_requests(entry: Entry, run: Run, rows: Sequence[RequestRow]) -> None:

@@ -12,7 +12,7 @@ from gpulake.schemas.config.benchmark import MOST_RUNS, Benchmark
 from gpulake.schemas.fields import canonical, typed
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.steps import Resources
-from gpulake.schemas.templates import Parameters, text_of
+from gpulake.schemas.templates import Parameters, as_text
 
 Scalar = bool | int | float | str
 Overriding = Mapping[str, Scalar | Sequence[Scalar]]
@@ -71,7 +71,7 @@ def plan_runs(name: str, benchmark: Benchmark, overrides: Overriding, repeats: i
 
 
 def describe_values(given: Scalar | Sequence[Scalar]) -> str:
-    return ", ".join(text_of("", {"": value}) for value in _as_list(given))
+    return ", ".join(map(as_text, _as_list(given)))
 
 
 def _values_of(benchmark: Benchmark, key: str, given: Scalar | Sequence[Scalar]) -> list[Scalar]:

@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 from gpulake.base.errors import UsageError
 from gpulake.base.text import compact_json, decode_text
 from gpulake.base.times import from_datetime
-from gpulake.schemas.config.benchmark import CustomFigure
+from gpulake.schemas.config.benchmark import LARGEST_RESULT_BYTES, CustomFigure
 from gpulake.tasks.results.printed import Printed
 
-LARGEST_FILE = 512 << 20
 _STARTS_AS_JSON = re.compile(r"\s*(\[\s*)?\{")
 _NOT_SPACE = re.compile(r"\S")
 
@@ -45,8 +44,8 @@ class Document:
     @cached_property
     def text(self) -> str:
         try:
-            if self.path.stat().st_size - self.skip > LARGEST_FILE:
-                raise UnreadableError(f"it is larger than {LARGEST_FILE >> 20} MiB")
+            if self.path.stat().st_size - self.skip > LARGEST_RESULT_BYTES:
+                raise UnreadableError(f"it is larger than {LARGEST_RESULT_BYTES >> 20} MiB")
             with self.path.open("rb") as file:
                 file.seek(self.skip)
                 return io.StringIO(decode_text(file.read()), newline=None).read()  # with every line end as \n

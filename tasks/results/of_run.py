@@ -12,13 +12,13 @@ import dateutil.tz
 
 from gpulake.base.times import SECOND, Window, format_duration
 from gpulake.schemas.choices import ReaderName
-from gpulake.schemas.config.benchmark import Benchmark, Results
+from gpulake.schemas.config.benchmark import LARGEST_RESULT_BYTES, Benchmark, Results
 from gpulake.schemas.records.declaring import adapter_of
 from gpulake.schemas.records.measurements import Health
 from gpulake.schemas.records.steps import Launch, ToolResults
 from gpulake.schemas.templates import Parameters, fill
 from gpulake.tasks.engine import task
-from gpulake.tasks.results.document import LARGEST_FILE, Document, UnreadableError
+from gpulake.tasks.results.document import Document, UnreadableError
 from gpulake.tasks.results.parsed import Parsed, varying
 from gpulake.tasks.results.read import DETECTED_READERS, candidates, choose, parse, tool_results
 
@@ -137,7 +137,7 @@ class ResultFiles:
         kept = []
         for index, document in enumerate(files[:_MOST_KEPT_FILES]):
             with suppress(OSError):
-                if document.path.stat().st_size <= LARGEST_FILE:
+                if document.path.stat().st_size <= LARGEST_RESULT_BYTES:
                     # Never as .parquet, which a glob over the lake would pick up.
                     name = re.sub(r"[^A-Za-z0-9._-]", "_", document.path.name)
                     kept.append(f"result{index or ''}-{name}".replace(".parquet", "_parquet"))

@@ -19,17 +19,22 @@ _FIRST_MARK_SECONDS = 60  # Loading a driver for many idle GPUs is slow.
 _MARK_SECONDS = 12
 
 
+def settle_grid(folder: Path, clock: Clock, interval: int) -> Grid:
+    """The first to ask sets when a run's ticks fall. Other nodes, and a gpulake that reattaches, keep to that."""
+    folder.mkdir(exist_ok=True)
+    grid_file = folder / GRID_FILE
+    if not grid_file.exists():
+        grid_file.write_text(json.dumps(Grid(clock.now(), interval)._asdict()))
+    return Grid(**json.loads(grid_file.read_text()))
+
+
 class Samplers:
     """A run's sampling processes. Each kind has its own, so a driver that hangs cannot stop the others."""
 
     def __init__(self, folder: Path, clock: Clock, interval: int, slurm_node: str | None = None) -> None:
         """The nodes of a Slurm job share one folder."""
-        folder.mkdir(exist_ok=True)
         self._folder, self._clock, self._slurm_node = folder, clock, slurm_node
-        grid_file = folder / GRID_FILE
-        if not grid_file.exists():  # A run that is reattached to goes on where it was.
-            grid_file.write_text(json.dumps(Grid(clock.now(), interval)._asdict()))
-        self._grid = Grid(**json.loads(grid_file.read_text()))
+        self._grid = settle_grid(folder, clock, interval)
         self._life = len(list(folder.glob("*.events")))
         self._children: list[_Child] = []
         self._marks = 0

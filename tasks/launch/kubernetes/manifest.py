@@ -1,6 +1,5 @@
 """The Job for a run: from an image and a command, or from the user's own manifest."""
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping
@@ -91,8 +90,7 @@ class RunJob:
 
 
 def benchmark_label(config: Config, name: str) -> str:
-    """Tells this benchmark's Jobs from those of the same name that land in another lake."""
-    return f"{_slug(name)}-{hashlib.sha256(f'{config.lake} {name}'.encode()).hexdigest()[:12]}"
+    return f"{_slug(name)}-{config.job_mark(name)}"
 
 
 def job_template(config: Config, name: str) -> Json:

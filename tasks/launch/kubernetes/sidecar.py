@@ -6,7 +6,6 @@ from gpulake.base.times import SECOND
 from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.launchers import Kubernetes
 from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
-from gpulake.tasks.lake.evidence import largest_output_file
 from gpulake.tasks.launch.kubernetes.cluster import Json
 
 OUTPUT_DIR = "/gpulake/output"
@@ -47,7 +46,7 @@ def add_sidecar(pod: Json, benchmark: Benchmark, settings: Kubernetes, will_be_c
         own_grace = pod.get("terminationGracePeriodSeconds") or 0
         pod["terminationGracePeriodSeconds"] = max(own_grace, copy_seconds + _PRINT_SECONDS)
     arguments = [OUTPUT_DIR, _SCRATCH_DIR, claim_seconds, copy_seconds, MOST_LOGGED_BYTES, _script("pack.sh")]
-    command = ["sh", "-c", _script("sidecar.sh"), "sidecar", *arguments, largest_output_file(benchmark) + 1]
+    command = ["sh", "-c", _script("sidecar.sh"), "sidecar", *arguments, benchmark.largest_output_file + 1]
 
     volumes = {"gpulake-output": OUTPUT_DIR, "gpulake-scratch": _SCRATCH_DIR}
     mounts = [{"name": name, "mountPath": path} for name, path in volumes.items()]
