@@ -17,7 +17,10 @@ _START_SECONDS = 180
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """A connection is left in TIME_WAIT on it, so for a minute the kernel gives it only to whoever asks by number."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        accepted, _ = listener.accept()
+        accepted.close()
         return int(listener.getsockname()[1])
 
 
