@@ -3,10 +3,9 @@
 import re
 
 import pytest
-import requests
 
 from gpulake.demo import remote_write
-from tests.support import http
+from tests.support import browser, http
 from tests.support.series import hours_ago
 
 pytestmark = pytest.mark.slow
@@ -64,8 +63,10 @@ def test_a_night_on_s3_links_to_its_report_and_no_log_has_the_signature(user, ap
     said = user("nightly")
     flow_run = api("POST", "flow_runs/filter", {"flow_runs": {"name": {"like_": "nightly linked"}}})[0]["id"]
     (night,) = (artifact["data"] for artifact in api.records("artifacts", flow_run) if artifact["key"] == "nightly")
-    page = requests.get(re.search(r"\[Open the report\]\(<(.*?)>\)", night)[1], timeout=30)
-    assert (page.status_code, page.headers["Content-Type"], "gpulake report" in page.text) == (200, "text/html", True)
+    with browser.page() as page:  # Not before, since Prefect would take Playwright's event loop for the caller's.
+        answer = page.goto(re.search(r"\[Open the report\]\(<(.*?)>\)", night)[1])
+        assert (answer.status, answer.headers["content-type"]) == (200, "text/html")
+        assert page.title().startswith("gpulake report")
     assert "Needs attention" in night
     assert "Signature" not in said.out + said.err + str(api.records("logs", flow_run))
 

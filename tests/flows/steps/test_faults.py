@@ -1,5 +1,6 @@
 """After each fault no committed row is lost or doubled, a finished run is kept, and the message says what to do."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -12,10 +13,12 @@ import pytest
 from gpulake import Lake
 from gpulake.base.times import HOUR
 from gpulake.demo import remote_write
+from gpulake.flows.runtime.start import own_server
 from gpulake.flows.steps import fetch_hour
 from gpulake.tasks.lake import logs
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.lake.store import s3 as s3_store
+from gpulake.tasks.launch.service import free_port
 from gpulake.tasks.prometheus.client import Client
 from tests.support import servers
 from tests.support.history import land_run
@@ -200,13 +203,15 @@ def test_a_prometheus_that_keeps_failing_commits_no_part_of_an_hour(user, promet
     assert user.one("SELECT count(*) FROM fleet_samples") == 1200
 
 
-def test_prefect_going_away_mid_benchmark_costs_only_its_own_record(user, prefect, monkeypatch):
+def test_prefect_going_away_mid_benchmark_costs_only_its_own_record(user, tmp_path, monkeypatch):
     wait = ["sh", "-c", "touch started; until [ -e go ]; do sleep 0.05; done"]
     user.configure(benchmarks={"b": {"command": wait, "repeats": 2, "pool": "goes-away"}})
-    with fragile_link(int(prefect.split(":")[2].split("/")[0])) as (port, is_down):
-        monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{port}/api")
-        monkeypatch.setenv("PREFECT_CLIENT_MAX_RETRIES", "0")  # Its pauses between tries would be most of the test.
-        process = user.start("run")
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path))
+    # The client's pauses between tries would be most of the test, so the server is one that tries again when busy.
+    monkeypatch.setenv("PREFECT_CLIENT_MAX_RETRIES", "0")
+    server_port = free_port()
+    with own_server(server_port, tmp_path, has_ui=False), fragile_link(server_port) as (port, is_down):
+        process = user.start("run", env=os.environ | {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api"})
         until((user.folder / "started").exists)
         is_down.set()
         (user.folder / "go").touch()
