@@ -19,8 +19,9 @@ _ENDINGS = {
     "CANCELLED": Ending("cancelled", "Something other than gpulake cancelled its Slurm job."),
 }
 
-# What slurmstepd writes into a log. It lasts after Slurm has forgotten the job.
-_OUT_OF_MEMORY = re.compile(r"slurmstepd.*(Detected \d+ oom.kill event|Exceeded \w+ memory limit)", re.IGNORECASE)
+# What slurmstepd writes into a log. It lasts after Slurm has forgotten the job. Newer releases begin each line with the
+# time, where older ones have "slurmstepd".
+_OUT_OF_MEMORY = re.compile(r"error: (Detected \d+ oom.kill event|Exceeded \w+ memory limit)", re.IGNORECASE)
 _CANCELLED = re.compile(r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+(?: DUE TO (TIME LIMIT|PREEMPTION|NODE FAILURE))?")
 _CAUSES = {"TIME LIMIT": "TIMEOUT", "PREEMPTION": "PREEMPTED", "NODE FAILURE": "NODE_FAIL"}
 
