@@ -15,10 +15,12 @@ from gpulake.flows.steps.land_run import LandedRun
 from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import RunDetails
+from gpulake.schemas.records.gpu_node import GpuNode
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.records.run import stored_params
+from gpulake.tasks.advise.capacity.gpu_nodes import read_gpu_nodes
 from gpulake.tasks.advise.sizing import size_benchmarks
-from gpulake.tasks.advise.sizing.proof import size_to_try
+from gpulake.tasks.advise.sizing.proof import size_on_cluster, size_to_try
 from gpulake.tasks.engine.artifacts import name_flow_run
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.launch.cancel import catching_signals
@@ -41,7 +43,8 @@ def prove(benchmarks: Sequence[BenchmarkName], policy: PolicyName | None = None)
     name_flow_run(f"prove {', '.join(plans)}")
     snapshot = Snapshot(config)
     advice = list(size_benchmarks(snapshot, config.advise, policy or config.advise.policy, now(), {}))
-    trials = {name: _trials(config, name, planned_runs, advice) for name, planned_runs in plans.items()}
+    nodes = read_gpu_nodes(snapshot, now()).get(config.cluster, ())
+    trials = {name: _trials(config, name, planned_runs, advice, nodes) for name, planned_runs in plans.items()}
 
     runs: list[LandedRun] = []
     with catching_signals() as cancelled, progress("Proving", sum(map(len, trials.values()))) as advance:
@@ -56,7 +59,11 @@ def prove(benchmarks: Sequence[BenchmarkName], policy: PolicyName | None = None)
 
 
 def _trials(
-    config: Config, name: str, planned_runs: Sequence[PlannedRun], advice: Sequence[Recommendation]
+    config: Config,
+    name: str,
+    planned_runs: Sequence[PlannedRun],
+    advice: Sequence[Recommendation],
+    nodes: Sequence[GpuNode],
 ) -> list[PlannedRun]:
     if config.benchmark(name).target:
         raise UsageError(f'"{name}" measures a `target`, and gpulake resizes nothing that it did not launch.')
@@ -67,7 +74,9 @@ def _trials(
     sized = []
     for planned in planned_runs:
         if rows := by_params[stored_params(planned.params)]:
-            sized.append(replace(planned, size=size_to_try(row for row in rows if row.evidence.role == "main")))
+            of_main = [row for row in rows if row.evidence.role == "main"]
+            size = size_on_cluster(of_main, nodes) if config.benchmark(name).kubernetes else size_to_try(of_main)
+            sized.append(replace(planned, size=size))
     if not sized:
         raise UsageError(
             f'There is no advice for "{name}" to prove. Run it first; a Job also needs the `cadvisor` profile. '

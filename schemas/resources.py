@@ -6,6 +6,9 @@ from collections.abc import Mapping
 
 from gpulake.base.quantities import quantity
 
+GPU = "nvidia.com/gpu"
+PRODUCT_LABEL = "nvidia.com/gpu.product"
+"""Of a node, from NVIDIA's GPU feature discovery."""
 SHARED = ".shared"
 """Ends the name of a resource that counts replicas of a time-sliced GPU or slice, not devices."""
 
@@ -23,6 +26,15 @@ def resource_name(name: str) -> str | None:
 def slice_resource(profile: str) -> str:
     """The device plug-in writes the profile `1g.10gb+me` as `mig-1g.10gb.me`."""
     return "mig-" + re.sub(r"[_+]", ".", profile)
+
+
+def slice_product(model: str, profile: str) -> str:
+    """The `PRODUCT_LABEL` of a node whose slices are offered as whole GPUs, under the MIG strategy `single`."""
+    return f"{whole_product(model)}-MIG-{profile}"
+
+
+def whole_product(model: str) -> str:
+    return "-".join(model.split())
 
 
 def is_shared(name: str) -> bool:

@@ -64,6 +64,8 @@ class Resources:
     requests: Mapping[str, float] = field(default_factory=dict)
     limits: Mapping[str, float] = field(default_factory=dict)
     mig_profile: str | None = None
+    gpu_product: str | None = None
+    """Under the MIG strategy `single`, the label of the nodes that have that profile."""
     enforced: str | None = None
     """How a proof was held to it."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpulake.schemas.records.gpu_node import GpuNode, NodesByCluster
 from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.schemas.resources import as_quantities, slice_resource
+from gpulake.schemas.resources import GPU, PRODUCT_LABEL, as_quantities, slice_product, slice_resource, whole_product
 from gpulake.schemas.telemetry.mig import IDLE, WHOLE, card_of
 from gpulake.tasks.advise.node_layouts import shown_strategies, strategy_to_use
 from gpulake.tasks.report.kubernetes_yaml import yaml_comment, yaml_document
@@ -19,8 +19,6 @@ Amounts = dict[str, str | None]
 """By resource. A null takes one away."""
 
 _API_VERSIONS = {"Deployment": "apps/v1", "StatefulSet": "apps/v1", "DaemonSet": "apps/v1", "CronJob": "batch/v1"}
-_GPU = "nvidia.com/gpu"
-_PRODUCT_LABEL = "nvidia.com/gpu.product"
 
 
 @dataclass(frozen=True)
@@ -162,19 +160,18 @@ def _resources_held(row: Recommendation, nodes: Sequence[GpuNode]) -> Iterator[s
     yield _resource(row.current_profile)
     yield _resource(_current_profile(row))
     if "single" in shown_strategies(nodes, card_of(row.gpu_model)):
-        yield _GPU
+        yield GPU
 
 
 def _resource(profile: str | None) -> str:
-    return _GPU if profile in (None, WHOLE) else f"nvidia.com/{slice_resource(str(profile))}"
+    return GPU if profile in (None, WHOLE) else f"nvidia.com/{slice_resource(str(profile))}"
 
 
 def _select_node(row: Recommendation) -> _Change:
     """Under `single`, the node decides what an `nvidia.com/gpu` is, and says so in a label."""
-    product = "-".join((row.gpu_model or "").split())
-    if row.mig_profile != WHOLE:
-        product += f"-MIG-{row.mig_profile}"
-    return _Change(row, {_GPU: "1"}, {_GPU: "1"}, {_PRODUCT_LABEL: product})
+    model = row.gpu_model or ""
+    product = whole_product(model) if row.mig_profile == WHOLE else slice_product(model, str(row.mig_profile))
+    return _Change(row, {GPU: "1"}, {GPU: "1"}, {PRODUCT_LABEL: product})
 
 
 def _pod_spec(changes: Sequence[_Change]) -> Json:

@@ -9,6 +9,7 @@ from gpulake.base.times import HOUR, SECOND
 from gpulake.schemas.config.prices import Prices
 from gpulake.schemas.records.measurements import Result
 from gpulake.schemas.records.run import Run
+from gpulake.schemas.resources import GPU
 from gpulake.schemas.telemetry.mig import card_of, cards
 from gpulake.tasks.summarize.figures import figure
 from gpulake.tasks.summarize.readings import Reading
@@ -17,7 +18,7 @@ COST, COST_OF_TOKENS = "cost", "cost_per_million_output_tokens"
 MACHINE_SIZES = {"node_cpu_capacity_cores": "cpu", "node_memory_total_bytes": "memory"}
 
 _SECONDS_AN_HOUR = HOUR / SECOND
-_WHOLE_GPU, _SLICE = "nvidia.com/gpu", "nvidia.com/mig-"
+_SLICE = "nvidia.com/mig-"
 
 
 class _Held(NamedTuple):
@@ -49,9 +50,9 @@ def _gpus(run: Run, prices: Prices) -> Iterator[_Held]:
     seen = Counter((device.model, device.mig_profile) for device in run.devices if device.assigned)
     asked = run.resources.requests if run.resources and run.job else {}
     counts: dict[tuple[str | None, str | None], float] = dict(seen) or {
-        (None, None if name == _WHOLE_GPU else name.removeprefix(_SLICE)): count
+        (None, None if name == GPU else name.removeprefix(_SLICE)): count
         for name, count in asked.items()
-        if count and (name == _WHOLE_GPU or name.startswith(_SLICE))
+        if count and (name == GPU or name.startswith(_SLICE))
     }
     for (model, profile), count in counts.items():
         price, share = prices.of_gpu(model), _share_of_card(model, profile)

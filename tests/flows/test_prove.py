@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from gpulake.base.quantities import MIB
-from gpulake.base.times import now
+from gpulake.base.times import HOUR, now
 from gpulake.demo import remote_write
+from tests.support.series import hours_ago, iso
 from tests.support.user import python, until
 
 pytestmark = pytest.mark.slow
@@ -79,7 +80,7 @@ def test_what_cannot_be_proven_is_refused(user):
     assert "resizes nothing that it did not launch" in user("recommend", "--prove", "far", code=2).err
 
 
-def test_a_job_is_sized_from_prometheus_and_proven_with_its_resources_and_slice(user, cluster, prometheus):
+def run_job_on_an_h100(user, cluster, prometheus):
     job = {"image": "runs", "resources": {"cpu": "4", "memory": "8Gi", "nvidia.com/gpu": "1"}}
     script = f"sleep 3; until [ -e {user.folder}/go ]; do sleep 0.1; done; cat {user.folder}/score"
     (user.folder / "score").write_text("score 100")
@@ -108,6 +109,9 @@ def test_a_job_is_sized_from_prometheus_and_proven_with_its_resources_and_slice(
     (user.folder / "go").touch()
     user.finish(process)
 
+
+def test_a_job_is_sized_from_prometheus_and_proven_with_its_resources_and_slice(user, cluster, prometheus):
+    run_job_on_an_h100(user, cluster, prometheus)
     (user.folder / "score").write_text("score 25")
     rows = advice(user, "--prove", "b")
     assert {name: row["proof"] for name, row in rows.items()} == dict.fromkeys(["cpu", "memory", "gpu"], "proven")
@@ -117,3 +121,20 @@ def test_a_job_is_sized_from_prometheus_and_proven_with_its_resources_and_slice(
         "requests": {"cpu": "550m", "memory": "1050Mi", "nvidia.com/mig-1g.10gb": "1"},
         "limits": {"cpu": "550m", "memory": "1200Mi", "nvidia.com/mig-1g.10gb": "1"},
     }
+
+
+def test_under_the_single_strategy_a_proof_selects_a_node_with_its_slice(user, cluster, prometheus, stack):
+    start = hours_ago(3)
+    ts = np.arange(start, start + HOUR, 60_000)
+    labels = {"__name__": "kube_node_labels", "node": "node-1", "label_nvidia_com_mig_strategy": "single"}
+    remote_write.write(prometheus, [(labels, ts, [1] * len(ts))])
+    run_job_on_an_h100(user, cluster, prometheus)
+    user("collect", "--profile=kube-state", "--start", iso(start), "--end", iso(start + HOUR))
+
+    product = {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3-MIG-1g.10gb"}
+    cluster("PATCH", "/api/v1/nodes/node-1", {"metadata": {"labels": product}})
+    stack.callback(cluster, "PATCH", "/api/v1/nodes/node-1", {"metadata": {"labels": dict.fromkeys(product)}})
+    assert advice(user, "--prove", "b")["gpu"]["proof"] == "proven"
+    pod = cluster.kubelet.started[-1]["spec"]
+    assert pod["nodeSelector"] == product
+    assert pod["containers"][0]["resources"]["limits"] == {"cpu": "550m", "memory": "1200Mi", "nvidia.com/gpu": "1"}

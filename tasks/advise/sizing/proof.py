@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 from gpulake.base.quantities import counted, quantity
 from gpulake.schemas.config.settings import Advise
+from gpulake.schemas.records.gpu_node import GpuNode
 from gpulake.schemas.records.recommendation import TERMS, Proof, Recommendation
 from gpulake.schemas.records.steps import Resources
 from gpulake.schemas.records.verdict import Figure
-from gpulake.schemas.telemetry.mig import IDLE, WHOLE
+from gpulake.schemas.resources import slice_product
+from gpulake.schemas.telemetry.mig import IDLE, WHOLE, card_of
+from gpulake.tasks.advise.node_layouts import strategy_to_use
 from gpulake.tasks.advise.sizing.past_runs import PastRun, unstarved, usual_runs
 
 _STEADY_STATS = ("value", "mean", "p50")  # Tails of a few runs are mostly noise.
@@ -52,6 +55,15 @@ def size_to_try(rows: Iterable[Recommendation]) -> Resources:
         if limit is not None:
             limits[row.resource] = limit
     return Resources(container=container, requests=requests, limits=limits, mig_profile=mig_profile)
+
+
+def size_on_cluster(rows: Sequence[Recommendation], nodes: Sequence[GpuNode]) -> Resources:
+    """As `size_to_try`, with its slice asked for as the MIG strategy of `nodes` requires."""
+    size = size_to_try(rows)
+    model = next((row.gpu_model for row in rows if row.resource == "gpu"), None)
+    if size.mig_profile and model and strategy_to_use(nodes, card_of(model)) == "single":
+        return replace(size, gpu_product=slice_product(model, size.mig_profile))
+    return size
 
 
 def with_proofs(rows: Sequence[Recommendation], runs: Sequence[PastRun], settings: Advise) -> Iterator[Recommendation]:

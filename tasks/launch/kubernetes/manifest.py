@@ -19,7 +19,7 @@ from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.declaring import from_json, to_json
 from gpulake.schemas.records.purpose import Purpose
 from gpulake.schemas.records.steps import Resources, RunRequest
-from gpulake.schemas.resources import as_quantities
+from gpulake.schemas.resources import GPU, PRODUCT_LABEL, as_quantities, slice_resource
 from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, fill
 from gpulake.tasks.launch.kubernetes.cluster import Json
@@ -140,8 +140,7 @@ def build_job(config: Config, run: RunRequest, values: Parameters, proof: Resour
     resources = {fill(name, values): amount for name, amount in settings.resources.items()}
     _set_resources(main, resources, resources)
     if proof:
-        slices = {f"nvidia.com/mig-{proof.mig_profile}": "1"} if proof.mig_profile else {}
-        _set_resources(main, as_quantities(proof.requests) | slices, as_quantities(proof.limits) | slices)
+        _hold_to(template["spec"]["template"]["spec"], proof)
     if settings.run_as_user:
         _merge(main, "securityContext", RESTRICTED | {"runAsUser": settings.run_as_user, "runAsNonRoot": True})
     has_output = "output_dir" in PLACEHOLDER.findall(json.dumps(template))
@@ -182,6 +181,16 @@ def build_job(config: Config, run: RunRequest, values: Parameters, proof: Resour
     return RunJob(job)
 
 
+def _hold_to(pod: Json, size: Resources) -> None:
+    device = {}
+    if size.gpu_product:
+        device = {GPU: "1"}
+        _merge(pod, "nodeSelector", {PRODUCT_LABEL: size.gpu_product})
+    elif size.mig_profile:
+        device = {f"nvidia.com/{slice_resource(size.mig_profile)}": "1"}
+    _set_resources(pod["containers"][0], as_quantities(size.requests) | device, as_quantities(size.limits) | device)
+
+
 def _size_of(job: Json, proof: Resources | None) -> Resources:
     """That of the benchmark's container."""
     from kubernetes.utils import parse_quantity
@@ -198,6 +207,7 @@ def _size_of(job: Json, proof: Resources | None) -> Resources:
         requests=amounts["limits"] | amounts["requests"],  # Kubernetes takes a limit for a missing request.
         limits=amounts["limits"],
         mig_profile=proof.mig_profile if proof else None,
+        gpu_product=proof.gpu_product if proof else None,
         enforced="Enforced by the Job's requests and limits." if proof else None,
     )
 
