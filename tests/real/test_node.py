@@ -167,7 +167,8 @@ def test_a_reattach_keeps_the_lines_that_were_read_and_marks_those_that_were_rot
     until(lambda: copied_bytes(user) > 1 << 20)
     process.kill()
     process.communicate()
-    until(lambda: ".log." in in_guest("ls -R /var/log/pods"), pause=2)
+    (pod,) = node("GET", PODS)["items"]  # An earlier pod's rotated logs may still be there.
+    until(lambda: ".log." in in_guest(f"ls -R /var/log/pods/*_{pod['metadata']['uid']}"), pause=2)
     user("run")
     numbers = line_numbers(user)
     assert (numbers[:1000], numbers[-1], len(set(numbers))) == (list(range(1000)), 19999, len(numbers))
