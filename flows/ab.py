@@ -41,7 +41,7 @@ def ab(
     Args:
         benchmark: The benchmark, as it is configured here.
         base: The git revision to judge against.
-        head: The one to judge.
+        head: The revision to judge.
         parameters: Values in place of those in its `params`, `matrix` or `search`.
         tags: Stored with each run.
         max_rounds: The most runs of each configuration on each side.

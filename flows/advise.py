@@ -23,7 +23,7 @@ def advise(as_of: Time | None = None, policy: PolicyName | None = None) -> Advic
     day's GPU-hours and sick GPUs up to date.
 
     Args:
-        as_of: Look at nothing later than this. By default, now.
+        as_of: Use only the data from before this time. By default, now.
         policy: In place of `advise.policy`.
     """
     config = current_config()

@@ -84,7 +84,7 @@ def _of_whole_job(launch: Launch, nodes: Sequence[Node], names: Sequence[str], f
     allocation = Allocation(job_id, gpu_numbers, [device.gpu_uuid for device in devices if device.assigned])
 
     silent = [name for name in names if name not in {node.name for node in nodes}]
-    notes = [f"The samplers gave no sign on {', '.join(silent)}, whose GPUs are in no figure."] if silent else []
+    notes = [f"The samplers on {', '.join(silent)} did not answer, so no figure covers those nodes."] if silent else []
     return replace(
         launch,
         slurm=SlurmJob(folder=str(folder.path), job_id=job_id, nodes=names, held=held),

@@ -131,12 +131,14 @@ def _choose(path: Path, zone: tzinfo, settings: Results) -> tuple[ReaderName, li
     if chosen:
         reader, own = chosen
         for other in passed_over([document for document in documents if document not in own], reader):
-            log.warning(f"{other.path} is left out, since it is no whole result of {reader}. Import it by itself.")
+            log.warning(f"{other.path} is left out, since it is not a whole result of {reader}. Import it by itself.")
         return chosen
     if path.name in SIDE_FILES:
-        raise UnreadableError(f"{path} is read along with AIPerf's export, and is no result alone. Import its folder.")
+        raise UnreadableError(
+            f"{path} is read along with AIPerf's export, and cannot be read alone. Import its folder."
+        )
     raise UnreadableError(
-        f"{path} is no result that gpulake knows. Name its format with --reader: {', '.join(READERS)}, csv."
+        f"{path} is not a result that gpulake knows. Name its format with --reader: {', '.join(READERS)}, csv."
     )
 
 

@@ -11,36 +11,50 @@ from gpulake.base.quantities import counted
 from gpulake.cli import options
 from gpulake.schemas.choices import PolicyName, Term
 
-_as_of = click.option("--as-of", type=options.time, help="Look at nothing later than this. Default: now.")
+_as_of = click.option("--as-of", type=options.time, help="Use only the data from before this time. Default: now.")
 _policy = click.option(
     "--policy",
     type=click.Choice(get_args(PolicyName)),
-    help="Default: `advise.policy`.",
+    help="The sizing policy. Default: `advise.policy`.",
 )
 _NO_DATA = "Collect the {} profiles first; `gpulake demo --fleet` shows it on synthetic data."
 
 
 @click.command(short_help="Say what each workload should request.")
 @_as_of
-@click.option("--term", type=click.Choice(get_args(Term)), help="Default: the longest with enough data.")
+@click.option(
+    "--term", type=click.Choice(get_args(Term)), help="How far back to look. Default: the longest with enough data."
+)
 @_policy
 @click.option(
     "--prove",
     "to_prove",
     multiple=True,
     metavar="BENCHMARK",
-    help="First run it at its advised size, and land what that shows. Repeatable.",
-)
-@click.option("--namespace", "namespaces", multiple=True, metavar="NAME", help="Only its workloads. Repeatable.")
-@click.option(
-    "--owner", "owners", multiple=True, metavar="K=V", callback=options.pairs, help="Only those with this owner label."
+    help="First run this benchmark at its advised size, to see if that holds. Repeatable.",
 )
 @click.option(
-    "--resource", "resources", multiple=True, type=click.Choice(["cpu", "memory", "gpu"]), help="Only it. Repeatable."
+    "--namespace", "namespaces", multiple=True, metavar="NAME", help="Only the workloads of this namespace. Repeatable."
+)
+@click.option(
+    "--owner",
+    "owners",
+    multiple=True,
+    metavar="K=V",
+    callback=options.pairs,
+    help="Only the workloads with this owner label.",
+)
+@click.option(
+    "--resource",
+    "resources",
+    multiple=True,
+    type=click.Choice(["cpu", "memory", "gpu"]),
+    help="Only this resource. Repeatable.",
 )
 @click.option(
     "--min-saving",
     type=click.FloatRange(0, min_open=True),
+    metavar="AMOUNT",
     help="Only what saves this much: money a month with `advise.prices`, else cores, GiB or GPUs.",
 )
 @click.option("--min-history", type=options.duration, help="Only workloads seen for this long, such as 7d.")
@@ -48,7 +62,7 @@ _NO_DATA = "Collect the {} profiles first; `gpulake demo --fleet` shows it on sy
     "--output-dir",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="FOLDER",
-    help="Also write a patch a workload there, as a Kustomize component.",
+    help="Also write each workload's patch into this folder, as a Kustomize component.",
 )
 @options.land
 @options.form("patches", "mig-parted")

@@ -15,7 +15,7 @@ _as_of = click.option("--as-of", type=options.time, help="The period's end. Defa
 @click.command(short_help="Say who holds GPUs, and how much of that time is unused.")
 @_since
 @_as_of
-@click.option("--by", default="workload", help="workload, namespace, node, model, or one of `owner_labels`.")
+@click.option("--by", default="workload", help="Add up by workload, namespace, node, model, or one of `owner_labels`.")
 @click.option("--land", is_flag=True, help="First bring `gpu_hours` up to date, as each night does.")
 @options.form()
 @options.location

@@ -21,7 +21,7 @@ _fail_on = click.option(
     "--fail-on",
     type=click.Choice(["regression", "inconclusive"]),
     default="regression",
-    help="With `inconclusive`, that exits with 3 too.",
+    help="With `inconclusive`, a figure that cannot be judged exits with 3 too.",
 )
 
 
@@ -33,9 +33,9 @@ _fail_on = click.option(
 @click.option(
     "--candidate",
     metavar="NAME",
-    help="Or those of a run id, a git revision, a branch, or a tag as KEY=VALUE or VALUE.",
+    help="Judge the runs of this run id, git revision, branch, or tag as KEY=VALUE or VALUE.",
 )
-@click.option("--baseline", metavar="NAME", help="Judge against those, in place of the history.")
+@click.option("--baseline", metavar="NAME", help="Judge against these runs, in place of the history.")
 @click.option("--across", metavar="PARAM", help="Judge a parameter's values in the latest batch against its first.")
 @click.option("--confirm", is_flag=True, help="Rerun what looks worse than its history before calling it a regression.")
 @_fail_on
@@ -78,10 +78,16 @@ def compare(
 @click.command(short_help="Run two git revisions in turns, and judge them.")
 @click.argument("benchmark")
 @click.option("--base", required=True, metavar="REF", help="The revision to judge against.")
-@click.option("--head", default="HEAD", metavar="REF", help="The one to judge. Default: HEAD, as it is committed.")
-@click.option("--build", metavar="COMMAND", help="In place of the benchmark's `build`. No shell is involved.")
+@click.option("--head", default="HEAD", metavar="REF", help="The revision to judge. Default: HEAD, as it is committed.")
 @click.option(
-    "--max-rounds", type=click.IntRange(min=4), default=16, metavar="N", help="The most runs a side. Default: 16."
+    "--build", metavar="COMMAND", help="Build with this, in place of the benchmark's `build`. It runs without a shell."
+)
+@click.option(
+    "--max-rounds",
+    type=click.IntRange(min=4),
+    default=16,
+    metavar="N",
+    help="The most runs of each revision. Default: 16.",
 )
 @_fail_on
 @options.labelling
@@ -102,7 +108,7 @@ def ab(
     file: Path | None,
     lake: str | None,
 ) -> None:
-    """Check two revisions out apart from your own files, build them, and run them in turns until the verdict is clear.
+    """Check out two git revisions in temporary folders, build them, and run them in turns until the verdict is clear.
     It exits as `compare` does."""
     from gpulake.base.times import now
     from gpulake.flows.ab import ab
@@ -129,9 +135,13 @@ def ab(
 
 @click.command(short_help="Say which setting is best.")
 @click.argument("benchmark")
-@click.option("--slo", multiple=True, metavar="EXPR", help="A target, in place of the benchmark's. Repeatable.")
-@click.option("--maximize", metavar="METRIC[.STAT]", help="A figure or a parameter. Default: a throughput.")
-@click.option("--minimize", metavar="METRIC[.STAT]", help="Or one to minimize, such as cost_per_million_output_tokens.")
+@click.option("--slo", multiple=True, metavar="EXPR", help="An SLO to meet, in place of the benchmark's. Repeatable.")
+@click.option(
+    "--maximize",
+    metavar="METRIC[.STAT]",
+    help="Rank by the highest of this figure or parameter. Default: a throughput.",
+)
+@click.option("--minimize", metavar="METRIC[.STAT]", help="Rank by the lowest, such as cost_per_million_output_tokens.")
 @click.option("--by", metavar="PARAM", help="Name the best for each value of this parameter.")
 @options.form()
 @options.location
@@ -145,7 +155,7 @@ def best(
     file: Path | None,
     lake: str | None,
 ) -> None:
-    """Rank the configurations of a benchmark's latest batch: which meet the target, which is best, and whether the
+    """Rank the configurations of a benchmark's latest batch: which meet the SLO, which is best, and whether the
     runner-up is within noise."""
     from gpulake.base.text import printable
     from gpulake.schemas.slo import FigureName, Objective
@@ -221,7 +231,11 @@ def _exit_by(rows: "Sequence[Verdict]", fail_on: str) -> None:
 @click.command(short_help="Write a report as one HTML file.")
 @click.argument("benchmark", required=False)
 @click.option(
-    "--output", type=click.Path(path_type=Path), default="report.html", metavar="FILE", help="Default: report.html."
+    "--output",
+    type=click.Path(path_type=Path),
+    default="report.html",
+    metavar="FILE",
+    help="The file to write. Default: report.html.",
 )
 @click.option("--run", "runs", multiple=True, metavar="RUN", help="Show this run's timelines too. Repeatable.")
 @options.location

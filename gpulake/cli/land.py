@@ -111,8 +111,8 @@ def import_(file: Path | None, lake: str | None, prometheus: str | None, prefect
 
 
 @click.command(short_help="Copy the fleet's missing hours from Prometheus.")
-@click.option("--start", type=options.time, help="Default: `collect.horizon` ago.")
-@click.option("--end", type=options.time, help="Default: now.")
+@click.option("--start", type=options.time, help="The first hour to collect. Default: `collect.horizon` ago.")
+@click.option("--end", type=options.time, help="The end of the last hour. Default: now.")
 @options.profiles
 @click.option("--refresh", is_flag=True, help="Replace hours that have landed, unless that would lose rows.")
 @click.option("--force", is_flag=True, help="With --refresh, accept fewer rows. An hour is never emptied.")
@@ -132,7 +132,7 @@ def collect(
     prometheus: str | None,
     prefect: bool,
 ) -> None:
-    """Land each profile's settled UTC hours that the lake does not have yet."""
+    """Copy from Prometheus each profile's finished hours that the lake does not have yet."""
     from gpulake.flows.collect import collect
     from gpulake.flows.runtime.start import start_flow
 

@@ -25,7 +25,9 @@ def nightly(file: Path | None, lake: str | None, prometheus: str | None, prefect
 
 
 @click.command(short_help="Serve Prefect's UI and the schedule on this machine.")
-@click.option("--port", type=click.IntRange(1, 65535), default=4200, metavar="N", help="Of the server. Default: 4200.")
+@click.option(
+    "--port", type=click.IntRange(1, 65535), default=4200, metavar="N", help="The server's port. Default: 4200."
+)
 @_pool
 @options.location
 @options.prometheus
@@ -64,8 +66,10 @@ def deploy(pool: str | None, image: str | None, file: Path | None, lake: str | N
     type=click.Choice(["nvml", "pipeline", "cluster", "advice"]),
     help="What to publish. Repeatable. Default: nvml if there is a driver, and pipeline if there is a lake.",
 )
-@click.option("--listen", default="127.0.0.1:9400", metavar="HOST:PORT", help="Default: 127.0.0.1:9400.")
-@click.option("--interval", default="1s", metavar="DURATION", help="Between readings of NVML. Default: 1s.")
+@click.option(
+    "--listen", default="127.0.0.1:9400", metavar="HOST:PORT", help="The address to serve on. Default: 127.0.0.1:9400."
+)
+@click.option("--interval", default="1s", metavar="DURATION", help="The time between readings of NVML. Default: 1s.")
 @click.option(
     "--pod-resources",
     "socket",

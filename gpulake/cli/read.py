@@ -56,7 +56,7 @@ def runs(benchmarks: tuple[str, ...], limit: int | None, form: str, file: Path |
     "--slowest",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Or its N slowest requests, beside what the server and the hardware were doing.",
+    help="Print its N slowest requests instead, beside what the server and the hardware were doing.",
 )
 @options.form()
 @options.location
@@ -125,7 +125,7 @@ def get(run: str, folder: Path | None, file: Path | None, lake: str | None) -> N
 
 @click.command(short_help="Take a run out of every answer.")
 @click.argument("run")
-@click.option("--reason", metavar="TEXT", help="Why. It is needed, unless with --undo.")
+@click.option("--reason", metavar="TEXT", help="Why the run is bad. Required, unless with --undo.")
 @click.option("--undo", is_flag=True, help="Let the run back in.")
 @options.location
 def exclude(run: str, reason: str | None, undo: bool, file: Path | None, lake: str | None) -> None:

@@ -47,7 +47,7 @@ class Target(Model):
     namespace: Text | None = Field(None, description="The workload's namespace.")
     workload: Text | None = Field(None, description="A Deployment, StatefulSet, DaemonSet, Job, CronJob or pod.")
     labels: dict[Text, str] = Field(
-        {}, description="Or labels: of its series in Prometheus, or of its pods in Kubernetes."
+        {}, description="In place of `workload`, labels of its series in Prometheus or of its pods."
     )
 
     @model_validator(mode="after")
@@ -77,7 +77,7 @@ class CustomFigure(Model):
 
     at: Text = Field(description="A dotted path such as `runs.0.speed`, or a pattern with one group.")
     unit: str | None = Field(None, description="Its unit in the file, such as `ms` or `MiB`; it is converted.")
-    better: Better | None = Field(None, description="The good direction.")
+    better: Better | None = Field(None, description="Which direction is an improvement.")
 
     @model_validator(mode="before")
     @classmethod
@@ -112,9 +112,9 @@ class Results(Model):
 class SearchRange(Model):
     """The values of a parameter among which to look for the highest that meets the `slo`."""
 
-    lowest: float = Field(gt=0, allow_inf_nan=False, description="The first.")
-    highest: float = Field(gt=0, allow_inf_nan=False, description="The last.")
-    step: float = Field(1, gt=0, allow_inf_nan=False, description="The distance from one to the next.")
+    lowest: float = Field(gt=0, allow_inf_nan=False, description="The lowest value to try.")
+    highest: float = Field(gt=0, allow_inf_nan=False, description="The highest value to try.")
+    step: float = Field(1, gt=0, allow_inf_nan=False, description="The distance from one value to the next.")
 
     @model_validator(mode="after")
     def _has_two_values(self) -> Self:
@@ -128,25 +128,25 @@ class Benchmark(Model):
 
     command: Command | None = Field(None, description="The program and its arguments. No shell is involved.")
     kubernetes: Kubernetes | None = Field(None, description="Run it as a Job, rather than on this machine.")
-    slurm: Slurm | None = Field(None, description="Or run it as a Slurm job.")
+    slurm: Slurm | None = Field(None, description="Run it as a Slurm job.")
     params: dict[Parameter, Value] = Field({}, description="Parameters that every run has.")
     matrix: dict[Parameter, Annotated[list[Value], Field(min_length=1)]] = Field(
         {}, description="Parameters to sweep: every combination runs."
     )
     slo: list[Annotated[str, AfterValidator(check_objective)]] = Field(
-        [], description="Targets for its figures, such as `time_to_first_token_seconds.p99 < 200ms`."
+        [], description="Limits that its figures must meet, such as `time_to_first_token_seconds.p99 < 200ms`."
     )
     search: dict[Parameter, SearchRange] = Field(
-        {}, max_length=1, description="One parameter whose highest value within the `slo` is found, for each point."
+        {}, max_length=1, description="A parameter to search, for its highest value that meets the `slo`."
     )
     repeats: int = Field(1, ge=1, le=MOST_RUNS, description="How often the whole matrix runs.")
     timeout: PositiveDuration | None = Field(None, description="The longest that one command may take.")
-    warmup: Duration = duration_field("0s", "Left out of the measured phase, if the tool reports none.")
+    warmup: Duration = duration_field("0s", "The time left out at the start, unless the tool says when it measured.")
     folder: Path = Field(Path(), description="The working directory.")
     build: Command | None = Field(None, description="What `gpulake ab` runs once in each revision's `folder`.")
     env: dict[Text, str] = Field({}, description="More environment variables for the command and the server.")
     server: Server | None = Field(None, description="The server under test.")
-    target: Target | None = Field(None, description="Or a system under test that runs elsewhere.")
+    target: Target | None = Field(None, description="The system under test, if it runs elsewhere.")
     gpus: list[Text] | None = Field(
         None,
         description="Its GPUs, as `nvidia-smi` numbers or `GPU-…` and `MIG-…` UUIDs. By default, the visible ones.",
@@ -154,7 +154,7 @@ class Benchmark(Model):
     side_by_side: bool = Field(
         False, description="Whether it may share this machine with other such benchmarks, on other `gpus`."
     )
-    interval: PositiveDuration = duration_field("1s", "Between ticks of the live samplers.")
+    interval: PositiveDuration = duration_field("1s", "The time between samples of NVML, the host and each `scrape`.")
     scrape: dict[Name, Url] = Field({}, description="`/metrics` addresses to read while it runs, by name.")
     profiles: list[Name] = Field([], description="What to ask Prometheus for the run's window.")
     results: Results | None = Field(None, description="How to read the tool's own figures.")

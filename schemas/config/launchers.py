@@ -17,8 +17,12 @@ class Kubernetes(Model):
     """A Job: from `image` and the benchmark's `command`, or from your own `manifest`."""
 
     image: Text | None = Field(None, description="The container image.")
-    manifest: Path | None = Field(None, description="Or a file with a Job, whose first container is the benchmark.")
-    namespace: Text | None = Field(None, description="By default the manifest's, else that of the context or pod.")
+    manifest: Path | None = Field(
+        None, description="In place of `image`, a file with a Job, whose first container is the benchmark."
+    )
+    namespace: Text | None = Field(
+        None, description="The Job's namespace. By default the manifest's, else that of the context or pod."
+    )
     context: Text | None = Field(None, description="A kubeconfig context. By default the current one.")
     resources: dict[Text, Text] = Field(
         {},
@@ -28,7 +32,7 @@ class Kubernetes(Model):
     queue: Text | None = Field(None, description="A Kueue LocalQueue to wait in.")
     start_timeout: PositiveDuration = duration_field("30m", "How long it may be queued, pending or pulling.")
     sidecar_image: Text | None = Field(
-        None, description="Brings `output_dir` home; needs a shell, `tar` and `gzip`. By default the benchmark's."
+        None, description="The image that copies `output_dir` out. It needs a shell. By default the benchmark's."
     )
     output_timeout: PositiveDuration = duration_field("2m", "How long copying `output_dir` home may take.")
     run_as_user: int | None = Field(
@@ -55,10 +59,10 @@ def _check_option(option: str) -> str:
 class Slurm(Model):
     """A Slurm job for each run. The first six keys may use `{{ parameter }}`."""
 
-    partition: Text | None = Field(None, description="By default the cluster's.")
+    partition: Text | None = Field(None, description="The partition to run in. By default the cluster's.")
     account: Text | None = Field(None, description="The account to charge.")
-    gres: Text | None = Field(None, description="For each node, such as `gpu:2` or `gpu:h100:8`.")
-    nodes: Text | None = Field(None, description="How many. The command starts on the first, and may call `srun`.")
+    gres: Text | None = Field(None, description="The GPUs of each node, such as `gpu:2` or `gpu:h100:8`.")
+    nodes: Text | None = Field(None, description="The number of nodes. The command starts on the first.")
     time: Text | None = Field(None, description="The job's time limit, as Slurm writes it or as `90m`.")
     options: list[Annotated[str, AfterValidator(_check_option)]] = Field(
         [], description="Further options of `sbatch`, such as `--mem=64G`."

@@ -11,11 +11,11 @@ from gpulake.schemas.telemetry.mig import model_key
 class Prices(Model):
     """What an hour costs, in any one currency."""
 
-    cpu: float | None = Field(None, gt=0, description="Of a core.")
-    memory: float | None = Field(None, gt=0, description="Of a GiB.")
-    gpu: float | None = Field(None, gt=0, description="Of a whole GPU.")
+    cpu: float | None = Field(None, gt=0, description="The price of a core.")
+    memory: float | None = Field(None, gt=0, description="The price of a GiB of memory.")
+    gpu: float | None = Field(None, gt=0, description="The price of a whole GPU.")
     gpu_models: dict[Text, Annotated[float, Field(gt=0)]] = Field(
-        {}, description="In place of `gpu`, by a model's name or a word of it, such as `H100`."
+        {}, description="Prices in place of `gpu`, by a model's name or a word of it, such as `H100`."
     )
 
     def of_gpu(self, model: str | None) -> float | None:

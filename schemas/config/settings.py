@@ -99,8 +99,8 @@ class Prometheus(Model):
     key_file: Path | None = Field(None, description="Its key, if that is a file of its own.")
     replica_label: str | None = Field(None, description="The label that tells replicas apart; it is dropped.")
     concurrency: int = Field(3, ge=1, le=64, description="The most requests in flight at once.")
-    timeout: PositiveDuration = duration_field("2m", "For one request. One that runs out is split.")
-    retries: int = Field(4, ge=0, le=20, description="Further tries after a passing failure, with backoff.")
+    timeout: PositiveDuration = duration_field("2m", "How long one request may take. One that takes longer is split.")
+    retries: int = Field(4, ge=0, le=20, description="Further tries after a temporary failure, with backoff.")
     compression: bool | None = Field(
         None,
         description="Ask for gzip. By default it is off for a server on loopback, where it only costs time.",
@@ -124,11 +124,11 @@ class Prometheus(Model):
 
 
 class Collect(Model):
-    """The export of a fleet's telemetry."""
+    """What `gpulake collect` copies from Prometheus."""
 
     profiles: list[Name] = Field([], description="The profiles to collect.")
     horizon: PositiveDuration = duration_field("7d", "How far back to look for missing hours.")
-    settle: Duration = duration_field("5m", "How long an hour must be over, by the server's clock.")
+    settle: Duration = duration_field("5m", "How long to wait after an hour's end, by the server's clock.")
     give_up_after: Duration = duration_field(
         "3d", "The age at which a failing hour commits as `partial`, and late samples are not looked for any more."
     )
@@ -161,9 +161,9 @@ class Compare(Model):
     """Regression verdicts."""
 
     branch: Text | None = Field(
-        None, description="Whose runs make the baseline. By default `main` or `master`, else the one that runs most."
+        None, description="The git branch of the baseline. By default `main` or `master`, else the one that runs most."
     )
-    least_effect: float = Field(0.02, gt=0, lt=1, description="A smaller change is no change, however certain.")
+    least_effect: float = Field(0.02, gt=0, lt=1, description="The smallest change that counts, as a ratio.")
     history: int = Field(20, ge=5, le=1000, description="The most batches in a baseline.")
     reruns: int = Field(2, ge=0, le=10, description="Confirming runs for each suspected configuration.")
     ignore: list[Text] = Field([], description="Metrics not to judge, such as `cpu_seconds` or `* p99`.")
@@ -174,15 +174,15 @@ class Maintain(Model):
     """Upkeep of the lake. Summaries, results and usage are never deleted."""
 
     keep_samples: Age | None = Field(None, description="How long runs' raw samples stay. By default, for ever.")
-    keep_fleet_samples: Age | None = Field(None, description="Likewise for the fleet's.")
-    keep_output: Age | None = Field(None, description="Likewise for the files of runs' `output_dir`.")
+    keep_fleet_samples: Age | None = Field(None, description="How long the fleet's raw samples stay.")
+    keep_output: Age | None = Field(None, description="How long the files of runs' `output_dir` stay.")
     keep_uncommitted: Age = duration_field("7d", "How long an hour that was never committed stays.")
 
 
 class LakeCache(Model):
     """The local copy of what queries have read from a lake in S3."""
 
-    folder: Path | None = Field(None, description="By default `$XDG_CACHE_HOME/gpulake/objects`.")
+    folder: Path | None = Field(None, description="Where it is kept. By default `$XDG_CACHE_HOME/gpulake/objects`.")
     size: ByteSize = Field("4GiB", description="Above this, what was used longest ago is deleted.")  # type: ignore[assignment]
 
 
@@ -206,7 +206,7 @@ class Nightly(Model):
 
 
 class Notify(Model):
-    """Where word of trouble goes: one message for each flow that had any."""
+    """Where notifications go. A flow that had trouble sends one message."""
 
     webhook: SecretStr | None = Field(None, description="An address to POST JSON to. Slack's webhooks take it.")
     block: Annotated[str, AfterValidator(_block)] | None = Field(
@@ -236,9 +236,9 @@ class Config(Model):
     profiles: dict[Name, Profile] = Field({}, description="Your profiles. One may replace a built-in one.")
     metrics: dict[Text, Metric] = Field({}, description="Your entries in the metric catalogue, by metric name.")
     owner_labels: list[Text] = Field(
-        [], description="Pod or namespace labels, such as `team`, to offer as columns of `workload_usage`."
+        [], description="Pod or namespace labels, such as `team`, that say who owns a workload."
     )
-    collect: Collect = Field(Collect(), description="The fleet export.")
+    collect: Collect = Field(Collect(), description="What to copy from Prometheus.")
     benchmarks: dict[Name, Benchmark] = Field({}, description="The benchmarks, by name.")
     compare: Compare = Field(Compare(), description="Regression verdicts.")
     advise: Advise = Field(Advise(), description="Sizing advice.")

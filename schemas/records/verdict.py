@@ -38,7 +38,7 @@ class Verdict:
     metric: Annotated[str, Doc("Likewise.")]
     stat: Annotated[str, Doc("Likewise.")]
     unit: Annotated[str | None, Doc("The base unit.")]
-    better: Annotated[Better, Doc("The good direction.")]
+    better: Annotated[Better, Doc("Which direction is an improvement.")]
     against: Annotated[str | None, Doc("The run, commit or tag chosen as the baseline; null for the history.")]
     verdict: Annotated[VerdictName, Doc("What became of it.")]
     confirmation: Annotated[Confirmation | None, Doc("What reruns made of a suspected regression.")]

@@ -17,17 +17,17 @@ _ADVICE = (
 RECOMMENDATIONS = RecordTable(
     Recommendation,
     "recommendations",
-    "A row a container or benchmark configuration, term and resource. Amounts are cores, bytes, or shares of a GPU.",
+    "One row per container or benchmark setting, term and resource. Amounts are cores, bytes, or shares of a GPU.",
     _BY_DAY,
     _ADVICE,
 )
 CAPACITY = RecordTable(
     Room,
     "capacity",
-    "A row a scheduler, pool and resource, in cores, bytes or counts. Two schedulers can describe the same machines.",
+    "One row per scheduler, pool and resource, in cores, bytes or counts. Two schedulers can have the same machines.",
     _BY_DAY,
     _ADVICE,
 )
-VERDICTS = RecordTable(Verdict, "verdicts", "A row a benchmark configuration and figure.", _BY_DAY, _ADVICE)
+VERDICTS = RecordTable(Verdict, "verdicts", "One row per benchmark setting and figure.", _BY_DAY, _ADVICE)
 
 ADVICE_TABLES: tuple[Table, ...] = (RECOMMENDATIONS, CAPACITY, VERDICTS)

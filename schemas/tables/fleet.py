@@ -12,7 +12,7 @@ _BY_DAY = (DATE_PARTITION, Column("cluster", TEXT, "The cluster's name."))
 _BY_HOUR = (*_BY_DAY, Column("profile", TEXT, "The profile."))
 
 HARVESTS = RecordTable(
-    HarvestRow, "harvests", "A row a profile's UTC hour. It is written last, and commits the hour.", _BY_HOUR
+    HarvestRow, "harvests", "One row per profile and UTC hour. It is written last, and commits the hour.", _BY_HOUR
 )
 
 FLEET_SAMPLES = Table(
@@ -24,7 +24,7 @@ FLEET_SAMPLES = Table(
 
 USAGE = Table(
     "usage",
-    "A row a series and five minutes, in base units. A counter appears as its rate.",
+    "One row per series and five minutes, in base units. A counter appears as its rate.",
     _BY_HOUR,
     (
         Column("ts", TIME, "The start of the five minutes."),
@@ -37,6 +37,6 @@ USAGE = Table(
 )
 
 GPU_HOURS = RecordTable(
-    GpuHours, "gpu_hours", "A row a day, device and holder, in hours of a whole GPU. It is safe to sum.", _BY_DAY
+    GpuHours, "gpu_hours", "One row per day, device and holder, in hours of a whole GPU. It is safe to sum.", _BY_DAY
 )
-GPU_HEALTH = RecordTable(GpuFinding, "gpu_health", "A row a day, GPU and finding. A healthy GPU has none.", _BY_DAY)
+GPU_HEALTH = RecordTable(GpuFinding, "gpu_health", "One row per day, GPU and finding. A healthy GPU has none.", _BY_DAY)

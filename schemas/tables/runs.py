@@ -15,11 +15,11 @@ PHASES = ("before", "warmup", "measure", "after")
 DATE_PARTITION = Column("dt", pa.date32(), "The UTC date on which the run or the hour started.")
 _BY_RUN = (DATE_PARTITION, Column("benchmark", TEXT, "The benchmark's name."))
 
-RUNS = RecordTable(RunRow, "runs", "A row a run. It is written last, and commits the run.", _BY_RUN)
+RUNS = RecordTable(RunRow, "runs", "One row per run. It is written last, and commits the run.", _BY_RUN)
 _RUN_ID = RUNS.pick("run_id")
 
 SUMMARIES = RecordTable(
-    SummaryRow, "summaries", "A row a series, over the run's measured phase, in base units.", _BY_RUN, _RUN_ID
+    SummaryRow, "summaries", "One row per series, over the run's measured phase, in base units.", _BY_RUN, _RUN_ID
 )
 RESULTS = RecordTable(
     Result,
@@ -29,17 +29,17 @@ RESULTS = RecordTable(
     _RUN_ID,
 )
 SOURCES = RecordTable(
-    Health, "sources", "The health of a run's collection: a row a source and query.", _BY_RUN, _RUN_ID
+    Health, "sources", "The health of a run's collection, with one row per source and query.", _BY_RUN, _RUN_ID
 )
-DEVICES = RecordTable(Device, "devices", "A row a GPU or MIG instance that the run saw.", _BY_RUN, _RUN_ID)
+DEVICES = RecordTable(Device, "devices", "One row per GPU or MIG instance that the run saw.", _BY_RUN, _RUN_ID)
 
 REQUESTS = RecordTable(
-    RequestRow, "requests", "A row a request, for a run whose tool recorded each one.", _BY_RUN, _RUN_ID
+    RequestRow, "requests", "One row per request, for a run whose tool recorded each one.", _BY_RUN, _RUN_ID
 )
 EXCLUSIONS = RecordTable(
     Exclusion,
     "exclusions",
-    "A row each time that a run was excluded, or let back in.",
+    "One row for each time that a run was excluded, or let back in.",
     (Column("dt", pa.date32(), "The UTC date of `changed_at`."),),
 )
 

@@ -32,7 +32,7 @@ def notify_through_block(slug: str, subject: str, body: str) -> None:
         try:
             block = Block.load(slug)
             if not isinstance(block, NotificationBlock):
-                raise TypeError("it is no notification block")
+                raise TypeError("it is not a notification block")
             with block.raise_on_failure():
                 block.notify(body, subject)  # type: ignore[unused-coroutine]
         except Exception as error:  # A block can be anyone's code.

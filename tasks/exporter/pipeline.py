@@ -29,7 +29,7 @@ SPOOL_ENTRIES = Family("gpulake_spool_entries", "Runs and hours in the spool tha
 SPOOL_BYTES = Family("gpulake_spool_bytes", "The size of the spool.")
 LIMIT_RUNNING = Family("gpulake_limit_running", "Slots in use of a Prefect concurrency limit.")
 LIMIT_MAXIMUM = Family("gpulake_limit_maximum", "Its slots.")
-LIMIT_PERCENT = Family("gpulake_limit_used_percent", "The one as a percentage of the other; absent for a limit of 0.")
+LIMIT_PERCENT = Family("gpulake_limit_used_percent", "The percentage of its slots in use; absent for a limit of 0.")
 
 _IS_RECENT = "ended_at > now() - INTERVAL 24 HOUR"
 _BY_BENCHMARK = f"""

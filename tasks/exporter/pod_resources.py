@@ -66,7 +66,7 @@ class PodResources:
                 answer = channel.unary_unary(_METHOD)(b"", timeout=_TIMEOUT_SECONDS)
         except self._grpc.RpcError as error:
             raise GpulakeError(
-                f"The kubelet does not answer at {self._socket} ({error.code().name}), so GPUs name no pods. "
+                f"The kubelet does not answer at {self._socket} ({error.code().name}), so GPUs get no pod labels. "
                 "Check that its folder is mounted, and that the exporter runs as root."
             ) from None
         found: dict[str, list[dict[str, str]]] = defaultdict(list)

@@ -108,7 +108,7 @@ def _latest_verdicts(context: ViewContext) -> str:
 
 VIEWS = {
     "gpu_snapshots": View(
-        "A row a GPU or MIG instance, source and time, from runs and the fleet, with a column for each GPU "
+        "One row per GPU or MIG instance, source and time, from runs and the fleet, with a column for each GPU "
         "signal in base units. A board's figures stand on the board's row alone.",
         _gpu_snapshots,
     ),

@@ -66,7 +66,7 @@ def describe_fleet(rows: Sequence[GpuHours], collected: Mapping[str, Collection[
         if missing:
             words += f" The lake lacks {counted(missing, 'hour')} of that time."
         if not any(row.pod and row.gpu_uuid for row in own):
-            words += " No GPU names a pod: collect `dcgm`, from a dcgm-exporter with DCGM_EXPORTER_KUBERNETES=true."
+            words += " No GPU has a pod label. Collect `dcgm` from a dcgm-exporter with DCGM_EXPORTER_KUBERNETES=true."
         yield words
 
 

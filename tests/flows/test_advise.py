@@ -216,12 +216,12 @@ def test_kruizes_policy_gets_the_further_columns_that_it_looks_at(user, lake):
 
 
 def test_gpus_that_name_no_pod_are_pointed_out(user, lake, tmp_path):
-    assert "names a pod" not in user("recommend").err
+    assert "has a pod label" not in user("recommend").err
     with servers.prometheus(tmp_path / "bare") as url:
         remote_write.write(url, [series("DCGM_FI_DEV_FB_USED", 2048, UUID="GPU-0", modelName="NVIDIA H200")])
         user.configure(prometheus={"url": url})
         user("collect", "--profile", "dcgm", "--start", iso(START), "--end", iso(END))
-    assert "No GPU of the cluster default names a pod, so none is sized." in user("recommend").err
+    assert "No GPU of the cluster default has a pod label, so none is sized." in user("recommend").err
 
 
 def test_capacity_is_in_one_set_of_units_and_names_what_binds(user, lake):

@@ -90,7 +90,7 @@ def test_fewer_replicas_are_advised_first_where_the_summed_peak_is_far_below_wha
     rows = advice(owner)
     first = next(iter(rows.values()))
     assert (first["workload"], first["resource"], first["replicas_needed"]) == ("chat", "gpu", 3)
-    assert first["reason"].startswith("Run fewer replicas first: its 8 hold 8 GPUs, and kept 2.4 busy")
+    assert first["reason"].startswith("Run fewer replicas first: its 8 replicas hold 8 GPUs, and did the work of 2.4 ")
     assert rows["video", "gpu"]["replicas_needed"] is None
     owner("report")
     assert "synthetic/chat/main could run 3 of its 8 replicas." in (owner.folder / "report.html").read_text()

@@ -45,7 +45,7 @@ def mcad_rooms(state: ClusterState) -> Iterator[Room]:
             continue
         offered = state.total(f"mcad_available_{suffix}")
         if offered is not None:
-            detail = "What the nodes have less what pods outside MCAD request. This version does not say what is free."
+            detail = "This is all that pods outside MCAD leave for it. This version of MCAD does not say what is free."
             yield replace(state.room("mcad", "all", resource, offered), detail=detail)
 
 
@@ -71,7 +71,7 @@ def _opencue_cores(state: ClusterState) -> Iterator[Room]:
         requested = cores - idle[key] if key in idle else None
         room = state.room("opencue", key[0], "cpu", cores, requested)
         if stranded.get(key) and room.headroom is not None:
-            detail = f"{amount(stranded[key], 'cpu')} more are idle for want of memory."
+            detail = f"{amount(stranded[key], 'cpu')} more are idle, but their hosts have no memory left."
             room = replace(room, headroom=max(room.headroom - stranded[key], 0), detail=detail)
         yield room
 

@@ -56,7 +56,7 @@ def against_history(
     accepted = next((index for index, batch in enumerate(history) if batch.at >= accepted_at), len(history))
     baseline = history[accepted:]
     if not baseline:
-        why = "Its new level has been accepted, and no earlier night has it." if history else "It has no history."
+        why = "It has no history since the time in compare.accept." if history else "It has no history."
         return Judgement("inconclusive", why, candidate_value=_typical(candidate))
     if not _are_positive([*history, *candidate]):
         return without_ratios(baseline[-rules.most_batches :], candidate)
@@ -119,7 +119,7 @@ def judge_shift(
         verdict = "regression" if rules.worse * change > 0 else "improvement"
         reason = f"It is beyond the noise of {deviation:.1%}."
     elif abs(shift) > margin:
-        reason = f"It is under the least effect of {rules.least_effect:.0%}."
+        reason = f"It is too small to count, since compare.least_effect is {rules.least_effect:.0%}."
     elif margin > _TOO_NOISY:
         verdict = "inconclusive"
         reason = f"Its noise of {deviation:.1%} would hide most changes."

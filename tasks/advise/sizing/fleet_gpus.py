@@ -104,7 +104,10 @@ class FleetGpus:
         elif self._holdings.last_heard is None:
             doubt = "It requests a GPU, but the lake has no GPU's metrics. Collect the `dcgm` profile."
         else:
-            doubt = "It requests a GPU, but none names it. Under time-slicing, dcgm-exporter names one pod a device."
+            doubt = (
+                "It requests a GPU, but no GPU's metrics have its label. Under time-slicing, dcgm-exporter labels a "
+                "GPU with only one of its pods."
+            )
         profile = resource.removeprefix("mig-").removesuffix(SHARED) if resource.startswith("mig-") else None
         model = node.model if node else None
         return GpuUse(_NO_ROWS, model, profile, count=round(count), doubt=doubt, is_shared=is_shared)

@@ -19,6 +19,7 @@ _MOST_UNNAMED_SHARE = 0.1
 _LONGEST_SILENCE = HOUR + INTERVAL  # One profile may be collected an hour ahead of another.
 _MARGIN = 0.05
 _CHECK_LABELS = "Check dcgm-exporter's pod labels."
+_USE_UNKNOWN = f"So its use is not known. {_CHECK_LABELS}"
 
 
 class GpuDoubts:
@@ -72,25 +73,26 @@ class GpuDoubts:
         times = [self._unnamed[key] for key in keys if key in self._unnamed]
         for time in times:
             if time.latest_seconds > _GRACE_SECONDS:
-                yield f"Its pod {time.pod} runs on, but no GPU names it, so its use is not known. {_CHECK_LABELS}"
+                yield f"Its pod {time.pod} is running, but no GPU's metrics have its label. {_USE_UNKNOWN}"
 
         unnamed_seconds = sum(time.seconds for time in times if time.seconds > _GRACE_SECONDS)
         if unnamed_seconds > _MOST_UNNAMED_SHARE * sum(time.running_seconds for time in times):
             length = format_duration(round(unnamed_seconds * SECOND / MINUTE) * MINUTE)
-            yield f"Its pods ran for {length} while no GPU named them, so their use is not known. {_CHECK_LABELS}"
+            yield f"Its pods ran for {length} while no GPU's metrics had their labels. {_USE_UNKNOWN}"
 
         peak = rows.peak("memory_max")
+        too_much = f"more than it ever was with the label. {_CHECK_LABELS}"
         for time in times:
-            unseen = f"While its pod {time.pod} ran unnamed, its GPU"
+            unseen = f"While the label of its pod {time.pod} was missing, its GPU"
             if peak and time.memory and time.memory > (1 + _MARGIN) * peak.value:
-                yield f"{unseen} held {quantity(time.memory, 'bytes')}, more than ever under its name. {_CHECK_LABELS}"
+                yield f"{unseen}'s memory in use was {quantity(time.memory, 'bytes')}, {too_much}"
             if time.activity and time.activity > highest_activity(rows) + _MARGIN:
-                yield f"{unseen} was {time.activity:.0%} busy, more than ever under its name. {_CHECK_LABELS}"
+                yield f"{unseen} was {time.activity:.0%} busy, {too_much}"
 
     def _of_requests(self, newest: ContainerKey, count: int) -> Iterator[str]:
         requested = round(sum(self._pods.gpu_requests(newest).values()))
         if requested > count:
-            yield f"It requests {requested} devices, but is named on {counted(count, 'device')}. {_CHECK_LABELS}"
+            yield f"It requests {requested} devices, but its label is on {counted(count, 'device')}. {_CHECK_LABELS}"
 
 
 def _overlap(time: UnnamedTime, holding: Holding) -> bool:

@@ -75,7 +75,7 @@ class Holdings:
         """Of any device."""
         if tenancies and not self.all:
             log.warning(
-                f"No GPU of the cluster {lookback.cluster} names a pod, so none is sized. If pods use them, start "
+                f"No GPU of the cluster {lookback.cluster} has a pod label, so none is sized. If pods use them, start "
                 "dcgm-exporter with DCGM_EXPORTER_KUBERNETES=true, or `gpulake exporter` with --pod-resources."
             )
 

@@ -57,9 +57,9 @@ def _with_replicas(row: Recommendation, demand: _Demand, target_utilization: flo
         return row
     held = counted(replicas * devices_each, "GPU" if row.current_profile in (None, "whole") else "slice")
     words = (
-        f"Run fewer replicas first: its {replicas:,} hold {held}, and kept {demand.peak:.3g} busy in their busiest "
-        f"five minutes. {needed:,} would carry that at {target_utilization:.0%} busy. What follows is for all "
-        f"{replicas:,}, so do not do both."
+        f"Run fewer replicas first: its {replicas:,} replicas hold {held}, and did the work of {demand.peak:.3g} in "
+        f"their busiest five minutes. {needed:,} would carry that at {target_utilization:.0%} utilisation. The size "
+        f"that follows is for all {replicas:,}, so do not do both."
     )
     return replace(row, replicas_needed=needed, reason=f"{words} {row.reason}")
 

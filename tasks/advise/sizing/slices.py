@@ -47,7 +47,9 @@ def size_gpu(question: Question, rank: int, memory_factor: float, compute_factor
     if use.obstacle:
         return declined(use.obstacle)
     if video := video_activity(rows):
-        return declined(f"It uses the GPU's {video.signal_words}, up to {video.ratio:.0%}. A slice has few or none.")
+        return declined(
+            f"It uses the GPU's {video.signal_words}, up to {video.ratio:.0%}. Slices have few of those, or none."
+        )
     current = card.profile(use.profile) if card else None
     if not card or not current:
         return declined(f"No MIG profiles are known for {use.model or 'this GPU'}, so it stays as it is.")

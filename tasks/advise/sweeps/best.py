@@ -106,7 +106,7 @@ def _score(point: Point, goal: Goal) -> float:
     """The higher the better. A point that lacks the figure has none."""
     value = point.params.get(str(goal.name), point.value(goal.name))
     if isinstance(value, str):
-        raise UsageError(f'The parameter "{goal.name}" is no number. Name a figure, or a parameter that is one.')
+        raise UsageError(f'The parameter "{goal.name}" is not a number. Name a figure, or a parameter that is one.')
     if value is None:
         return -math.inf
     return value if goal.better == "higher" else -value

@@ -65,6 +65,6 @@ def lagging_clocks(examination: Examination) -> Iterator[Symptom]:
             finding="lagging_clocks",
             severity="warning",
             seen=Window(lag.first, lag.last + USAGE_INTERVAL),
-            detail=f"Its SM clock was {own}, where its siblings' was {siblings} under like load.",
+            detail=f"Its SM clock was {own}, while the node's other GPUs were at {siblings} under the same load.",
             next_step="Compare its limits and throttling with theirs: `nvidia-smi -q -d CLOCK,POWER,PERFORMANCE`.",
         )

@@ -33,7 +33,7 @@ def new_xids(examination: Examination) -> Iterator[Symptom]:
         if shown.first_raised is not None and shown.last_raised is not None:
             affected = Window(shown.first_raised, shown.last_raised + USAGE_INTERVAL)
             if shown.was_there_from_the_start:
-                detail += " The GPU showed it already when it was first heard, so it may be old."
+                detail += " The GPU showed it already in its first sample, so it may be old."
         elif xid.severity == "critical" and shown.gpu_uuid in broken and broken[shown.gpu_uuid].code == shown.code:
             detail += " It was raised before this period, and the GPU has done no work since."
         else:

@@ -75,7 +75,7 @@ def _cost_tile(with_unused: Sequence[GpuHours]) -> Tile:
 
 def _health_tile(fleet: FleetUse, cluster: str) -> Tile:
     if not any(row.gpu_uuid for row in fleet.hours if row.cluster == cluster):
-        return Tile("GPUs with findings", "unknown", "no GPU was heard from", "warning")
+        return Tile("GPUs with findings", "unknown", "no GPU has any metrics", "warning")
     findings = [found for found in fleet.checkup.findings if found.cluster == cluster]
     sick = {found.gpu_uuid for found in findings}
     critical = {found.gpu_uuid for found in findings if found.severity == "critical"}

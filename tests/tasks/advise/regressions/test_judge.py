@@ -33,7 +33,7 @@ def test_the_interval_is_the_t_prediction_interval_of_the_logarithms():
     [
         (STEADY, 101, "no_change", "within the noise"),
         (STEADY, 90, "improvement", "beyond the noise"),
-        ([100] * 20, 101, "no_change", "under the least effect of 2%"),
+        ([100] * 20, 101, "no_change", "compare.least_effect is 2%"),
         ([100] * 20, 103, "regression", ""),
         (STEADY[:4], 200, "inconclusive", "It has 4 earlier batches; 5 are needed."),
         ([[100, 101, 99] * 5], 200, "inconclusive", "1 earlier batch"),  # Repeats are not nights.
