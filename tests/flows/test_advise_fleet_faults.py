@@ -128,7 +128,7 @@ def test_neither_a_blip_nor_an_applications_xid_hides_an_idle_gpu(advice, name):
         ("transcoder", "video encoder, up to 85%"),
         ("dead", "XID 79"),
         ("vanished", "is running, but no GPU's metrics have its label"),
-        ("late", "while no GPU named them"),
+        ("late", "ran for 2h while no GPU's metrics had their labels"),
         ("unreported", "It requests a GPU, but no GPU's metrics have its label"),
         ("half-named", "It requests 2 devices, but its label is on 1 device"),
         ("named-sharer", "time-sliced"),
