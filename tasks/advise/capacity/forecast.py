@@ -55,7 +55,10 @@ def with_forecast(room: Room, hourly: Mapping[int, float]) -> Room:
     pace = f"Requests grow by {amount(growth.likeliest, room.resource)} a day."
     if likeliest > room.measured_at + _FURTHEST_DAYS * DAY:
         return replace(room, forecast=f"No date: it lasts for over a year. {pace}")
-    words = f"It runs out about {_date(likeliest)} ({_date(earliest)} to {_date(latest)}). {pace}"
+    when = _date(likeliest)
+    if _date(earliest) != _date(latest):
+        when += f" ({_date(earliest)} to {_date(latest)})"
+    words = f"It runs out about {when}. {pace}"
     return replace(room, runs_out_at=likeliest, runs_out_earliest=earliest, runs_out_latest=latest, forecast=words)
 
 

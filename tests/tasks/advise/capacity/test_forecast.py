@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpulake.base.times import DAY, HOUR
+from gpulake.base.times import DAY, HOUR, to_datetime
 from gpulake.schemas.records.capacity import Room
 from gpulake.tasks.advise.capacity.forecast import with_forecast
 from tests.support.series import T0
@@ -24,7 +24,15 @@ def test_steady_growth_of_the_peaks_gives_its_date_whatever_one_odd_day_did():
     peaks[3] = 95
     room = forecast(peaks)
     assert room.runs_out_at == T0 + 10 * DAY
-    assert room.forecast == "It runs out about 2026-03-11 (2026-03-11 to 2026-03-11). Requests grow by 2 a day."
+    assert room.forecast == "It runs out about 2026-03-11. Requests grow by 2 a day."
+
+
+def test_uneven_growth_gives_a_range_of_dates():
+    room = forecast([52, 57, 55, 61, 59, 65, 63, 69, 67, 73])
+    moments = (room.runs_out_at, room.runs_out_earliest, room.runs_out_latest)
+    likeliest, earliest, latest = (to_datetime(moment).date() for moment in moments)
+    assert earliest < likeliest < latest
+    assert room.forecast.startswith(f"It runs out about {likeliest} ({earliest} to {latest}).")
 
 
 def test_the_range_holds_the_true_date_nine_times_in_ten():
