@@ -20,8 +20,8 @@ _ENDINGS = {
 }
 
 # What slurmstepd writes into a log. It lasts after Slurm has forgotten the job. Newer releases begin each line with the
-# time, where older ones have "slurmstepd".
-_OUT_OF_MEMORY = re.compile(r"error: (Detected \d+ oom.kill event|Exceeded \w+ memory limit)", re.IGNORECASE)
+# time, where older ones have "slurmstepd". The words must be exactly Slurm's, since the command writes to the same log.
+_OUT_OF_MEMORY = re.compile(r"error: (Detected \d+ oom.kill event|Exceeded (job|step) memory limit)")
 _CANCELLED = re.compile(r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+(?: DUE TO (TIME LIMIT|PREEMPTION|NODE FAILURE))?")
 _CAUSES = {"TIME LIMIT": "TIMEOUT", "PREEMPTION": "PREEMPTED", "NODE FAILURE": "NODE_FAIL"}
 

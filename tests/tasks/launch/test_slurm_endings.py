@@ -23,6 +23,17 @@ def test_a_kill_by_the_kernel_is_out_of_memory(tmp_path, prefix, log_name, event
     assert (ending.status, ending.is_oom_killed) == ("failed", True)
 
 
+@pytest.mark.parametrize("prefix", PREFIXES)
+@pytest.mark.parametrize("what", ["job", "step"])
+def test_a_kill_by_polling_is_out_of_memory(tmp_path, prefix, what):
+    assert ending_of_forgotten_job(tmp_path, "slurm.log", f"{prefix}Exceeded {what} memory limit").is_oom_killed
+
+
+@pytest.mark.parametrize("line", ["RuntimeError: exceeded GPU memory limit", "error: Exceeded device memory limit"])
+def test_a_commands_own_words_about_memory_are_not_taken_for_slurms(tmp_path, line):
+    assert ending_of_forgotten_job(tmp_path, "logs/command.log", line) is None
+
+
 def test_a_command_that_outlived_a_killed_step_has_succeeded(tmp_path):
     line = f"{PREFIXES[0]}Detected 1 oom_kill event in StepId=7.0."
     assert ending_of_forgotten_job(tmp_path, "logs/command.log", line, has_succeeded=True) is None
