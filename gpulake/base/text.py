@@ -8,6 +8,10 @@ from typing import Any
 
 import webencodings
 
+CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+"""All but tab and line feed, and those that turn the direction of a line."""
+_TERMINAL_CODES = re.compile(rf"\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|{CONTROL_CODES.pattern}")
+
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeDecodeError)
@@ -32,7 +36,7 @@ def compact_json(value: Any) -> str:
 
 def printable(text: str) -> str:
     """Without the control codes with which outside text could take over a terminal."""
-    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+    return _TERMINAL_CODES.sub("", text)
 
 
 def xml_text(text: str) -> str:

@@ -160,6 +160,7 @@ def capacity(
 ) -> None:
     """Show what is allocatable, requested, used, pending and free, what following the advice would free, and when
     each pool runs out."""
+    from gpulake.base.text import printable
     from gpulake.flows.steps.adviser import Adviser
     from gpulake.schemas.tables.advice import CAPACITY
     from gpulake.tasks.report.capacity import capacity_cells, describe_measuring_times
@@ -175,4 +176,4 @@ def capacity(
     elif rooms:
         print_cells(capacity_cells(rooms), below="note")
     nothing = "No scheduler's metrics are in the lake. " + _NO_DATA.format("kube-state, kueue, mcad or opencue")
-    click.echo(describe_measuring_times(rooms) or nothing, err=True)
+    click.echo(printable(describe_measuring_times(rooms)) or nothing, err=True)

@@ -24,6 +24,7 @@ def waste(
 ) -> None:
     """Show the GPU-hours that were held, busy, unused and unmeasured, and their cost. With the unallocated GPUs, the
     rows add up to the fleet."""
+    from gpulake.base.text import printable
     from gpulake.flows.steps.fleet_days import land_gpu_hours, read_gpu_hours
     from gpulake.tasks.advise.fleet.waste import add_up, check_grouping
     from gpulake.tasks.report.terminal.rows import print_cells, print_rows
@@ -39,7 +40,7 @@ def waste(
         print_rows(waste_table(rows, by), form)
     elif rows:
         print_cells(waste_cells(rows, by))
-    click.echo("\n".join(describe_fleet(hours.rows, hours.collected)) or _describe_no_gpus(period), err=True)
+    click.echo(printable("\n".join(describe_fleet(hours.rows, hours.collected))) or _describe_no_gpus(period), err=True)
 
 
 @click.command(short_help="Say which GPUs are sick.")
@@ -49,6 +50,7 @@ def waste(
 @options.location
 def health(since: datetime | None, as_of: datetime | None, form: str, file: Path | None, lake: str | None) -> None:
     """List XIDs, memory and link errors, heat, slowdowns and silent GPUs, each with its pods and a next step."""
+    from gpulake.base.text import printable
     from gpulake.flows.steps.fleet_days import examine_fleet
     from gpulake.tasks.report.health import describe_checkup, health_cells, health_table
     from gpulake.tasks.report.terminal.rows import print_cells, print_rows
@@ -59,7 +61,7 @@ def health(since: datetime | None, as_of: datetime | None, form: str, file: Path
         print_rows(health_table(checkup.findings), form)
     elif checkup.findings:
         print_cells(health_cells(checkup.findings), below="why")
-    click.echo(describe_checkup(checkup) or _describe_no_gpus(period), err=True)
+    click.echo(printable(describe_checkup(checkup)) or _describe_no_gpus(period), err=True)
 
 
 def _describe_no_gpus(period: Window) -> str:

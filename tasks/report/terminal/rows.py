@@ -1,8 +1,8 @@
 """Rows on standard output: as a table, JSON or CSV."""
 
-import csv
 import json
 import math
+import re
 import sys
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ import pyarrow as pa
 from rich.cells import cell_len
 
 from gpulake.base.errors import UsageError
-from gpulake.base.text import printable
+from gpulake.base.text import CONTROL_CODES, printable
 
 _MOST_TABLE_ROWS = 1000
 _BATCH_ROWS = 10_000
@@ -40,7 +40,9 @@ def print_cells(rows: Sequence[Mapping[str, str]], below: str = "") -> None:
 
 
 def json_text(value: Any) -> str:
-    return json.dumps(_plain(value), ensure_ascii=False)
+    """Every control code is escaped, so that it reaches a program and not a terminal."""
+    text = json.dumps(_plain(value), ensure_ascii=False)
+    return CONTROL_CODES.sub(lambda code: f"\\u{ord(code[0]):04x}", text)
 
 
 def _rows(data: pa.RecordBatchReader) -> Iterator[tuple[Any, ...]]:
@@ -89,14 +91,19 @@ def _print_json(data: pa.RecordBatchReader) -> None:
 
 
 def _print_csv(data: pa.RecordBatchReader) -> None:
-    def cell(value: Any) -> str:
-        # A spreadsheet would run such text as a formula.
-        is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{value}" if is_formula and not _is_number(value) else _text(value)
+    for row in chain([data.schema.names], _rows(data)):
+        sys.stdout.write((",".join(map(_csv_cell, row)) or '""') + "\n")
 
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(data.schema.names)
-    writer.writerows(map(cell, row) for row in _rows(data))
+
+def _csv_cell(value: Any) -> str:
+    """Python's own writer leaves a lone carriage return unquoted, and a reader takes that for the row's end."""
+    if isinstance(value, int | float | None):
+        return _text(value)
+    text = "\r".join(map(printable, _text(value).split("\r")))
+    # A spreadsheet would run such text as a formula.
+    if text.lstrip().startswith(("=", "+", "-", "@")) and not _is_number(text):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
 
 
 def _print_table(data: pa.RecordBatchReader, remarks: Sequence[str] = ()) -> None:
@@ -108,7 +115,7 @@ def _print_table(data: pa.RecordBatchReader, remarks: Sequence[str] = ()) -> Non
         return printable(_text(value)).replace("\n", "\\n")
 
     rows = list(islice(_rows(data), _MOST_TABLE_ROWS + 1))
-    lines = [data.schema.names, *([cell(value) for value in row] for row in rows[:_MOST_TABLE_ROWS])]
+    lines = [[cell(value) for value in row] for row in (data.schema.names, *rows[:_MOST_TABLE_ROWS])]
     widths = [max(cell_len(line[index]) for line in lines) for index in range(len(data.schema))]
     numeric = [pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in data.schema.types]
     lines.insert(1, ["-" * width for width in widths])
