@@ -16,7 +16,7 @@ from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine import task
 from gpulake.tasks.engine.artifacts import attach_image, attach_markdown, name_flow_run, set_final_message
 from gpulake.tasks.lake.store import Store, open_store
-from gpulake.tasks.report.markdown import markdown_text
+from gpulake.tasks.report.markdown import markdown_block, markdown_text
 
 if TYPE_CHECKING:
     from gpulake.tasks.report.html.elements import Page
@@ -53,9 +53,15 @@ def report(benchmark: str | None = None) -> str:
 
 
 def _link_to(store: Store, key: str) -> str:
-    served_at = os.environ.get(REPORTS_URL)
-    link = f"{served_at.rstrip('/')}/{key.removeprefix('reports/')}" if served_at else store.link(key)
-    return f"**[Open the report](<{link}>)**, which is kept at {markdown_text(f'{store.url}/{key}')}."
+    """Never a signed address, which would open the report for whoever is sent the link."""
+    address = f"{store.url}/{key}"
+    if served_at := os.environ.get(REPORTS_URL):
+        link = f"{served_at.rstrip('/')}/{key.removeprefix('reports/')}"
+    elif store.is_remote:
+        return f"**The report** is kept in the lake. To fetch it:\n\n{markdown_block(f'aws s3 cp {address} .')}"
+    else:
+        link = Path(address).as_uri()
+    return f"**[Open the report](<{link}>)**, which is kept at {markdown_text(address)}."
 
 
 @task

@@ -31,7 +31,7 @@ def serve(source: ConfigSource, port: int, pool: str | None) -> None:
     with outliving_readers(), ExitStack() as stack:
         has_own_server = not prefect_is_configured()
         if has_own_server:
-            stack.enter_context(own_server(port, folder, reports=_reports_folder(source)))
+            stack.enter_context(own_server(port, folder, reports=f"{source.load(lake_only=True).lake}/reports"))
         environment, api = dict(os.environ), check_prefect()
         kind = deployments.pool_type(pool)
         if kind is None:
@@ -67,12 +67,6 @@ def serve(source: ConfigSource, port: int, pool: str | None) -> None:
                 _cancel_running(pool, made.values())
                 worker.stop()
                 deployments.end_stranded(pool, made.values(), "`gpulake serve` was stopped before this had started.")
-
-
-def _reports_folder(source: ConfigSource) -> Path | None:
-    """A browser follows no link from Prefect's UI to a file, so the server offers a folder lake's reports."""
-    lake = source.load(lake_only=True).lake
-    return None if lake.startswith("s3://") else Path(lake, "reports")
 
 
 def _cancel_running(pool: str, made: Collection[UUID]) -> None:

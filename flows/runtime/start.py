@@ -32,9 +32,9 @@ def start_flow(flow: Flow[..., R], config: Config, in_prefect: bool, **parameter
 
 
 @contextmanager
-def own_server(port: int, folder: Path, has_ui: bool = True, reports: Path | None = None) -> Iterator[None]:
+def own_server(port: int, folder: Path, has_ui: bool = True, reports: str | None = None) -> Iterator[None]:
     """A Prefect server on loopback. Prefect's own temporary one would die of the Ctrl-C that cancels a run, and
-    outlive a SIGKILL."""
+    outlive a SIGKILL. It also offers the pages in `reports`, a folder of the lake."""
     if is_taken(port):
         raise UsageError(
             f"Port {port} is in use. Choose another with --port, or if a Prefect server is there, "
@@ -44,7 +44,7 @@ def own_server(port: int, folder: Path, has_ui: bool = True, reports: Path | Non
     url = os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
     command = [sys.executable, "-P", "-m", "gpulake.tasks.engine.server", str(port)]
     if reports:
-        command.append(str(reports))
+        command.append(reports)
         os.environ[REPORTS_URL] = f"http://127.0.0.1:{port}/reports"
     settings = {
         "PREFECT_SERVER_UI_ENABLED": str(has_ui),

@@ -1,4 +1,4 @@
-"""The Prefect server that gpulake starts, on loopback: python -m gpulake.tasks.engine.server PORT [REPORTS_FOLDER]
+"""The Prefect server that gpulake starts, on loopback: python -m gpulake.tasks.engine.server PORT [REPORTS_URL]
 
 Its database is SQLite. A request that reads and then writes, as submitting a form does, fails at once if another has
 written in between, however long SQLite may wait for locks. Prefect answers 503, and its Python client tries again. Its
@@ -13,8 +13,9 @@ from http import HTTPStatus
 import uvicorn
 from prefect.server.api.server import create_app
 from starlette.requests import Request
-from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from gpulake.tasks.engine.reports_route import reports_route
 
 _MOST_TRIES = 20
 _LONGEST_PAUSE_SECONDS = 0.2
@@ -62,8 +63,7 @@ def main() -> None:
     port, *reports = sys.argv[1:]
     app = create_app(final=True)
     if reports:
-        app.mount("/reports", StaticFiles(directory=reports[0], check_dir=False))
-        app.routes.insert(0, app.routes.pop())  # The UI takes every other path.
+        app.routes.insert(0, reports_route(reports[0]))  # The UI takes every other path.
     uvicorn.run(TryAgainWhenBusy(app), host="127.0.0.1", port=int(port), log_level="warning")
 
 

@@ -3,9 +3,11 @@
 import re
 
 import pytest
+from starlette.requests import Request
 
 from gpulake.demo import remote_write
-from tests.support import browser, http
+from gpulake.tasks.engine.reports_route import reports_route
+from tests.support import http
 from tests.support.series import hours_ago
 
 pytestmark = pytest.mark.slow
@@ -58,17 +60,24 @@ def test_a_good_night_and_a_typo_notify_nobody(user, webhook):
     assert webhook.messages == []
 
 
-def test_a_night_on_s3_links_to_its_report_and_no_log_has_the_signature(user, api, s3):
+def test_a_night_on_s3_says_where_its_report_is_and_hands_out_no_signed_address(user, api, s3):
     user.configure(lake=s3.lake, cluster="linked", benchmarks={"good": GOOD})
-    said = user("nightly")
+    user("nightly")
     flow_run = api("POST", "flow_runs/filter", {"flow_runs": {"name": {"like_": "nightly linked"}}})[0]["id"]
     (night,) = (artifact["data"] for artifact in api.records("artifacts", flow_run) if artifact["key"] == "nightly")
-    with browser.page() as page:  # Not before, since Prefect would take Playwright's event loop for the caller's.
-        answer = page.goto(re.search(r"\[Open the report\]\(<(.*?)>\)", night)[1])
-        assert (answer.status, answer.headers["content-type"]) == (200, "text/html")
-        assert page.title().startswith("gpulake report")
+    assert b"<title>gpulake report" in s3.cat_file(re.search(r"aws s3 cp (\S+) \.", night)[1])
     assert "Needs attention" in night
-    assert "Signature" not in said.out + said.err + str(api.records("logs", flow_run))
+    assert "Signature" not in str(api("POST", "artifacts/filter", {}))
+
+
+def test_the_server_that_serve_starts_offers_the_reports_of_a_lake_in_s3_and_nothing_else_of_it(s3):
+    s3.pipe_file(f"{s3.lake}/reports/dt=2026-03-01/a.html", b"<p>night</p>")
+    s3.pipe_file(f"{s3.lake}/other.html", b"private")
+    route = reports_route(f"{s3.lake}/reports")
+    names = ("dt=2026-03-01/a.html", "b.html", "../other.html")
+    page, *others = (route.endpoint(Request({"type": "http", "path_params": {"name": name}})) for name in names)
+    assert (page.body, page.media_type) == (b"<p>night</p>", "text/html")
+    assert [other.status_code for other in others] == [404, 404]
 
 
 def test_a_webhook_that_refuses_is_reported_without_its_address(user, stack):

@@ -57,10 +57,6 @@ class Store(ABC):
         """Upload unless the key is taken, and say whether this call won it."""
 
     @abstractmethod
-    def link(self, key: str) -> str:
-        """An address at which a browser finds the object. On S3 it is signed, and works for a week at most."""
-
-    @abstractmethod
     def replace(self, key: str, source: Path) -> None: ...
 
     @abstractmethod

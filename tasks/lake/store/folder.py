@@ -26,9 +26,6 @@ class FolderStore(Store):
                 staged.rename(target)
         return True
 
-    def link(self, key: str) -> str:
-        return Path(self.url, key).absolute().as_uri()
-
     def replace(self, key: str, source: Path) -> None:
         with self._staged(key, source) as (staged, target):
             staged.replace(target)

@@ -29,9 +29,6 @@ _CHECKSUMS_STEP = (
 _Action = Literal["s3:GetObject", "s3:PutObject", "s3:ListBucket", "s3:DeleteObject"]
 
 
-_LINK_SECONDS = 7 * 24 * 3600  # the longest that S3 allows
-
-
 class S3Store(Store):
     is_remote = True
 
@@ -51,7 +48,6 @@ class S3Store(Store):
             config_kwargs={
                 "retries": {"total_max_attempts": BOTOCORE_TRIES},
                 "read_timeout": READ_SECONDS,
-                "signature_version": "s3v4",  # Links are otherwise signed in a way that new buckets refuse.
                 "max_pool_connections": REQUESTS_AT_ONCE,
             },
         )
@@ -73,10 +69,6 @@ class S3Store(Store):
                     return False
                 raise
         return True
-
-    def link(self, key: str) -> str:
-        with self._explained("s3:GetObject"):
-            return str(self._filesystem.url(f"{self.url}/{key}", expires=_LINK_SECONDS))
 
     def replace(self, key: str, source: Path) -> None:
         with self._explained("s3:PutObject"):
