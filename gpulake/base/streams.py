@@ -7,6 +7,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO, cast
 
 from gpulake.base.logging import log
+from gpulake.base.secrets.masking import masked
 
 
 class _Forgiving:
@@ -32,6 +33,26 @@ class _Forgiving:
             with open(os.devnull, "w") as nowhere:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
             log.warning(f"Cannot write to {self._name} any more ({error.strerror}). The work goes on without it.")
+
+
+class _Masking:
+    """A stream that hides secrets."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        self._stream.write(masked(text) if text else text)  # click writes b"" to learn what a stream takes.
+        return len(text)
+
+
+@contextmanager
+def masking_output() -> Iterator[None]:
+    with redirect_stdout(cast(TextIO, _Masking(sys.stdout))), redirect_stderr(cast(TextIO, _Masking(sys.stderr))):
+        yield
 
 
 @contextmanager

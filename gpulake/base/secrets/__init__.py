@@ -1,0 +1,1 @@
+"""Keeping secrets out of the lake, the report and the terminal."""
