@@ -15,6 +15,7 @@ from gpulake.flows.benchmark import benchmark
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.runtime.pools import Dispatcher, runs_elsewhere
+from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.fields import Time
 from gpulake.schemas.records.run import stored_params
@@ -74,7 +75,9 @@ def verdicts(config: Config, asked: Comparison, land: bool) -> Judged:
         raise UsageError(f"{option('last')} and {option('candidate')} both choose what to judge. Keep one.")
     if asked.baseline and asked.baseline == asked.candidate:
         raise UsageError(f"{option('baseline')} and {option('candidate')} are the same. Name two different ones.")
-    snapshot = Snapshot(config)
+    snapshot, secrets = Snapshot(config), known_secrets(config)
+    baseline, candidate = (name and secrets.redact_name(name) for name in (asked.baseline, asked.candidate))
+    asked = replace(asked, baseline=baseline, candidate=candidate)
     asked = replace(asked, revisions=_revisions(config, asked))
     stamp = AdviceStamp.of(asked.as_of, asdict(asked) | config.compare.model_dump(mode="json"))
     rows = judge_benchmarks(snapshot, config.compare, asked)

@@ -13,6 +13,7 @@ from gpulake.flows.steps.batch import Batch, plan_batches, run_batch
 from gpulake.flows.steps.conclude import backlog_of, conclude
 from gpulake.flows.steps.land_run import LandedRun
 from gpulake.schemas.choices import PolicyName
+from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.gpu_node import GpuNode
@@ -71,9 +72,9 @@ def _trials(
     for row in advice:
         if row.benchmark == name and row.is_preferred and row.status == "ok":
             by_params[row.params].append(row)
-    sized = []
+    sized, secrets = [], known_secrets(config)
     for planned in planned_runs:
-        if rows := by_params[stored_params(planned.params)]:
+        if rows := by_params[stored_params(secrets.redact_settings(planned.params))]:
             of_main = [row for row in rows if row.evidence.role == "main"]
             size = size_on_cluster(of_main, nodes) if config.benchmark(name).kubernetes else size_to_try(of_main)
             sized.append(replace(planned, size=size))

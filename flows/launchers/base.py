@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpulake.base.errors import CancelledError, GpulakeError
-from gpulake.base.secrets import redact_text
 from gpulake.base.times import now
 from gpulake.flows.machine.checkpoint import Checkpoint
-from gpulake.schemas.config.secrets import secrets_of_run
+from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.measurements import Device, Health
 from gpulake.schemas.records.run import Run
@@ -93,9 +92,9 @@ class Launcher(ABC):
             checkpoint.save(checkpoint.launch.never_started(error))
         order.entry.free_reserve()
         if checkpoint.launch.status != "succeeded":
-            secrets = secrets_of_run(self.config, self.benchmark, order.values)
+            secrets = order.entry.secrets(known_secrets(self.config))
             kind = CancelledError if checkpoint.launch.status == "cancelled" else GpulakeError
-            show_task_as_failed(kind(redact_text(checkpoint.launch.reason or "", secrets)))
+            show_task_as_failed(kind(secrets.redact(checkpoint.launch.reason or "")))
         return checkpoint.launch
 
     @abstractmethod

@@ -1,17 +1,20 @@
 """One benchmark's runs: planning them, and making them one after another."""
 
-import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from secrets import token_hex
 
 from gpulake.base.errors import UsageError, suggest
 from gpulake.base.logging import log
+from gpulake.base.secrets.redaction import PLACEHOLDER, Secrets
 from gpulake.base.times import HOUR, now
 from gpulake.flows.launchers import launcher_of
 from gpulake.flows.steps.land_run import LandedRun
 from gpulake.flows.steps.make_run import make_run
+from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.checks import trial_values
+from gpulake.schemas.config.secrets import known_secrets, secrets_of_run
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.purpose import Purpose
@@ -42,10 +45,27 @@ def plan_batches(
     for key in overrides:
         if key not in known:
             raise UsageError(_no_such_parameter(config, names, key, known))
-    plans = {name: plan_runs(name, benchmark, overrides, repeats) for name, benchmark in benchmarks.items()}
+    plans = {
+        name: plan_runs(name, benchmark, _with_secrets(config, benchmark, overrides), repeats)
+        for name, benchmark in benchmarks.items()
+    }
     for name, planned_runs in plans.items():
         _check(config, name, planned_runs)
     return plans
+
+
+def _with_secrets(config: Config, benchmark: Benchmark, overrides: Overriding) -> Overriding:
+    """A value that comes from the lake, as a rerun's does, stands for the configured one that lands as it."""
+    restored = dict(overrides)
+    for key, given in overrides.items():
+        if key in benchmark.parameter_names and isinstance(given, str) and PLACEHOLDER.search(given):
+            secrets = known_secrets(config)
+            configured = benchmark.matrix.get(key) or [benchmark.params.get(key, "")]
+            by_stored = {secrets.redact_settings({key: value})[key]: value for value in configured}
+            if given not in by_stored:
+                raise UsageError(f'The parameter "{key}" held a secret that is not configured. Give its real value.')
+            restored[key] = by_stored[given]
+    return restored
 
 
 def _no_such_parameter(config: Config, chosen: Sequence[str], key: str, known: set[str]) -> str:
@@ -79,15 +99,18 @@ class Batch:
     purpose: Purpose
     batch_id: str = field(default_factory=lambda: _new_id())
 
+    def secrets_of(self, planned: PlannedRun) -> Secrets:
+        return secrets_of_run(self.config, self.benchmark, planned.params, self.tags)
+
     def request(self, planned: PlannedRun) -> RunRequest:
-        benchmark = self.config.benchmark(self.benchmark)
-        tags = {**benchmark.tags, **self.tags}
+        benchmark, secrets = self.config.benchmark(self.benchmark), self.secrets_of(planned)
+        tags = secrets.redact_settings({**benchmark.tags, **self.tags})
         return RunRequest(
             run_id=_new_id(),
             benchmark=self.benchmark,
             batch_id=self.batch_id,
             cluster=self.config.cluster,
-            params=planned.params,
+            params=secrets.redact_settings(planned.params),
             tags=tags,
             repeat_index=planned.repeat_index,
             purpose=self.purpose,
@@ -123,7 +146,8 @@ def run_batch(
         adopted = []
         for request in launcher.unfinished(usual=batch.request(PlannedRun({}, 0))):
             log.info(f"Running {request.title}")
-            runs = make_run(config, store, launcher, request, size=None)
+            as_it_was = PlannedRun(request.params, request.repeat_index)
+            runs = make_run(config, store, launcher, request, as_it_was, batch.secrets_of(as_it_was))
             adopted.append((request, runs[0]))
             yield from runs
 
@@ -137,7 +161,7 @@ def run_batch(
             place = count_run()
             if landed is None:
                 log.info(f"Running {request.title} {place}".strip())
-                runs = make_run(config, store, launcher, request, planned.size)
+                runs = make_run(config, store, launcher, request, planned, batch.secrets_of(planned))
                 yield from runs
                 landed = runs[0]
             made.append(landed.details)
@@ -154,4 +178,4 @@ def _stands_in(adopted_request: RunRequest, adopted: Run, request: RunRequest) -
 
 
 def _new_id() -> str:
-    return run_id(now(), secrets.token_hex(4))
+    return run_id(now(), token_hex(4))

@@ -10,6 +10,7 @@ import pyarrow as pa
 from gpulake.base.errors import SpooledError, StoreError
 from gpulake.flows.steps.land_hour import Intent, land_hour
 from gpulake.flows.steps.late_hours import LateHours
+from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.harvest import Harvest, HourOutcome
 from gpulake.schemas.records.measurements import Health
@@ -17,6 +18,7 @@ from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.schemas.telemetry.validation import validate
 from gpulake.tasks.engine.backlog import backlog
 from gpulake.tasks.engine.parallel import fan_out
+from gpulake.tasks.lake.redaction import redact_block, redact_health, redact_names
 from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.lake.spool import Entry, Spool
 from gpulake.tasks.lake.store import Store, open_store
@@ -116,13 +118,13 @@ class Harvester:
         planned = plan_queries(self.config, [blank.profile], {})
         catalogue = Catalogue(blank.metrics, self.types | computed_types(planned))
         usage = Usage(catalogue, blank.margin)
-        last_samples = LastSamples()
+        last_samples, secrets = LastSamples(), known_secrets(self.config)
         nodes = NodeFinder(self._fetcher.client, blank.window)
         tallies = [_Tally(query.request) for query in planned]
 
         def take(piece: Piece, tally: _Tally) -> None:
             query = tally.request.name
-            block = validate(piece.block, catalogue)
+            block = redact_block(validate(piece.block, catalogue), secrets)
             usage.add(query, block, piece.window)
             last_samples.add(query, block)
             save_margins(entry.margins, block, blank.window)
@@ -140,8 +142,8 @@ class Harvester:
             table = usage.table()
             harvest = replace(
                 blank,
-                queries=[tally.health() for tally in tallies],
-                types=catalogue.types_used(),
+                queries=[redact_health(tally.health(), secrets) for tally in tallies],
+                types=redact_names(catalogue.types_used(), secrets.unmistakable),
                 last_sample_at=last_samples.newest,
                 stops=last_samples.before(blank.window.end),
                 remark=describe_contradicted_energy(table, usage.gpus_with_energy),

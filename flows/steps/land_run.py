@@ -5,20 +5,18 @@ from dataclasses import dataclass
 
 from gpulake.base.errors import StoreError
 from gpulake.base.logging import log
-from gpulake.base.secrets import redact_file
+from gpulake.base.secrets.files import redact_file
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import RunDetails, RunRow
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.tables.runs import RESULTS, RUNS, SOURCES
 from gpulake.tasks.engine import task
-from gpulake.tasks.lake.evidence import DEFINITION
 from gpulake.tasks.lake.keys import list_units
 from gpulake.tasks.lake.logs import LogTail, log_tail, shorten
 from gpulake.tasks.lake.publish import Derived, publish
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.lake.store import Store
-from gpulake.tasks.lake.store.base import OUTPUT_ARCHIVE
 from gpulake.tasks.summarize.run import summarize_run
 
 
@@ -34,11 +32,9 @@ class LandedRun:
 
 def land_run(store: Store, entry: Entry, run: Run, config: Config) -> LandedRun:
     secrets = entry.secrets(known_secrets(config))
-    for path in entry.attachments.iterdir():
-        if path.suffix == ".log":
-            shorten(path)
-        if path.name not in (OUTPUT_ARCHIVE, DEFINITION):  # Those were redacted as they were made.
-            redact_file(path, secrets, scratch=entry.folder / "redacted")
+    for path in entry.attachments.glob("*.log"):
+        shorten(path)
+        redact_file(path, secrets, scratch=entry.folder / "redacted")
     logs = [] if run.status == "succeeded" else sorted(entry.attachments.glob("*.log"))
     tails = [log_tail(path) for path in logs]
 

@@ -2,41 +2,41 @@
 
 from collections.abc import Sequence
 
+from gpulake.base.secrets.redaction import Secrets
 from gpulake.flows.launchers.base import Launcher, LaunchOrder
 from gpulake.flows.steps.land_run import LandedRun, land_run
 from gpulake.flows.steps.seal_run import seal
-from gpulake.schemas.config.secrets import secrets_of_run
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.run import Run
-from gpulake.schemas.records.steps import Launch, Resources, RunRequest, ToolResults, template_values
+from gpulake.schemas.records.steps import Launch, RunRequest, ToolResults, template_values
 from gpulake.tasks.engine import task, working_on
-from gpulake.tasks.lake.evidence import DEFINITION, definition_of, save_requests
+from gpulake.tasks.lake.definitions import DEFINITION, definition_of, definition_text
+from gpulake.tasks.lake.evidence import save_requests
 from gpulake.tasks.lake.spool import Entry, Spool
 from gpulake.tasks.lake.store import Store
+from gpulake.tasks.launch.plan import PlannedRun
 from gpulake.tasks.prometheus.plan import plan_queries
 from gpulake.tasks.results.of_run import ResultFiles
 from gpulake.tasks.results.several_runs import runs_of
 
 
 def make_run(
-    config: Config, store: Store, launcher: Launcher, request: RunRequest, size: Resources | None
+    config: Config, store: Store, launcher: Launcher, request: RunRequest, planned: PlannedRun, secrets: Secrets
 ) -> list[LandedRun]:
-    """It lands however its command ends: as one run, or as one for each point of a tool's own sweep. `size` is what a
-    proof is held to."""
+    """It lands however its command ends: as one run, or as one for each point of a tool's own sweep."""
     benchmark = config.benchmark(request.benchmark)
     with working_on(request.title), Spool(config).new("run", request.benchmark) as entry:
         entry.reserve()
         entry.output.mkdir()
-        values = template_values(request, entry.output)
-        secrets = secrets_of_run(config, benchmark, values)
+        values = {**template_values(request, entry.output), **planned.params}  # The request's have no secrets.
         entry.remember_secrets(secrets)
-        (entry.attachments / DEFINITION).write_text(definition_of(benchmark, secrets), "utf-8")
-        result_files = ResultFiles(benchmark, values, entry.attachments)
+        (entry.attachments / DEFINITION).write_text(definition_text(definition_of(benchmark, secrets)), "utf-8")
+        result_files = ResultFiles(benchmark, values, entry.attachments, secrets)
         if lasting_folder := launcher.lasting_folder(request):
             result_files.remember_in(lasting_folder)
 
         try:
-            launch = launcher.launch(LaunchOrder(request, entry, values, size))
+            launch = launcher.launch(LaunchOrder(request, entry, values, planned.size))
             tool_results = result_files.read_results(launch)
             first, *further = put_together(entry, request, launch, tool_results)
         finally:

@@ -7,12 +7,14 @@ from gpulake.base.errors import GpulakeError
 from gpulake.base.times import Window
 from gpulake.flows.steps.land_run import LandedRun, land_run
 from gpulake.flows.steps.seal_run import seal
+from gpulake.schemas.config.secrets import secrets_of_run
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.request import RequestRow
 from gpulake.schemas.records.run import Run, run_id
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.engine import flow_run_id, working_on
 from gpulake.tasks.lake.evidence import save_requests
+from gpulake.tasks.lake.redaction import redact_run
 from gpulake.tasks.lake.spool import Spool
 from gpulake.tasks.lake.store import Store
 from gpulake.tasks.prometheus.plan import plan_queries
@@ -53,7 +55,10 @@ def land_past_run(
     target = configured.target.filled(values) if configured and configured.target else None
     if target:
         run = replace(run, subject="target", selection=target.by_name())
+    secrets = secrets_of_run(config, run.benchmark, run.params, run.tags)
+    run = redact_run(run, secrets)
     with working_on(run.title), Spool(config).new("run", run.benchmark) as entry:
+        entry.remember_secrets(secrets)
         save_requests(entry, run, requests)
         sealed = seal(entry, run, config, queries, target)
         # Its id is fixed, so landing it with nothing from Prometheus would shut out a later, better try.

@@ -14,6 +14,7 @@ from gpulake.flows.steps.land_run import land_run
 from gpulake.flows.steps.make_run import save_runs
 from gpulake.flows.steps.seal_run import seal
 from gpulake.schemas.config.benchmark import Benchmark
+from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.records.steps import template_values
@@ -115,7 +116,8 @@ def _ensure_sealed(entry: Entry, config: Config) -> bool:
         )
     elif not run.has_read_results:
         benchmark = config.benchmarks.get(run.benchmark) or Benchmark(command=["unknown"])
-        result_files = ResultFiles(benchmark, template_values(run, entry.output), entry.attachments, is_late=True)
+        values, secrets = template_values(run, entry.output), entry.secrets(known_secrets(config))
+        result_files = ResultFiles(benchmark, values, entry.attachments, secrets, is_late=True)
         run = save_runs(entry, run, result_files.read_results(run))[0]
     for further in entry.further_runs() if run.launch_id else ():
         # One that has landed already does no harm.

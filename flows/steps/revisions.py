@@ -10,7 +10,6 @@ from signal import SIGKILL
 
 from gpulake.base.errors import CancelledError, UsageError
 from gpulake.base.logging import log
-from gpulake.base.secrets import redact_text
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.lake.logs import log_tail
@@ -28,7 +27,7 @@ def revision_of(config: Config, name: str, revision: str, cancelled: Cancellatio
         if benchmark.build:
             log.info(f"Building {revision}")
             if problem := _build(benchmark.build, folder, cancelled):
-                raise UsageError(redact_text(f"The build of {revision} {problem}", known_secrets(config)))
+                raise UsageError(known_secrets(config).redact(f"The build of {revision} {problem}"))
         moved = benchmark.model_copy(update={"folder": folder})
         yield config.model_copy(update={"benchmarks": {**config.benchmarks, name: moved}})
 

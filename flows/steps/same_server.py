@@ -12,6 +12,7 @@ from gpulake.base.errors import UsageError
 from gpulake.base.options import option
 from gpulake.base.times import MINUTE, Window, format_minute
 from gpulake.flows.steps.land_hour import Intent
+from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import HarvestRow
 from gpulake.schemas.records.harvest import Harvest
@@ -20,6 +21,7 @@ from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.schemas.telemetry.series import Block
 from gpulake.tasks.lake.commits import read_commit
 from gpulake.tasks.lake.keys import key_of, list_units
+from gpulake.tasks.lake.redaction import redact_block
 from gpulake.tasks.lake.samples_file import first_samples, is_sealed
 from gpulake.tasks.lake.store import Store
 from gpulake.tasks.prometheus.client import Client
@@ -84,7 +86,8 @@ def _has_the_same_samples(config: Config, client: Client, store: Store, profile:
     window = Window(last - _COMPARED_SPAN, last + 1)
     (request,) = (planned.request for planned in plan_queries(config, [profile], {}) if planned.request.name == query)
     pieces = Fetcher(client, Catalogue(config.metrics)).fetch(request, window, 0)
-    offered = {sample for piece in pieces for sample in _samples(piece.block)}
+    secrets = known_secrets(config)
+    offered = {sample for piece in pieces for sample in _samples(redact_block(piece.block, secrets))}
     if not offered:
         return None
     expected = _samples(landed.within(window))

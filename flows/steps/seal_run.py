@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpulake.base.secrets import redact_text
 from gpulake.base.times import SECOND
 from gpulake.schemas.config.benchmark import Target
 from gpulake.schemas.config.secrets import known_secrets
@@ -15,14 +14,15 @@ from gpulake.schemas.records.steps import Sampled
 from gpulake.schemas.telemetry.catalogue import REFRESH_METRIC, Catalogue
 from gpulake.schemas.telemetry.series import Block
 from gpulake.tasks.engine import task
-from gpulake.tasks.lake.evidence import pack_output, seal_requests
+from gpulake.tasks.lake.evidence import seal_requests
+from gpulake.tasks.lake.kept_files import keep_files
+from gpulake.tasks.lake.redaction import redact_block, redact_run
 from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.prometheus.plan import PlannedQuery
-from gpulake.tasks.prometheus.window import query_prometheus
+from gpulake.tasks.prometheus.window import Write, query_prometheus
 from gpulake.tasks.sample.replay import Replay
 
-_LONGEST_RAW_VALUE = 200
 _NEIGHBOURS = 2
 
 
@@ -42,25 +42,25 @@ def seal(
     secrets = launched_in.secrets(known_secrets(config))
     sampled_in = launched_in if run.has_run else entry
     seal_requests(launched_in, entry, run, secrets)
-    if left_out := pack_output(entry, run.keep_output_bytes, secrets):
-        run = replace(run, notes=[*run.notes, left_out])
+    run = replace(run, notes=[*run.notes, *keep_files(entry, run.keep_output_bytes, secrets)])
     with SamplesWriter(entry.samples, run) as writer:
-        run = run.with_samples(_copy_journals(sampled_in, run, writer, secrets))
+
+        def write(source: str, query: str, block: Block) -> None:
+            writer.write(source, query, redact_block(block, secrets))
+
+        run = run.with_samples(_copy_journals(sampled_in, run, write))
         if queries:
-            run = run.with_queries(query_prometheus(run, config, queries, target, writer.write, stop_waiting))
-        run = _without_secrets(run, secrets)
+            run = run.with_queries(query_prometheus(run, config, queries, target, write, stop_waiting))
+        run = redact_run(run, secrets)
         writer.seal(run)
     return run
 
 
-def _copy_journals(entry: Entry, run: Run, writer: SamplesWriter, secrets: Sequence[str]) -> Sampled:
+def _copy_journals(entry: Entry, run: Run, write: Write) -> Sampled:
     replay = Replay(entry.journals)
     refreshes = {}
     for source, query, block in replay.blocks(Catalogue(run.metrics)):
-        if block.texts is not None:
-            hidden = {text: _raw_value(text, secrets) for text in set(block.texts)}
-            block = replace(block, texts=np.array([hidden[text] for text in block.texts], object))
-        writer.write(source, query, _own_part(block, run))
+        write(source, query, _own_part(block, run))
         for series, _, values in block:
             if series.metric == REFRESH_METRIC and values[0] > 0:
                 refreshes[source] = round(values[0] * SECOND)
@@ -75,30 +75,3 @@ def _own_part(block: Block, run: Run) -> Block:
     if not run.is_first_of_launch:
         before_launch &= np.append(True, ~block.continues())  # Each series' first sample is enough.
     return block.where(before_launch | block.near(run.lifetime, _NEIGHBOURS))
-
-
-def _without_secrets(run: Run, secrets: Sequence[str]) -> Run:
-    """A server's or a container's own words can repeat one."""
-
-    def hidden(text: str | None) -> str | None:
-        return None if text is None else redact_text(text, secrets)
-
-    return replace(
-        run,
-        reason=hidden(run.reason),
-        notes=[redact_text(note, secrets) for note in run.notes],
-        sources=[replace(health, detail=hidden(health.detail)) for health in run.sources],
-        results=[
-            replace(
-                result,
-                case_name=redact_text(result.case_name, secrets),
-                raw_value=_raw_value(result.raw_value, secrets),
-            )
-            for result in run.results
-        ],
-    )
-
-
-def _raw_value(text: str | None, secrets: Sequence[str]) -> str | None:
-    """It is cut only now, since a secret that is cut is harder to tell."""
-    return None if text is None else redact_text(text, secrets)[:_LONGEST_RAW_VALUE]

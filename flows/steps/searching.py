@@ -1,19 +1,19 @@
 """A benchmark's `search`: its probes, and the limit that they find for each point of its matrix."""
 
 import hashlib
-import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from secrets import token_hex
 
 from gpulake.base.errors import StoreError
 from gpulake.base.logging import log
 from gpulake.base.quantities import counted
+from gpulake.base.secrets.redaction import Secrets
 from gpulake.base.times import DAY, now
 from gpulake.flows.steps.batch import Batch, run_batch
 from gpulake.flows.steps.land_run import LandedRun
 from gpulake.flows.steps.past_run import land_past_run
 from gpulake.schemas.config.benchmark import Benchmark
-from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.measurements import Result
 from gpulake.schemas.records.run import Run, run_id, stored_params
@@ -21,7 +21,7 @@ from gpulake.schemas.records.steps import Launch
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.advise.sweeps.points import check_objectives, read_latest_batch, why_run_misses
 from gpulake.tasks.advise.sweeps.search import Probe, Search, overshoot_of
-from gpulake.tasks.lake.evidence import DEFINITION, definition_of
+from gpulake.tasks.lake.definitions import DEFINITION, definition_of, definition_text
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.store import Store
 from gpulake.tasks.launch.cancel import Cancellation
@@ -34,6 +34,7 @@ class SearchPlan(RunPlan):
 
     benchmark: Benchmark
     points: Sequence[Parameters]
+    secrets: Secrets
     earlier: Sequence[RunDetails] = ()
     """The probes of a search that was cut short."""
 
@@ -55,7 +56,8 @@ class SearchPlan(RunPlan):
         """One that was stopped from outside says nothing of its value."""
         told = [run for run in (*self.earlier, *made) if run.row.status not in ("cancelled", "crashed")]
         probes = [run for run in told if run.row.purpose == "probe" and run.row.launch_id in (None, run.row.run_id)]
-        return [run for run in probes if run.row.parameters.items() >= point.items()]
+        stored = self.secrets.redact_settings(point)
+        return [run for run in probes if run.row.parameters.items() >= stored.items()]
 
     def search_of(self, point: Parameters, made: Sequence[RunDetails]) -> Search:
         probes = [
@@ -78,7 +80,9 @@ def run_search(
     if earlier:
         log.info(f"Going on from the {counted(len(earlier), 'probe')} of a search that was cut short")
         batch = replace(batch, batch_id=earlier[0].row.batch_id)
-    plan = SearchPlan(batch.config.benchmark(batch.benchmark), points, earlier)
+    plan = SearchPlan(
+        batch.config.benchmark(batch.benchmark), points, batch.secrets_of(PlannedRun(points[0], 0)), earlier
+    )
     made = []
     for landed in run_batch(replace(batch, purpose="probe"), plan, store, cancelled, count_run):
         if landed.run.batch_id == batch.batch_id:
@@ -95,12 +99,13 @@ def _unfinished_probes(batch: Batch, points: Sequence[Parameters], store: Store)
     except StoreError:
         return []
     request = batch.request(PlannedRun({}, 0))
-    definition = definition_of(batch.config.benchmark(batch.benchmark), known_secrets(batch.config))
+    secrets = batch.secrets_of(PlannedRun(points[0], 0))
+    definition = definition_text(definition_of(batch.config.benchmark(batch.benchmark), secrets))
     checksum = hashlib.sha256(definition.encode()).hexdigest()
     for row in (run.row for run in runs if run.row.launch_id in (None, run.row.run_id)):
         landed = row.objects.get(f"logs/{row.unit}/{DEFINITION}")
         is_same = (row.purpose, row.git_commit, row.tags) == ("probe", request.git_commit, request.tags)
-        is_asked_for = any(row.parameters.items() >= point.items() for point in points)
+        is_asked_for = any(row.parameters.items() >= secrets.redact_settings(point).items() for point in points)
         if not (is_same and is_asked_for and landed and landed.sha256 == checksum):
             return []
     return runs if runs and runs[-1].row.ended_at > now() - DAY else []
@@ -110,7 +115,7 @@ def _limit_of(batch: Batch, plan: SearchPlan, point: Parameters, made: Sequence[
     """It has no duration, and so no telemetry to size from."""
     name, probes, edge = plan.parameter, plan.probes_of(point, made), plan.search_of(point, made).edge
     at = now()
-    request = replace(batch.request(PlannedRun(point, 0)), run_id=run_id(at, secrets.token_hex(4)), required=())
+    request = replace(batch.request(PlannedRun(point, 0)), run_id=run_id(at, token_hex(4)), required=())
     run = Run.of(request, Launch(started_at=at, ended_at=at, status="succeeded", is_oom_killed=False))
     good = [probe for probe in probes if probe.row.status == "succeeded"]
     run = replace(run, window_from="given", stated_hardware=(good or probes)[-1].row.hardware)
@@ -126,7 +131,7 @@ def _limit_of(batch: Batch, plan: SearchPlan, point: Parameters, made: Sequence[
         note = f"Every {name} meets the slo, up to {edge.meets}. Raise `highest` to find the limit."
     else:
         note = f"The highest {name} that meets the slo is {edge.meets}. {why_not_higher}"
-    method = f"search, in {counted(len(probes), 'run')} of {stored_params(point)}"
+    method = f"search, in {counted(len(probes), 'run')} of {stored_params(request.params)}"
     limit = Result(metric=f"highest_{name}", value=edge.meets, better="higher", method=method)
     return replace(run, results=[limit], notes=[note])
 

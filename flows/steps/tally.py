@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from gpulake.base.quantities import counted
-from gpulake.base.secrets import redact_text
 from gpulake.flows.steps.searching import most_probes
 from gpulake.schemas.config.checks import RUN_VALUES
 from gpulake.schemas.config.secrets import secrets_of_run
@@ -48,17 +47,17 @@ class RunTally:
         if self.is_searched(name):
             ((searched, span),) = benchmark.search.items()
             how_often = f"a search of {searched} from {span.lowest:g} to {span.highest:g}"
-        yield f"{f'{name} {describe_parameters(planned.params)}'.strip()}: {how_often}"
+        secrets = secrets_of_run(self._config, name, planned.params, {})
+        yield f"{f'{name} {describe_parameters(secrets.redact_settings(planned.params))}'.strip()}: {how_often}"
 
         unknown = {key: f"{{{{ {key} }}}}" for key in (*RUN_VALUES, *benchmark.search)}
         values = {**unknown, **planned.params}
-        secrets = secrets_of_run(self._config, benchmark, values)
         commands = {"server": benchmark.server.command if benchmark.server else None, "command": benchmark.command}
         for role, command in commands.items():
             if command:
-                yield f"  {role}: {shlex.join(redact_text(fill(word, values), secrets) for word in command)}"
+                yield f"  {role}: {shlex.join(secrets.redact(fill(word, values)) for word in command)}"
         if benchmark.slurm:
-            yield f"  sbatch: {redact_text(shlex.join(own_options(benchmark.slurm, values)), secrets)}"
+            yield f"  sbatch: {secrets.redact(shlex.join(own_options(benchmark.slurm, values)))}"
         if job := benchmark.kubernetes:
             resources = {fill(key, values): fill(amount, values) for key, amount in job.resources.items()}
             yield f"  job: {fill(job.image, values) if job.image else job.manifest} {describe_parameters(resources)}"

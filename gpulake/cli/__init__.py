@@ -7,6 +7,9 @@ import sys
 import click
 
 from gpulake.base.errors import GpulakeError
+from gpulake.base.secrets.discovery import secrets_in_arguments, secrets_in_variables
+from gpulake.base.secrets.masking import mask, unmask_all
+from gpulake.base.streams import masking_output
 from gpulake.cli import advise, fleet, judge, keep, land, operate, prepare, read
 
 GROUPS = {
@@ -46,6 +49,13 @@ def gpulake() -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for locales that lack a label's letters
+    unmask_all()
+    mask(secrets_in_variables(os.environ) | secrets_in_arguments(sys.argv[1:]))
+    with masking_output():
+        _run_command()
+
+
+def _run_command() -> None:
     try:
         sys.exit(gpulake.main(prog_name="gpulake", standalone_mode=False))
     except click.ClickException as error:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from gpulake.base.errors import UsageError
+from gpulake.base.secrets.masking import mask
 from gpulake.base.times import (
     DAY,
     MINUTE,
@@ -111,9 +112,16 @@ def configure(
 ) -> "Config":
     from gpulake.flows.runtime.configuration import load_with_secrets
 
-    return load_with_secrets(source(file, lake, prometheus), lake_only=lake_only)
+    return _masking(load_with_secrets(source(file, lake, prometheus), lake_only=lake_only))
 
 
 def configure_reader(file: Path | None, lake: str | None) -> "Config":
     """Without Secret blocks, so that a command that only reads never imports Prefect."""
-    return source(file, lake).load(lake_only=True)
+    return _masking(source(file, lake).load(lake_only=True))
+
+
+def _masking(config: "Config") -> "Config":
+    from gpulake.schemas.config.secrets import known_secrets
+
+    mask(known_secrets(config).values)
+    return config

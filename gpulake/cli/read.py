@@ -65,6 +65,8 @@ def show(run: str, log_name: str | None, slowest: int | None, form: str, file: P
 
     JSON is the run's row with its results, sources and devices; CSV is its results.
     """
+    from gpulake.base.text import printable
+    from gpulake.schemas.config.secrets import known_secrets
     from gpulake.schemas.records.commits import RunDetails
     from gpulake.schemas.tables.runs import DEVICES, RESULTS, RUNS, SOURCES
     from gpulake.tasks.lake.evidence import read_log_tails
@@ -73,7 +75,8 @@ def show(run: str, log_name: str | None, slowest: int | None, form: str, file: P
     from gpulake.tasks.report.terminal.rows import json_text, print_cells, print_rows
     from gpulake.tasks.report.terminal.run_summary import RunSummary
 
-    snapshot = Snapshot(options.configure_reader(file, lake))
+    config = options.configure_reader(file, lake)
+    snapshot = Snapshot(config)
     unit = snapshot.find_run(run)
     if slowest:
         found = read_slowest(snapshot, unit, slowest)
@@ -88,6 +91,9 @@ def show(run: str, log_name: str | None, slowest: int | None, form: str, file: P
         text = snapshot.store.read(f"logs/{logged_unit}/{log_name}.log")
         if text is None:
             raise UsageError(f"Run {run} has no {log_name} log: gpulake did not start one.")
+        text = b"".join(known_secrets(config).redact_bytes(text))  # An earlier release may have let one land.
+        if sys.stdout.isatty():
+            text = printable(text.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")).encode()
         sys.stdout.buffer.write(text)
         return
     tables = {table: snapshot.of_run(table, unit) for table in (RUNS, RESULTS, SOURCES, DEVICES)}
@@ -130,17 +136,19 @@ def get(run: str, folder: Path | None, file: Path | None, lake: str | None) -> N
 @options.location
 def exclude(run: str, reason: str | None, undo: bool, file: Path | None, lake: str | None) -> None:
     """Take a bad run out of baselines, sizing, rankings and the report. It stays in the lake, and `runs` says why."""
+    from gpulake.schemas.config.secrets import known_secrets
     from gpulake.tasks.lake.exclusions import set_excluded
     from gpulake.tasks.lake.query import Snapshot
 
     if not undo and not (reason or "").strip():
         raise UsageError('Say why the run is excluded: --reason "the fan had failed".')
-    snapshot = Snapshot(options.configure_reader(file, lake))
+    config = options.configure_reader(file, lake)
+    snapshot = Snapshot(config)
     identity = snapshot.find_run(run).rpartition("/")[2]
     if undo and not snapshot.value("SELECT count(*) FROM excluded_runs WHERE run_id = $1", [identity]):
         click.echo(f"Run {identity} is not excluded.")
         return
-    set_excluded(snapshot, identity, not undo, reason)
+    set_excluded(snapshot, identity, not undo, reason and known_secrets(config).redact(reason))
     click.echo(f"Run {identity} counts again." if undo else f"Run {identity} is excluded. --undo lets it back in.")
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from gpulake.base.errors import CancelledError, GpulakeError
+from gpulake.base.secrets.masking import masked
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -122,7 +123,7 @@ def ended_by(error: GpulakeError) -> Any:
     from prefect.states import Cancelled, Failed
 
     state = Cancelled if isinstance(error, CancelledError) else Failed
-    return state(message=error.in_full, data=error)
+    return state(message=masked(error.in_full), data=error)
 
 
 def flow_run_id() -> str | None:

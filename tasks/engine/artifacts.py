@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from uuid import UUID
 
 from gpulake.base.logging import log
+from gpulake.base.secrets.masking import masked
 from gpulake.tasks.engine import flow_run_id
 from gpulake.tasks.engine.api import connected
 
@@ -25,7 +26,7 @@ def attach_markdown(key: str, markdown: Callable[[], str], description: str | No
         from prefect.artifacts import create_markdown_artifact
 
         with _forgiving("the summary"):
-            text = _attached.get({})[key] = markdown()
+            text = _attached.get({})[key] = masked(markdown())
             create_markdown_artifact(text, _key(key), description)
 
 
@@ -42,7 +43,7 @@ def keeping_markdown() -> Iterator[Mapping[str, str]]:
 
 def set_final_message(message: str) -> None:
     if identity := flow_run_id():
-        _final_messages[identity] = message
+        _final_messages[identity] = masked(message)
 
 
 def take_final_message() -> str | None:
@@ -82,7 +83,7 @@ def attach_progress(description: str) -> Callable[[float, str], None]:
 def name_flow_run(name: str) -> None:
     if identity := flow_run_id():
         with _forgiving("the flow run's name"), connected() as client:
-            client.set_flow_run_name(UUID(identity), textwrap.shorten(name, _LONGEST_NAME, placeholder=" …"))
+            client.set_flow_run_name(UUID(identity), textwrap.shorten(masked(name), _LONGEST_NAME, placeholder=" …"))
 
 
 def emit_event(name: str, resource: str, payload: Mapping[str, object]) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
@@ -21,19 +21,25 @@ from gpulake.tasks.engine.logs import send_log_to_prefect
 P = ParamSpec("P")
 R = TypeVar("R")
 
+Arguments = Mapping[str, Any]
+"""A flow's, by name."""
+
 _DRAIN_SECONDS = 10
 
 _lineage: ContextVar[tuple[str, ...]] = ContextVar("lineage", default=())
 """The flow runs of this process that the current code is inside."""
 _outcome: ContextVar[Future[Any]] = ContextVar("outcome")
 """Gets the result or the error of the innermost one's work. Prefect would walk through a result, row by row."""
+_arguments: ContextVar[Arguments] = ContextVar("arguments")
+"""The innermost one's, as they were given. Prefect stores a copy that has no secrets."""
 
 
 class Flow(Generic[P, R]):
     """A flow function. It returns what it made, and reports trouble by raising a `GpulakeError`."""
 
-    def __init__(self, name: str, function: Callable[P, R]) -> None:
+    def __init__(self, name: str, function: Callable[P, R], without_secrets: Callable[[Arguments], Arguments]) -> None:
         self.name = name
+        self._without_secrets = without_secrets
         self._function = function
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -63,7 +69,7 @@ class Flow(Generic[P, R]):
         def with_final_state(*args: P.args, **kwargs: P.kwargs) -> Any:
             send_log_to_prefect()
             try:
-                _do_in_flow_run(functools.partial(self._call, *args, **kwargs))
+                _do_in_flow_run(self._call, self._by_name(*args, **kwargs))
             except GpulakeError as error:
                 return ended_by(error)
             message = take_final_message()
@@ -72,11 +78,13 @@ class Flow(Generic[P, R]):
         # `_call` checks the parameters, and says in a line what Prefect would say in a traceback.
         return prefect.flow(name=self.name, persist_result=False, validate_parameters=False)(with_final_state)
 
+    def _by_name(self, *args: P.args, **kwargs: P.kwargs) -> Arguments:
+        return inspect.signature(self._function).bind(*args, **kwargs).arguments
+
     def _call(self, *args: P.args, **kwargs: P.kwargs) -> R:
         try:
-            by_name: Any = inspect.signature(self._function).bind(*args, **kwargs).arguments
             checked: Callable[..., R] = validate_call(self._function)
-            return checked(**by_name)
+            return checked(**self._by_name(*args, **kwargs))
         except ValidationError as error:
             if error.title != self._function.__qualname__:
                 raise
@@ -90,13 +98,16 @@ class Flow(Generic[P, R]):
         from httpx import HTTPError
 
         outcome: Future[R] = Future()
-        outer = _outcome.set(outcome)
+        arguments = self._by_name(*args, **kwargs)
+        outer, outer_arguments = _outcome.set(outcome), _arguments.set(arguments)
         try:
-            in_prefect = self.as_prefect(*args, **kwargs, return_state=True).result(raise_on_failure=False)
+            state = self.as_prefect(**self._without_secrets(arguments), return_state=True)
+            in_prefect = state.result(raise_on_failure=False)
         except HTTPError as error:
             in_prefect = error
         finally:
             _outcome.reset(outer)
+            _arguments.reset(outer_arguments)
         if isinstance(in_prefect, HTTPError):
             log.warning(
                 f"Prefect's API does not answer, so its record of the flow {self.name} is incomplete. Check it."
@@ -106,12 +117,12 @@ class Flow(Generic[P, R]):
         return outcome.result() if outcome.done() else self._call(*args, **kwargs)
 
 
-def _do_in_flow_run(work: Callable[[], object]) -> None:
+def _do_in_flow_run(work: Callable[..., object], stored: Arguments) -> None:
     """Kept out of the flow's own function, which Dask pickles along with the variables that it names."""
     outcome = _outcome.get(Future())
     outer = _lineage.set((*_lineage.get(), str(flow_run_id())))
     try:
-        outcome.set_result(work())
+        outcome.set_result(work(**_arguments.get(stored)))
     except Exception as error:
         outcome.set_exception(error)
         raise

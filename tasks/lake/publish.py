@@ -56,7 +56,7 @@ def publish(
     if samples != entry.samples:
         derived = _checked(commit_table, derive(samples))
 
-    objects = {samples_key: _describe(samples)}
+    objects = {samples_key: describe_object(samples)}
     for table, data in derived.tables.items():
         key, path = key_of(table, unit), entry.folder / f"{table.name}.parquet"
         objects[key] = _create_derived(store, key, path, data, origin=objects[samples_key].sha256)
@@ -96,17 +96,17 @@ def _create_derived(store: Store, key: str, path: Path, data: pa.Table, origin: 
         theirs = path.with_name(f"adopted-{path.name}")
         store.download(key, theirs)
         if derived_from(theirs) == origin:
-            return _describe(theirs)
+            return describe_object(theirs)
         store.replace(key, path)
-    return _describe(path)
+    return describe_object(path)
 
 
 def _create_attachment(store: Store, key: str, path: Path, entry: Entry) -> StoredObject:
     if store.create(key, path):
-        return _describe(path)
+        return describe_object(path)
     theirs = entry.folder / f"adopted-attachment{path.suffix}"
     store.download(key, theirs)
-    return _describe(theirs)
+    return describe_object(theirs)
 
 
 def fetch_whole_samples(store: Store, key: str, entry: Entry) -> Path | None:
@@ -123,7 +123,7 @@ def _checked(commit_table: RecordTable[CommitRow], derived: Derived[CommitRow]) 
     return Derived(derived.commit_row, tables)
 
 
-def _describe(path: Path) -> StoredObject:
+def describe_object(path: Path) -> StoredObject:
     rows = pq.read_metadata(path).num_rows if path.suffix == ".parquet" else None
     return StoredObject(path.stat().st_size, file_sha256(path), rows)
 

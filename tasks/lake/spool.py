@@ -9,16 +9,19 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
 from gpulake.base.errors import GpulakeError
-from gpulake.base.fingerprints import Fingerprint, recognise
-from gpulake.base.folders import files_in, state_folder
+from gpulake.base.folders import state_folder
 from gpulake.base.http import public_url
 from gpulake.base.logging import log
+from gpulake.base.secrets.fingerprints import Fingerprint, recognised_spans
+from gpulake.base.secrets.redaction import Secrets
+from gpulake.base.secrets.spellings import spellings_of
 from gpulake.base.times import now
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.declaring import from_json, to_json
@@ -27,6 +30,7 @@ from gpulake.tasks.lake.store import FolderStore, S3Store, Store, s3_endpoint
 
 _RUN = "run.json"
 _FURTHER_RUNS = "further-runs.json"
+_OWN_SECRETS = "secrets-own.json"
 _RESERVE = "reserve"
 _RESERVE_BYTES = 16 << 20
 _NEW_SECONDS = 60  # A folder is made before it is locked.
@@ -81,6 +85,7 @@ class Entry:
         """A run's rows of `requests`, if it has any."""
         self.margins = folder / "margins"
         """An hour's samples from just outside it."""
+        self._own_secrets: list[str] = []
 
     def save_run(self, run: Run) -> None:
         """Keep what is known so far, for whoever lands the run if this process is killed."""
@@ -105,42 +110,34 @@ class Entry:
         file = self.folder / _FURTHER_RUNS
         return from_json(_FurtherRuns, file.read_bytes()).runs if file.exists() else ()
 
-    def remember_secrets(self, secrets: Sequence[str]) -> None:
-        """So that they can be hidden by a process that does not know them. Only their fingerprints are kept."""
-        self.save(f"secrets-{uuid.uuid4().hex[:8]}.json", _Secrets([Fingerprint.of(secret) for secret in secrets]))
+    def remember_secrets(self, secrets: Secrets) -> None:
+        """So that they can be hidden by a process that does not know them. Only their fingerprints are written."""
+        self._own_secrets = secrets.values
+        spellings = {spelling for secret in secrets.values for spelling in spellings_of(secret)}
+        self.save(_OWN_SECRETS, _Secrets([Fingerprint.of(spelling) for spelling in spellings]))
 
     def inherit_secrets(self, earlier: "Entry") -> None:
         for file in earlier.folder.glob("secrets-*.json"):
-            file.rename(self.folder / file.name)
+            file.rename(self.folder / f"secrets-{uuid.uuid4().hex[:8]}.json")
 
-    def secrets(self, known: Sequence[str]) -> list[str]:
-        """The known ones, and those of the run's own that stand in its files."""
-        remembered = [from_json(_Secrets, file.read_bytes()) for file in self.folder.glob("secrets-*.json")]
-        unknown = [
-            fingerprint
-            for secrets in remembered
-            for fingerprint in secrets.fingerprints
-            if not any(fingerprint.fits(os.fsencode(secret)) for secret in known)
-        ]
+    def secrets(self, known: Secrets) -> Secrets:
+        """The known ones and the run's own. Those that another process knew are recognised by their fingerprints."""
         files = [
-            *self.attachments.glob("*"),
-            *self.folder.glob(_RUN),
-            *self.folder.glob(_FURTHER_RUNS),
-            *self.journals.glob("*.events"),
+            file for file in self.folder.glob("secrets-*.json") if file.name != _OWN_SECRETS or not self._own_secrets
         ]
-        if unknown:
-            files += [*self.folder.glob("requests-*.json"), *files_in(self.output)]
-        return [*known, *recognise(unknown, files)]
+        fingerprints = [mark for file in files for mark in from_json(_Secrets, file.read_bytes()).fingerprints]
+        finders = [partial(recognised_spans, fingerprints)] if fingerprints else []
+        return known.including(self._own_secrets, *finders)
 
     def save(self, name: str, record: object) -> None:
-        partial = self.folder / f"{name}.partial"
+        draft = self.folder / f"{name}.partial"
         try:
-            partial.write_bytes(to_json(record))
+            draft.write_bytes(to_json(record))
         except OSError:
             if not self.free_reserve():
                 raise
-            partial.write_bytes(to_json(record))
-        partial.replace(self.folder / name)
+            draft.write_bytes(to_json(record))
+        draft.replace(self.folder / name)
 
     @property
     def unfinished_attempts(self) -> int:

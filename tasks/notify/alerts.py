@@ -10,7 +10,7 @@ from typing import Literal
 from gpulake.base.errors import CancelledError, GpulakeError, RegressionError, UsageError
 from gpulake.base.logging import log
 from gpulake.base.quantities import counted
-from gpulake.base.secrets import redact_text
+from gpulake.base.secrets.masking import masked
 from gpulake.base.text import printable
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
@@ -38,6 +38,7 @@ _pending: ContextVar[list[Alert] | None] = ContextVar("alerts", default=None)
 
 
 def alert(event: Event, resource: str, text: str) -> None:
+    text = masked(text)
     emit_event(event, resource, {"text": text})
     pending = _pending.get()
     if pending is not None:
@@ -57,7 +58,7 @@ def alerting(config: Config, flow: str, is_attended: bool) -> Iterator[None]:
         if isinstance(error, UsageError) and is_attended and outermost:
             raise
         text = str(error) if isinstance(error, GpulakeError) else f"The flow {flow} broke down: {error!r}"
-        alert("gpulake.flow.failed", f"gpulake.flow.{flow}", redact_text(text, known_secrets(config)))
+        alert("gpulake.flow.failed", f"gpulake.flow.{flow}", known_secrets(config).redact(text))
         raise
     finally:
         if outermost:
@@ -68,7 +69,7 @@ def alerting(config: Config, flow: str, is_attended: bool) -> Iterator[None]:
 
 def _notify(config: Config, flow: str, alerts: list[Alert]) -> None:
     secrets = known_secrets(config)
-    alerts = [replace(raised, text=redact_text(printable(raised.text), secrets)) for raised in alerts]
+    alerts = [replace(raised, text=secrets.redact(printable(raised.text))) for raised in alerts]
     # A flow's error repeats what its runs and subflows have said.
     lines = list(dict.fromkeys(line for raised in alerts for line in raised.text.splitlines()))
     if len(lines) > _MOST_LINES:
@@ -88,4 +89,4 @@ def _notify(config: Config, flow: str, alerts: list[Alert]) -> None:
         try:
             notify_through_block(config.notify.block, subject, body)
         except GpulakeError as error:
-            log.warning(redact_text(str(error), secrets))
+            log.warning(secrets.redact(str(error)))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import dateutil.tz
 
+from gpulake.base.secrets.redaction import Secrets
 from gpulake.base.times import SECOND, Window, format_duration
 from gpulake.schemas.choices import ReaderName
 from gpulake.schemas.config.benchmark import LARGEST_RESULT_BYTES, Benchmark, Results
@@ -38,11 +39,13 @@ class _Stamp:
 class ResultFiles:
     """Made before the command starts, so that what an earlier run left at the path is never read as this one's."""
 
-    def __init__(self, benchmark: Benchmark, values: Parameters, attachments: Path, is_late: bool = False) -> None:
+    def __init__(
+        self, benchmark: Benchmark, values: Parameters, attachments: Path, secrets: Secrets, is_late: bool = False
+    ) -> None:
         """One that `is_late` is made after a crash, and can trust only what is in the run's own `output_dir`."""
         self._benchmark = benchmark
         self._settings = benchmark.results or Results()
-        self._attachments = attachments
+        self._attachments, self._secrets = attachments, secrets
         self._path = benchmark.folder / fill(self._settings.path or "{{ output_dir }}", values)
         is_trusted = is_late and self._path.is_relative_to(str(values["output_dir"]))
         self._before = {} if is_trusted else {path: _stamp(path) for path in self._files()}
@@ -139,7 +142,7 @@ class ResultFiles:
             with suppress(OSError):
                 if document.path.stat().st_size <= LARGEST_RESULT_BYTES:
                     # Never as .parquet, which a glob over the lake would pick up.
-                    name = re.sub(r"[^A-Za-z0-9._-]", "_", document.path.name)
+                    name = re.sub(r"[^A-Za-z0-9._-]", "_", self._secrets.redact(document.path.name))
                     kept.append(f"result{index or ''}-{name}".replace(".parquet", "_parquet"))
                     shutil.copyfile(document.path, self._attachments / kept[-1])
         return f"Kept beside the run's log: {', '.join(kept)}." if kept else ""

@@ -18,7 +18,7 @@ from tests.support.series import T0, block
 SECONDS = np.arange(-2, 123)
 
 
-def land_run(days_ago, figures, benchmark="serving", driver="570.1", series=(), store=None, **facts):
+def land_run(days_ago, figures, benchmark="serving", driver="570.1", series=(), store=None, attachments=(), **facts):
     """`figures` are the tool's, by metric. Those ending in `_seconds` are better lower. `series` is as for `block`."""
     config, at = load_config(), now() - HOUR - round(days_ago * DAY)
     results = [
@@ -36,6 +36,8 @@ def land_run(days_ago, figures, benchmark="serving", driver="570.1", series=(), 
     ]
     run = Run(run_id=run_id(at, uuid.uuid4().hex[:8]), benchmark=benchmark, **usual | facts)
     with Spool(config).new("run", benchmark) as entry:
+        for name, data in dict(attachments).items():
+            (entry.attachments / name).write_bytes(data)
         with SamplesWriter(entry.samples, run) as writer:
             for source, metric, labels, seconds, values in series:
                 query = labels.get("tree", "q")

@@ -4,11 +4,11 @@ import base64
 import hashlib
 import re
 from collections.abc import Sequence
+from functools import cache
 from importlib.resources import files
 
 import jinja2
 
-from gpulake.base.secrets import redact_text
 from gpulake.base.text import xml_text
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
@@ -21,17 +21,17 @@ _KINDS = {Note: "note", Table: "table", Log: "log"}
 
 
 def render(page: Page, config: Config) -> str:
-    secrets = known_secrets(config)
+    redact = cache(known_secrets(config).redact)
 
     def fit_to_show(value: object) -> object:
         """Markup that the template made itself is a subclass of `str`, and its parts have been here already."""
         if type(value) is not str:
             return value
-        return redact_text(xml_text(value), secrets)
+        return redact(xml_text(value))
 
     def pieces(text: str) -> Sequence[str]:
         """Every second one is a command or a key, which was between backticks."""
-        return _CODE.split(redact_text(text, secrets))
+        return _CODE.split(redact(text))
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(_PACKAGE, "."),
