@@ -14,6 +14,7 @@ from gpulake.flows.steps.recover import Backlog, land_leftovers
 from gpulake.schemas.tables.fleet import FLEET_SAMPLES
 from gpulake.schemas.tables.runs import SAMPLES
 from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
+from gpulake.tasks.lake.scrubbing import Scrubber
 from gpulake.tasks.lake.store import Stat, open_store
 from gpulake.tasks.lake.store.base import OUTPUT_ARCHIVE
 from gpulake.tasks.lake.upkeep import Rolled, delete_all, find_abandoned, find_expired, find_expired_output, roll_up
@@ -29,11 +30,12 @@ class Upkeep:
 
 
 @flow("maintain")
-def maintain(dry_run: bool = False) -> Upkeep:
+def maintain(dry_run: bool = False, remove_secrets: bool = False) -> Upkeep:
     """Clear hours that were never committed, expire what is past its retention, and update the rollups.
 
     Args:
         dry_run: Only say what would be deleted.
+        remove_secrets: Also take secrets out of what has landed. It reads every object.
     """
     config = current_config()
     name_flow_run(f"maintain {config.lake}")
@@ -71,6 +73,13 @@ def maintain(dry_run: bool = False) -> Upkeep:
         if expired and not dry_run:
             store.declare_expired(name, before)  # first, so that no reader takes them for lost
         remove(expired, f"of {name} from before {before}")
+
+    if remove_secrets:
+        scrubber = Scrubber(config, store)
+        leaks = list(scrubber.find() if dry_run else scrubber.remove())
+        report(f"{'Would take' if dry_run else 'Took'} secrets out of {counted(len(leaks), 'object')}.")
+        for leak in leaks:
+            say(f"  {leak.outcome}: {leak.key}")
 
     rolled = Rolled(0, []) if dry_run else roll_up(store)
     if not dry_run:

@@ -40,12 +40,13 @@ def flush(old: str | None, file: Path | None, lake: str | None) -> None:
 @click.command(short_help="Audit the lake.")
 @click.option("--since", type=options.time, help="Only what is dated that UTC day or later.")
 @click.option("--quick", is_flag=True, help="Check objects by their size, without reading them.")
+@click.option("--secrets", is_flag=True, help="Also search every object for secrets.")
 @options.form()
 @options.location
-def verify(since: datetime | None, quick: bool, form: str, file: Path | None, lake: str | None) -> None:
+def verify(since: datetime | None, quick: bool, secrets: bool, form: str, file: Path | None, lake: str | None) -> None:
     """Check every commit against its objects, checksums and schemas, and find missing hours and orphans.
 
-    It changes nothing, and exits with 1 if an object is missing or damaged.
+    It changes nothing, and exits with 1 if an object is missing or damaged, or holds a secret.
     """
     from dataclasses import asdict
 
@@ -53,14 +54,18 @@ def verify(since: datetime | None, quick: bool, form: str, file: Path | None, la
 
     from gpulake.base.quantities import counted
     from gpulake.tasks.lake.audit import Audit, Finding
+    from gpulake.tasks.lake.scrubbing import Scrubber
     from gpulake.tasks.lake.store import open_store
     from gpulake.tasks.report.terminal.rows import print_rows
 
-    config = options.configure_reader(file, lake)
+    config = options.configure(file, lake) if secrets else options.configure_reader(file, lake)
     store = open_store(config.lake)
     store.insist()
-    audit = Audit(store, f"{since:%Y-%m-%d}" if since else "", not quick, now() - config.collect.give_up_after)
-    findings = list(audit.findings())
+    first_day = f"{since:%Y-%m-%d}" if since else ""
+    audit = Audit(store, first_day, not quick, now() - config.collect.give_up_after)
+    leaks = list(Scrubber(config, store).find(first_day)) if secrets else []
+    step = "It holds a secret. Revoke that, and run `gpulake maintain --remove-secrets`."
+    findings = [*audit.findings(), *(Finding("secret", leak.key, step) for leak in leaks)]
     if findings or form != "table":
         schema = pa.schema(dict.fromkeys(Finding.__dataclass_fields__, pa.string()))
         print_rows(pa.Table.from_pylist([asdict(finding) for finding in findings], schema), form)
@@ -69,18 +74,21 @@ def verify(since: datetime | None, quick: bool, form: str, file: Path | None, la
     click.echo(f"Checked {audit.scope()}{method}: {outcome}.", err=form != "table")
     if lost := sum(finding.is_loss for finding in findings):
         raise GpulakeError(f"{counted(lost, 'object is', 'objects are')} missing or damaged. Each row says what to do.")
+    if leaks:
+        raise GpulakeError(f"{counted(len(leaks), 'object holds', 'objects hold')} a secret.")
 
 
 @click.command(short_help="Expire old samples, and keep history quick to read.")
 @click.option("--dry-run", is_flag=True, help="Only say what would be deleted.")
+@click.option("--remove-secrets", is_flag=True, help="Also take secrets out of what has landed. It reads every object.")
 @options.location
 @options.prefect
-def maintain(dry_run: bool, file: Path | None, lake: str | None, prefect: bool) -> None:
+def maintain(dry_run: bool, remove_secrets: bool, file: Path | None, lake: str | None, prefect: bool) -> None:
     """Clear hours that were never committed, expire raw samples if a retention is set, and update the rollups."""
     from gpulake.flows.maintain import maintain
     from gpulake.flows.runtime.start import start_flow
 
-    start_flow(maintain, options.configure(file, lake), prefect, dry_run=dry_run)
+    start_flow(maintain, options.configure(file, lake), prefect, dry_run=dry_run, remove_secrets=remove_secrets)
 
 
 @click.command(short_help="Print tables and views for a warehouse.")

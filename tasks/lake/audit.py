@@ -28,7 +28,7 @@ from gpulake.tasks.lake.parquet import file_sha256, read_table
 from gpulake.tasks.lake.store import Stat, Store
 from gpulake.tasks.lake.store.base import REQUESTS_AT_ONCE
 
-Kind = Literal["missing", "damaged", "missing_hours", "stopped", "orphan", "stray"]
+Kind = Literal["missing", "damaged", "missing_hours", "stopped", "orphan", "stray", "secret"]
 
 
 @dataclass(frozen=True)
