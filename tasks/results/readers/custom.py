@@ -1,10 +1,13 @@
 """Figures that the user points out: by a path into any JSON, or by a pattern over any text."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gpulake.base.errors import suggest
+from gpulake.base.text import sentence
 from gpulake.schemas.config.benchmark import CustomFigure
 from gpulake.schemas.records.measurements import Result
 from gpulake.tasks.results.document import Document, UnreadableError
@@ -14,11 +17,25 @@ from gpulake.tasks.results.parsed import Parsed, Reader, result
 def _read_json(document: Document) -> list[Parsed]:
     """Of JSON Lines, the last line counts."""
     last = document.records[-1].value
-    return [Parsed([_figure(name, _follow(last, figure.at), figure) for name, figure in document.figures.items()])]
+    return _read_each(document, lambda name, figure: _figure(name, _follow(last, figure.at), figure))
 
 
 def _read_text(document: Document) -> list[Parsed]:
-    return [Parsed([_last_match(document, name, figure) for name, figure in document.figures.items()])]
+    return _read_each(document, partial(_last_match, document))
+
+
+def _read_each(document: Document, read: Callable[[str, CustomFigure], Result]) -> list[Parsed]:
+    """A figure that is missing does not take the others with it."""
+    results, problems = [], []
+    for name, figure in document.figures.items():
+        try:
+            results.append(read(name, figure))
+        except UnreadableError as error:
+            problems.append(error)
+    if problems and not results:
+        raise problems[0]
+    shortfall = sentence(f"In {document.path.name}, {problems[0]}") if problems else None
+    return [Parsed(results, shortfall=shortfall)]
 
 
 def _last_match(document: Document, name: str, figure: CustomFigure) -> Result:
@@ -30,7 +47,7 @@ def _last_match(document: Document, name: str, figure: CustomFigure) -> Result:
             if found.flag != "not_a_number":
                 break
     if found is None:
-        raise UnreadableError(f'nothing in it matches the pattern of "{name}"')
+        raise UnreadableError(f'nothing matches the pattern of "{name}"')
     return found
 
 
