@@ -61,7 +61,7 @@ class ProcessTree:
 
     def start(self, command: Sequence[str], env: Mapping[str, str], folder: Path, log: Path) -> float:
         """When it started, on the monotonic clock."""
-        order = {"command": command, "env": dict(env), "folder": str(folder), "log": str(log)}
+        order = {"command": command, "env": {**env, "PWD": str(folder)}, "folder": str(folder), "log": str(log)}
         self._send(json.dumps(order))
         event = self._next_event(None) or {"error": "the process that was to start it has gone"}
         if "error" in event:

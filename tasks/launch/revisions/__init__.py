@@ -1,0 +1,1 @@
+"""Two revisions of a repository side by side, each running its own code."""
