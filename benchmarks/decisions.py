@@ -1,18 +1,20 @@
 """How often `search` and `ab` are right, in seeded simulations of noisy runs."""
 
+import itertools
 import math
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from benchmarks.report import verdict
 from gpulake.schemas.config.benchmark import SearchRange
-from gpulake.schemas.config.settings import Compare
+from gpulake.schemas.config.compare import Compare
 from gpulake.schemas.records.commits import RunDetails, RunRow
 from gpulake.schemas.records.measurements import Result
 from gpulake.schemas.slo import Objective
-from gpulake.tasks.advise.regressions.turns import Round, judge_rounds, looks
+from gpulake.tasks.advise.regressions.turns import Contest, Round, judge_rounds, looks
 from gpulake.tasks.advise.sweeps.search import Probe, Search, overshoot_of
 
 RANGE = SearchRange(lowest=1, highest=512)
@@ -28,6 +30,7 @@ SHAPES: dict[str, Shape] = {
     "a cliff": lambda load: 0.5 if load <= 1 else 5,
 }
 
+_IDS = itertools.count()
 _ROW = RunRow(
     **dict.fromkeys(("exit_code", "reason", "image", "git_commit", "hardware", "flow_run_id", "resources")),
     **dict.fromkeys(("started_at", "ended_at", "window_start", "window_end", "repeat_index"), 0),
@@ -44,7 +47,7 @@ _ROW = RunRow(
 
 def a_run(*latencies: float) -> RunDetails:
     results = [Result(metric=f"latency_{index}", value=value, better="lower") for index, value in enumerate(latencies)]
-    return RunDetails(_ROW, results, sources=())
+    return RunDetails(replace(_ROW, run_id=str(next(_IDS))), results, sources=())
 
 
 def search_trials(shape: Shape, trials: int, noise: float = 0.03) -> tuple[float, list[int]]:
@@ -76,7 +79,7 @@ def ab_trials(slowdown: float, trials: int, figures: int = 1, drift: float = 0) 
                 later *= 1 + drift
                 level = (1 + drift) ** (2 * len(rounds))
                 rounds.append(Round([a_run(*level * base)], [a_run(*level * head)]))
-            judged = judge_rounds(rounds, MOST_ROUNDS, Compare(), against="base")
+            judged = judge_rounds(rounds, Contest("base", MOST_ROUNDS, Compare()))
             if judged.is_settled:
                 break
         alarms += any(row.verdict == "regression" for row in judged.rows)

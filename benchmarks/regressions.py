@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.report import verdict
-from gpulake.schemas.config.settings import Compare
+from gpulake.schemas.config.compare import Compare
 from gpulake.tasks.advise.regressions.judge import Batch, Rules, against_history
 from gpulake.tasks.advise.regressions.statistics import FALSE_ALARMS
 

@@ -69,10 +69,16 @@ def configuration(model: type[BaseModel] = Config, path: str = "") -> Iterator[s
     title = f"`{path}`" if path else "Top level"
     yield f"## {title}\n\n{model.__doc__}\n\n{table(['Key', 'Default', 'Meaning'], rows)}"
     for name, field in model.model_fields.items():
-        for inner in (field.annotation, *get_args(field.annotation)):
-            if isinstance(inner, type) and issubclass(inner, BaseModel):
-                key = f"{name}.NAME" if get_origin(field.annotation) is dict else name
-                yield from configuration(inner, f"{path}.{key}".lstrip("."))
+        for inner in models_in(field.annotation):
+            key = f"{name}.NAME" if get_origin(field.annotation) is dict else name
+            yield from configuration(inner, f"{path}.{key}".lstrip("."))
+
+
+def models_in(annotation: object) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for inner in get_args(annotation):
+        yield from models_in(inner)
 
 
 def tables() -> Iterator[str]:

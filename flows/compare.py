@@ -9,7 +9,7 @@ from pydantic import Field
 
 from gpulake.base.errors import CancelledError, GpulakeError, RegressionError, UsageError
 from gpulake.base.logging import log
-from gpulake.base.options import option
+from gpulake.base.options import is_from_form, option
 from gpulake.base.times import from_datetime, now
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.runtime.configuration import current_config
@@ -18,6 +18,7 @@ from gpulake.flows.runtime.pools import Dispatcher, runs_elsewhere
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.fields import Time
+from gpulake.schemas.records.checkout import Checkout
 from gpulake.schemas.records.run import stored_params
 from gpulake.schemas.records.verdict import Verdict
 from gpulake.schemas.tables.advice import VERDICTS
@@ -27,7 +28,7 @@ from gpulake.tasks.advise.regressions.verdicts import judge_benchmarks
 from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
 from gpulake.tasks.lake.advice import AdviceStamp, land_advice
 from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.launch.git import git_commit
+from gpulake.tasks.launch.git import checkout_of, commits_with, git_commit, pull_request
 from gpulake.tasks.notify.alerts import alert
 from gpulake.tasks.report.verdicts import describe_regressions, verdicts_markdown
 
@@ -46,7 +47,7 @@ def compare(
     Args:
         benchmarks: The benchmarks to judge. By default, all in the lake.
         last: Judge this many of the latest runs together, in place of the latest batch.
-        since: Leave out configurations that have not run since then.
+        since: Judge the configurations that have run since then, whatever is checked out.
         baseline: A run, commit, branch or tag to judge against, in place of the history.
         candidate: One to judge, in place of the latest batch.
         confirm: Whether to rerun. Nothing is rerun where a baseline or a candidate is named.
@@ -78,27 +79,37 @@ def verdicts(config: Config, asked: Comparison, land: bool) -> Judged:
     snapshot, secrets = Snapshot(config), known_secrets(config)
     baseline, candidate = (name and secrets.redact_name(name) for name in (asked.baseline, asked.candidate))
     asked = replace(asked, baseline=baseline, candidate=candidate)
-    asked = replace(asked, revisions=_revisions(config, asked))
+    asked = _with_git(config, asked)
     stamp = AdviceStamp.of(asked.as_of, asdict(asked) | config.compare.model_dump(mode="json"))
-    rows = judge_benchmarks(snapshot, config.compare, asked)
+    rows = judge_benchmarks(snapshot, config, asked)
     if land:
         land_advice(snapshot.store, VERDICTS, rows, stamp)
     return Judged(rows, stamp)
 
 
-def _revisions(config: Config, asked: Comparison) -> dict[str, str]:
-    """The commit that a side's name has in git: in a benchmark's folder, or else here."""
-    folders = [config.benchmarks[name].folder for name in asked.benchmarks if name in config.benchmarks]
-    found = {}
-    for name in filter(None, (asked.baseline, asked.candidate)):
-        if commit := next(filter(None, (git_commit(folder, name) for folder in (*folders, Path()))), None):
-            found[name] = commit
-    return found
+def _with_git(config: Config, asked: Comparison) -> Comparison:
+    """What git says, in a benchmark's folder or else here. A night's runs and a form's are of no one checkout."""
+    folders = {name: own.folder for name, own in config.benchmarks.items() if name in (asked.benchmarks or [name])}
+    places = list(dict.fromkeys([*folders.values(), Path.cwd()]))
+    revisions = {
+        name: commit
+        for name in filter(None, (asked.baseline, asked.candidate))
+        for place in reversed(places)
+        if (commit := git_commit(place, name))
+    }
+    accepted = {entry.commit for entries in config.compare.accept.values() for entry in entries if entry.commit}
+    later = {commit: [own for place in places for own in commits_with(place, commit)] for commit in accepted}
+    asked = replace(asked, revisions=revisions, commits_with=later)
+    if asked.since or is_from_form():
+        return replace(asked, checkout=Checkout(pull_request=pull_request()))
+    checkouts = {place: checkout_of(place) for place in places}
+    by_name = {name: checkouts[folder] for name, folder in folders.items()}
+    return replace(asked, checkout=checkouts[Path.cwd()], checkouts=by_name)
 
 
 def confirmed_verdicts(config: Config, asked: Comparison, land: bool) -> Judged:
     rows = verdicts(config, asked, land=False).rows
-    suspects = [row for row in rows if row.verdict == "regression" and not row.confirmation]
+    suspects = [row for row in rows if row.verdict == "regression" and row.change_ratio and not row.confirmation]
     reruns = {}
     for suspect in suspects if config.compare.reruns else ():
         parameters = _parameters_to_rerun(config, suspect)

@@ -16,9 +16,9 @@ from typing import get_args, get_origin
 
 import click
 import pytest
-from pydantic import BaseModel
 
 import gpulake
+from docs.generate import models_in
 from gpulake.cli import COMMANDS
 from gpulake.flows.ab import ab
 from gpulake.flows.deployed import FLOWS
@@ -39,9 +39,8 @@ FIXTURES = Path(__file__).with_name("fixtures")
 def keys_of(model, path=""):
     for name, field in model.model_fields.items():
         yield f"{path}{name}"
-        for inner in (field.annotation, *get_args(field.annotation)):
-            if isinstance(inner, type) and issubclass(inner, BaseModel):
-                yield from keys_of(inner, f"{path}{name}.{'*.' * (get_origin(field.annotation) is dict)}")
+        for inner in models_in(field.annotation):
+            yield from keys_of(inner, f"{path}{name}.{'*.' * (get_origin(field.annotation) is dict)}")
 
 
 def surface():

@@ -95,6 +95,8 @@ class JobLauncher(Launcher):
                 purpose=run.purpose,
                 git_commit=run.git_commit,
                 git_branch=run.git_branch,
+                pull_request=run.pull_request,
+                accepted=run.accepted,
             )
 
     def release(self) -> None:

@@ -172,7 +172,7 @@ def _label(config: Config, name: str) -> str:
 
 
 def _folder_of(config: Config, request: RunRequest) -> JobFolder:
-    shared = _settings(config, request.benchmark).shared_folder or state_folder() / "slurm"
+    shared = shared_folder(_settings(config, request.benchmark))
     return JobFolder(shared / f"{_label(config, request.benchmark)}-{request.run_id}")
 
 
@@ -180,3 +180,8 @@ def _submission(config: Config, request: RunRequest, values: Parameters, folder:
     name = f"gpulake-{request.benchmark}-{request.run_id[-8:]}"
     benchmark = config.benchmark(request.benchmark)
     return Submission(name, _settings(config, request.benchmark), values, folder, benchmark.folder)
+
+
+def shared_folder(settings: Slurm) -> Path:
+    """One that the nodes see too."""
+    return settings.shared_folder or state_folder() / "slurm"

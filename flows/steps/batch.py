@@ -16,6 +16,7 @@ from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.checks import trial_values
 from gpulake.schemas.config.secrets import known_secrets, secrets_of_run
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.checkout import Checkout
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.purpose import Purpose
 from gpulake.schemas.records.run import Run, run_id
@@ -25,7 +26,7 @@ from gpulake.tasks.engine import flow_run_id
 from gpulake.tasks.engine.limits import holding_slot
 from gpulake.tasks.lake.store import Store
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.git import git_branch, git_commit
+from gpulake.tasks.launch.git import checkout_of, commits_with
 from gpulake.tasks.launch.plan import Overriding, PlannedRun, RunPlan, plan_runs
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.plan import plan_queries
@@ -98,6 +99,8 @@ class Batch:
     tags: Mapping[str, str]
     purpose: Purpose
     batch_id: str = field(default_factory=lambda: _new_id())
+    checkout: Checkout | None = None
+    """By default, what git says of the benchmark's folder when each run starts."""
 
     def secrets_of(self, planned: PlannedRun) -> Secrets:
         return secrets_of_run(self.config, self.benchmark, planned.params, self.tags)
@@ -105,6 +108,7 @@ class Batch:
     def request(self, planned: PlannedRun) -> RunRequest:
         benchmark, secrets = self.config.benchmark(self.benchmark), self.secrets_of(planned)
         tags = secrets.redact_settings({**benchmark.tags, **self.tags})
+        checkout = self.checkout or checkout_of(benchmark.folder)
         return RunRequest(
             run_id=_new_id(),
             benchmark=self.benchmark,
@@ -114,8 +118,14 @@ class Batch:
             tags=tags,
             repeat_index=planned.repeat_index,
             purpose=self.purpose,
-            git_commit=git_commit(benchmark.folder),
-            git_branch=tags.get("branch") or (None if self.purpose == "ab" else git_branch(benchmark.folder)),
+            git_commit=checkout.commit,
+            git_branch=tags.get("branch") or checkout.branch,
+            pull_request=checkout.pull_request,
+            accepted=[
+                entry.digest
+                for entry in self.config.acceptances(self.benchmark)
+                if not entry.since and (not entry.commit or commits_with(benchmark.folder, entry.commit))
+            ],
             prices=self.config.advise.prices,
             keep_output_bytes=benchmark.keep_output,
             flow_run_id=flow_run_id(),

@@ -17,6 +17,7 @@ from gpulake.tasks.lake.evidence import save_requests
 from gpulake.tasks.lake.redaction import redact_run
 from gpulake.tasks.lake.spool import Spool
 from gpulake.tasks.lake.store import Store
+from gpulake.tasks.launch.git import pull_request
 from gpulake.tasks.prometheus.plan import plan_queries
 
 
@@ -39,6 +40,8 @@ def past_run(
         params={**configured.params, **params} if configured else params,
         tags={**configured.tags, **tags} if configured else tags,
         git_branch=tags.get("branch"),
+        pull_request=pull_request(),
+        accepted=[entry.digest for entry in config.acceptances(name) if not (entry.since or entry.commit)],
         prices=config.advise.prices,
         flow_run_id=flow_run_id(),
         gpus=configured.gpus if configured else None,

@@ -1,55 +1,107 @@
-"""A benchmark as it is at another git revision: checked out apart, and built."""
+"""The two sides of `ab`: each revision with its own definition of the benchmark, in its own worktree."""
 
 import os
-import subprocess
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
-from signal import SIGKILL
 
-from gpulake.base.errors import CancelledError, UsageError
+from gpulake.base.errors import UsageError
 from gpulake.base.logging import log
+from gpulake.flows.launchers.slurm import shared_folder
+from gpulake.flows.steps.batch import Batch, run_batch
+from gpulake.flows.steps.definitions_in_git import Revision
+from gpulake.flows.steps.land_run import LandedRun
+from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.secrets import known_secrets
-from gpulake.schemas.config.settings import Config
-from gpulake.tasks.lake.logs import log_tail
+from gpulake.tasks.lake.store import Store
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.git import checked_out
+from gpulake.tasks.launch.plan import FixedPlan, PlannedRun
+from gpulake.tasks.launch.revisions.tree import RevisionTree
+from gpulake.tasks.launch.revisions.worktrees import temporary_worktrees
 
-_LOOK_SECONDS = 0.2
+_WATCHED_TURNS = 2  # Watching for longer would sooner catch an editor than the benchmark.
+
+
+@dataclass
+class Side:
+    revision: Revision
+    tree: RevisionTree
+    batch: Batch
+    folder: Path
+    turns: int = 0
+
+    @property
+    def builds_elsewhere(self) -> bool:
+        """Whether the other side's build may have replaced this one's, as in a shared environment or an image."""
+        installs = any("install" in word for word in self.revision.benchmark.build or ())
+        return installs or not self.tree.has_read_its_build
+
+
+class Sides:
+    def __init__(self, sides: Mapping[str, Side], store: Store, cancelled: Cancellation) -> None:
+        self._sides, self._store, self._cancelled = sides, store, cancelled
+        self._last_built: Side | None = None
+
+    @property
+    def have_read_their_code(self) -> bool:
+        return any(side.tree.has_read_itself for side in self._sides.values())
+
+    def take_turn(self, name: str, planned_runs: Sequence[PlannedRun]) -> list[LandedRun]:
+        side = self._sides[name]
+        if side is not self._last_built and side.builds_elsewhere:
+            self._build(side)
+        config, benchmark = side.revision.config, _moved(side.revision.benchmark, side.tree, side.folder)
+        config = config.model_copy(update={"benchmarks": {**config.benchmarks, side.batch.benchmark: benchmark}})
+        plan = FixedPlan([replace(planned, repeat_index=side.turns) for planned in planned_runs])
+        side.turns += 1
+        search_path = benchmark.env.get("PATH", os.environ.get("PATH", ""))
+        with side.tree.watched(side.revision.name, search_path) if side.turns <= _WATCHED_TURNS else nullcontext():
+            return list(run_batch(replace(side.batch, config=config), plan, self._store, self._cancelled))
+
+    def _build(self, side: Side) -> None:
+        if command := side.revision.benchmark.build:
+            log.info(f"Building {side.revision.name}")
+            if problem := side.tree.build(command, side.folder, self._cancelled):
+                secrets = known_secrets(side.revision.config)
+                raise UsageError(secrets.redact(f"The build of {side.revision.name} {problem}"))
+            self._last_built = side
 
 
 @contextmanager
-def revision_of(config: Config, name: str, revision: str, cancelled: Cancellation) -> Iterator[Config]:
-    """The configuration, with the benchmark's folder in a worktree of that revision."""
-    benchmark = config.benchmark(name)
-    with checked_out(benchmark.folder, revision) as folder:
-        if benchmark.build:
-            log.info(f"Building {revision}")
-            if problem := _build(benchmark.build, folder, cancelled):
-                raise UsageError(known_secrets(config).redact(f"The build of {revision} {problem}"))
-        moved = benchmark.model_copy(update={"folder": folder})
-        yield config.model_copy(update={"benchmarks": {**config.benchmarks, name: moved}})
+def checked_out(
+    revisions: Mapping[str, Revision],
+    changed: Sequence[str],
+    tags: Mapping[str, str],
+    store: Store,
+    cancelled: Cancellation,
+) -> Iterator[Sides]:
+    """`revisions` has the `base` and the `head`, and `changed` names the code that differs between them."""
+    head = revisions["head"]
+    within = shared_folder(head.benchmark.slurm) if head.benchmark.slurm else None
+    if within:
+        within.mkdir(parents=True, exist_ok=True)
+    with temporary_worktrees(head.repository, within) as worktrees:
+        sides = {}
+        for (name, revision), other_name in zip(revisions.items(), reversed(list(revisions)), strict=True):
+            tree = RevisionTree(worktrees, name, other_name, revision.commit, changed)
+            within_repository = revision.benchmark.folder.resolve().relative_to(head.repository)
+            if not (tree.root / within_repository).is_dir():
+                raise UsageError(f"The revision {revision.name} has no folder {within_repository}. Choose another.")
+            batch = Batch(
+                revision.config, head.benchmark_name, {**tags, "side": name}, "ab", checkout=revision.checkout
+            )
+            sides[name] = Side(revision, tree, batch, tree.root / within_repository)
+        yield Sides(sides, store, cancelled)
 
 
-def _build(command: Sequence[str], folder: Path, cancelled: Cancellation) -> str | None:
-    """The rest of a sentence that says what went wrong."""
-    with tempfile.NamedTemporaryFile() as output:
-        try:
-            process = subprocess.Popen(
-                command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
-            )
-        except OSError as error:
-            return f"could not start {command[0]}: {error.strerror}. Correct `build`."
-        while process.returncode is None:
-            if cancelled:
-                os.killpg(process.pid, SIGKILL)
-                process.wait()
-                raise CancelledError(f"Cancelled by {cancelled.by}.")
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_LOOK_SECONDS)
-        if process.returncode:
-            return "\n".join(
-                [f"exited with code {process.returncode}. It ended with:", *log_tail(Path(output.name)).lines]
-            )
-    return None
+def _moved(benchmark: Benchmark, tree: RevisionTree, folder: Path) -> Benchmark:
+    """After the build, since a path leads into the worktree only once that has the file."""
+    server, results = benchmark.server, benchmark.results
+    if server:
+        server = server.model_copy(update={"command": list(map(tree.redirected, server.command))})
+    if results and results.path:
+        results = results.model_copy(update={"path": tree.redirected(results.path)})
+    command = list(map(tree.redirected, benchmark.command or ()))
+    moved = {"command": command, "server": server, "results": results, "env": tree.environment(benchmark.env)}
+    return benchmark.model_copy(update={**moved, "folder": folder})

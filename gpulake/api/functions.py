@@ -56,7 +56,7 @@ def compare(
 ) -> list[Verdict]:
     """Judge benchmarks as `gpulake compare --land` does, and return the verdicts, regressions first.
 
-    A regression raises nothing, so look at each one's `verdict` and `candidate_failed`.
+    A regression raises nothing, so look at each one's `verdict`, `candidate_failed` and `is_blocking`.
     """
     with _configured(config, lake):
         try:

@@ -5,11 +5,11 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import click
 
-from gpulake.base.errors import GpulakeError, RegressionError, UsageError
+from gpulake.base.errors import FoundError, GpulakeError, RegressionError, UsageError
 from gpulake.base.streams import outliving_readers
 from gpulake.cli import options
 
@@ -55,8 +55,9 @@ def compare(
     file: Path | None,
     lake: str | None,
 ) -> None:
-    """Judge each configuration of the named benchmarks, or of all. It exits with 3 if any figure got worse, and with 1
-    if none of a candidate's runs succeeded."""
+    """Judge each configuration of the named benchmarks, or of all. In a checkout, it judges that commit's runs.
+    It exits with 3 if any figure got worse. It exits with 1 if none of a candidate's runs succeeded, or if a change has
+    not shown that it is no worse."""
     from gpulake.base.times import now
     from gpulake.flows.compare import confirmed_verdicts, verdicts
     from gpulake.flows.runtime.configuration import using
@@ -125,7 +126,11 @@ def ab(
         except ValueError as error:
             raise UsageError(f"--build cannot be split into words: {error}.") from None
     asked = {"benchmark": benchmark, "base": base, "head": head, "parameters": parameters}
-    rows = start_flow(ab, config, False, **asked, tags=tags, max_rounds=max_rounds)
+    try:
+        rows = start_flow(ab, config, False, **asked, tags=tags, max_rounds=max_rounds)
+    except FoundError as error:  # A side never succeeded, and a pull request's summary must say so too.
+        _print_verdicts(cast("Sequence[Verdict]", error.found or []), AdviceStamp.of(now(), asked), form)
+        raise
     stamp = AdviceStamp.of(now(), asked)
     if land:
         land_advice(open_store(config.lake), VERDICTS, rows, stamp)
@@ -204,11 +209,13 @@ def _print_verdicts(rows: "Sequence[Verdict]", stamp: "AdviceStamp", form: str) 
     else:
         if cells := shown.verdict_cells(shown.notable(rows)):
             print_cells(cells)
-        click.echo(printable("\n".join([*shown.other_changes(rows), shown.tally(rows)])))
+        click.echo(
+            printable("\n".join([*shown.describe_candidates(rows), *shown.other_changes(rows), shown.tally(rows)]))
+        )
 
 
 def _exit_by(rows: "Sequence[Verdict]", fail_on: str) -> None:
-    from gpulake.tasks.report.verdicts import describe_regressions
+    from gpulake.tasks.report.verdicts import describe_blocking, describe_regressions
 
     worse = [regression.text for regression in describe_regressions(rows)]
     failed = [
@@ -226,6 +233,8 @@ def _exit_by(rows: "Sequence[Verdict]", fail_on: str) -> None:
             raise RegressionError(f"{unsure[0].configuration} {unsure[0].figure} is inconclusive. {unsure[0].reason}")
         if not rows:
             raise RegressionError("There was nothing to judge. Run the benchmark first.")
+    if blocking := describe_blocking(rows):
+        raise GpulakeError("\n".join(blocking))
 
 
 @click.command(short_help="Write a report as one HTML file.")

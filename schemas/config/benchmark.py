@@ -143,7 +143,7 @@ class Benchmark(Model):
     timeout: PositiveDuration | None = Field(None, description="The longest that one command may take.")
     warmup: Duration = duration_field("0s", "The time left out at the start, unless the tool says when it measured.")
     folder: Path = Field(Path(), description="The working directory.")
-    build: Command | None = Field(None, description="What `gpulake ab` runs once in each revision's `folder`.")
+    build: Command | None = Field(None, description="What `gpulake ab` runs first in each revision's `folder`.")
     env: dict[Text, str] = Field({}, description="More environment variables for the command and the server.")
     server: Server | None = Field(None, description="The server under test.")
     target: Target | None = Field(None, description="The system under test, if it runs elsewhere.")
@@ -164,6 +164,9 @@ class Benchmark(Model):
         description="Sources whose failure fails the command: `nvml`, `host`, `prometheus`, `results` or a scrape.",
     )
     tags: dict[Text, str] = Field({}, description="Stored with each run.")
+    former_names: list[Name] | None = Field(
+        None, description="Names that it had before, whose runs are its history. `[]` says that it is new."
+    )
     nightly: bool = Field(True, description="Whether the `nightly` flow runs it.")
     pool: Name | None = Field(None, description="The Prefect work pool on which it runs, at night and from the UI.")
 

@@ -72,6 +72,10 @@ def cross_check(config: Config) -> Iterator[Problem]:
             if name not in config.all_profiles:
                 yield Problem((*path, index), f'There is no profile "{name}". {suggest(name, config.all_profiles)}')
     for name, benchmark in config.benchmarks.items():
+        for index, former in enumerate(benchmark.former_names or ()):
+            if former in config.benchmarks:
+                path = ("benchmarks", name, "former_names", index)
+                yield Problem(path, f'"{former}" is still a benchmark. Remove it there, or from this list.')
         for problem in _check_benchmark(benchmark):
             yield Problem(("benchmarks", name, *problem.path), problem.message)
 

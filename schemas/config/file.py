@@ -12,7 +12,7 @@ from gpulake.base.errors import UnsetVariableError, UsageError
 from gpulake.base.yaml_limits import check_extent, read_bounded
 from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.checks import KeyPath, Problem, cross_check, explain
-from gpulake.schemas.config.settings import Config
+from gpulake.schemas.config.settings import Config, Origin
 from gpulake.schemas.fields import check_name
 from gpulake.schemas.templates import expand_variables
 
@@ -105,7 +105,7 @@ def with_benchmark(config: Config, name: str, settings: dict[str, Any], *, anew:
         raise UsageError(str(error)) from None
     if problems:
         raise UsageError("\n".join(f"{problem.path[0]}: {problem.message}" for problem in problems))
-    return config
+    return config if anew else config.with_origin(Origin(config.origin.file, settings))
 
 
 def _load(source: ConfigSource, is_wanted: Callable[[str], bool], is_whole: bool = True) -> Config:
@@ -141,6 +141,7 @@ def _load(source: ConfigSource, is_wanted: Callable[[str], bool], is_whole: bool
     if is_whole:
         refuse(cross_check(config))
     config.carry(source.files)
+    config = config.with_origin(Origin((source.folder / Path(file).name).resolve() if file else None))
     return _anchored(config, source.folder, lake_from=source.folder if "lake" in data and lake is None else Path.cwd())
 
 

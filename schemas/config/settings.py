@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -14,6 +16,7 @@ from gpulake.base.times import DAY, to_datetime
 from gpulake.base.yaml_limits import read_bounded
 from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.benchmark import Benchmark, Parameter
+from gpulake.schemas.config.compare import Acceptance, Compare
 from gpulake.schemas.config.prices import Prices
 from gpulake.schemas.fields import (
     Duration,
@@ -21,7 +24,6 @@ from gpulake.schemas.fields import (
     Name,
     PositiveDuration,
     Text,
-    Time,
     Url,
     check_url,
     check_zone,
@@ -157,19 +159,6 @@ class Advise(Model):
     opt_out: list[Text] = Field([], description="Workloads not to advise on, such as `ml/trainer` or `kube-*/*`.")
 
 
-class Compare(Model):
-    """Regression verdicts."""
-
-    branch: Text | None = Field(
-        None, description="The git branch of the baseline. By default `main` or `master`, else the one that runs most."
-    )
-    least_effect: float = Field(0.02, gt=0, lt=1, description="The smallest change that counts, as a ratio.")
-    history: int = Field(20, ge=5, le=1000, description="The most batches in a baseline.")
-    reruns: int = Field(2, ge=0, le=10, description="Confirming runs for each suspected configuration.")
-    ignore: list[Text] = Field([], description="Metrics not to judge, such as `cpu_seconds` or `* p99`.")
-    accept: dict[Name, Time] = Field({}, description="By benchmark, the time from which a new level is its baseline.")
-
-
 class Maintain(Model):
     """Upkeep of the lake. Summaries, results and usage are never deleted."""
 
@@ -221,6 +210,15 @@ class Notify(Model):
         return url
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where a configuration came from."""
+
+    file: Path | None = None
+    flags: Mapping[str, object] = field(default_factory=dict)
+    """The keys of a benchmark that the command line has replaced."""
+
+
 class Config(Model):
     """The file `gpulake.yaml`."""
 
@@ -248,6 +246,16 @@ class Config(Model):
     prefect: Prefect = Field(Prefect(), description="Deployment names and Secret blocks.")
 
     _files: dict[Path, str] = PrivateAttr({})
+    _origin: Origin = PrivateAttr(Origin())
+
+    @property
+    def origin(self) -> Origin:
+        return self._origin
+
+    def with_origin(self, origin: Origin) -> Self:
+        copy = self.model_copy()
+        copy._origin = origin
+        return copy
 
     def carry(self, files: dict[Path, str]) -> None:
         """Take the text of files that are on another machine."""
@@ -272,6 +280,14 @@ class Config(Model):
         if name not in self.benchmarks:
             raise UsageError(f'There is no benchmark "{name}". {suggest(name, self.benchmarks)}')
         return self.benchmarks[name]
+
+    def former_names(self, name: str) -> list[str]:
+        return (self.benchmarks[name].former_names or []) if name in self.benchmarks else []
+
+    def acceptances(self, name: str) -> list[Acceptance]:
+        return [
+            entry for known_as in (*self.former_names(name), name) for entry in self.compare.accept.get(known_as, ())
+        ]
 
     def job_mark(self, benchmark: str) -> str:
         """Tells a benchmark's jobs from those of the same name that land in another lake."""

@@ -68,6 +68,12 @@ class RunRow:
     git_branch: Annotated[str | None, Doc("Its `branch` tag, or else the branch that git or CI names.")] = None
     job_id: Annotated[str | None, Doc("Its Slurm job's id, or its Kubernetes Job's namespace and name.")] = None
     nodes: Annotated[Sequence[str] | None, Doc("JSON list of the nodes on which that job ran.")] = None
+    pull_request: Annotated[
+        str | None, Doc("The number of the pull request that CI made it for. Such a run enters no baseline.")
+    ] = None
+    accepted: Annotated[
+        Sequence[str] | None, Doc("JSON list of digests of the entries of `compare.accept` that were in force.")
+    ] = None
 
     @property
     def branch(self) -> str | None:
@@ -87,7 +93,7 @@ class RunRow:
         return self.purpose in ORDINARY
 
     @property
-    def is_baseline(self) -> bool:
+    def is_regular(self) -> bool:
         return self.purpose in BASELINE
 
     # Rows from before the two columns have these facts only in their text, whose wording can never change.

@@ -33,6 +33,9 @@ class RunRequest:
     purpose: Purpose = "regular"
     git_commit: str | None = None
     git_branch: str | None = None
+    pull_request: str | None = None
+    accepted: Sequence[str] = ()
+    """The digests of the entries of `compare.accept` that are in force for it."""
     prices: Prices | None = None
     keep_output_bytes: int = 0
     flow_run_id: str | None = None

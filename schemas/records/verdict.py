@@ -3,13 +3,14 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal, NamedTuple
 
 from gpulake.schemas.records.declaring import Doc, Instant
 from gpulake.schemas.records.measurements import Better, Origin
 from gpulake.schemas.templates import Parameters, describe_parameters
 
-VerdictName = Literal["regression", "improvement", "no_change", "inconclusive"]
+VerdictName = Literal["regression", "improvement", "no_change", "inconclusive", "accepted"]
 Confirmation = Literal["confirmed", "not_confirmed"]
 
 
@@ -26,6 +27,17 @@ class Figure(NamedTuple):
     def __str__(self) -> str:
         stat = "" if self.stat == "value" else self.stat
         return " ".join(filter(None, [self.case_name, self.metric, stat]))
+
+    def matches(self, pattern: str) -> bool:
+        """By its metric alone, or by its whole name."""
+        return any(name == pattern or fnmatchcase(name, pattern) for name in (self.metric, str(self)))
+
+
+DURATION = Figure("telemetry", "", "duration_seconds", "value", "seconds", "lower")
+FAILED_RUNS = Figure("telemetry", "", "failed_runs", "value", "ratio", "lower")
+"""The share of runs that failed or timed out."""
+RESULTS = Figure("tool", "", "results", "value", None, "higher")
+"""Stands for figures that cannot be named, since they were never read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +65,14 @@ class Verdict:
     reason: Annotated[str, Doc("Why.")]
     changes: Annotated[Sequence[str], Doc("JSON list of what else differs, such as the commit or the clocks.")]
     candidate_failed: Annotated[bool | None, Doc("Whether none of the candidate's runs succeeded.")] = None
+    candidate_commit: Annotated[str | None, Doc("The commit that was judged.")] = None
+    candidate_branch: Annotated[str | None, Doc("Its branch.")] = None
+    pull_request: Annotated[str | None, Doc("Its pull request's number, if it is one's.")] = None
+    is_blocking: Annotated[bool | None, Doc("Whether it is inconclusive in a way that must not pass a gate.")] = None
+    look_alike: str | None = None
+    """A vanished benchmark whose runs were taken for this one's history."""
+    needs_commit: bool = False
+    """Whether only an entry of `compare.accept` that names the commit could accept it."""
 
     @property
     def figure(self) -> Figure:
@@ -69,4 +89,11 @@ class Verdict:
 
     @property
     def has_moved(self) -> bool:
-        return self.verdict in ("regression", "improvement")
+        return self.verdict in ("regression", "improvement", "accepted")
+
+
+def describe_look_alike(name: str, former: str) -> str:
+    return (
+        f"{name} looks like {former} under a new name, so it is judged against that. "
+        f"Set its former_names to [{former}], or to [] if it is new."
+    )

@@ -12,6 +12,7 @@ from gpulake.schemas.records.commits import RunRow
 from gpulake.tasks.lake.store import Store
 
 DEFINITION = "definition.yaml"
+_WORK = ("command", "build", "env", "server", "kubernetes", "slurm", "target", "gpus", "warmup", "results")
 
 Definition = dict[str, Any]
 
@@ -32,6 +33,15 @@ def read_definition(store: Store, run: RunRow) -> Definition | None:
     except yaml.YAMLError:
         return None
     return definition if isinstance(definition, dict) else None
+
+
+def work_of(definition: Definition) -> Definition:
+    """The keys that can change a run's figures, other than its parameters."""
+    return {key: definition[key] for key in _WORK if key in definition}
+
+
+def is_same_work(definition: Definition, other: Definition) -> bool:
+    return all(definition.get(key) == other.get(key) for key in ("command", "env", "server", "kubernetes", "target"))
 
 
 def redact_definition(definition: Definition, secrets: Secrets) -> Definition:

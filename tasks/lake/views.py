@@ -100,7 +100,7 @@ def _excluded_runs(context: ViewContext) -> str:
 
 
 def _latest_verdicts(context: ViewContext) -> str:
-    against_history = f"{context.tables['verdicts']} WHERE against IS NULL"
+    against_history = f"{context.tables['verdicts']} WHERE against IS NULL AND pull_request IS NULL"
     return f"""
         SELECT * FROM {against_history}
         AND (benchmark, advice_id) IN (SELECT benchmark, max(advice_id) FROM {against_history} GROUP BY benchmark)"""
@@ -130,5 +130,7 @@ VIEWS = {
         lambda context: f"SELECT * FROM {context.tables['capacity']}",
         CAPACITY,
     ),
-    "latest_verdicts": View("Each benchmark's newest verdicts against its history.", _latest_verdicts),
+    "latest_verdicts": View(
+        "Each benchmark's newest verdicts against its history, other than a pull request's.", _latest_verdicts
+    ),
 }

@@ -1,4 +1,4 @@
-"""Verdicts as CI reads them. A regression is a failure, a candidate that never ran well is an error, and an
+"""Verdicts as CI reads them. A regression is a failure, what else fails the gate is an error, and any other
 inconclusive figure is skipped."""
 
 from collections import Counter, defaultdict
@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from gpulake.base.text import xml_text
 from gpulake.schemas.records.verdict import Verdict
-from gpulake.tasks.report.verdicts import describe_change
+from gpulake.tasks.report.verdicts import describe_change, describe_code
 
 _TAGS = {"regression": "failure", "inconclusive": "skipped"}
 
@@ -26,6 +26,8 @@ def verdicts_junit(rows: Sequence[Verdict]) -> str:
             "errors": counts["error"],
         }
         suite = ElementTree.SubElement(root, "testsuite", {key: str(count) for key, count in totals.items()}, name=name)
+        if code := xml_text(describe_code(own[0])):
+            ElementTree.SubElement(ElementTree.SubElement(suite, "properties"), "property", name="judged", value=code)
         for row in own:
             case = ElementTree.SubElement(suite, "testcase", classname=name, name=xml_text(str(row.figure)))
             message = xml_text(f"{describe_change(row)} {row.reason}".strip())
@@ -39,4 +41,4 @@ def verdicts_junit(rows: Sequence[Verdict]) -> str:
 
 
 def _tag_of(row: Verdict) -> str | None:
-    return "error" if row.candidate_failed else _TAGS.get(row.verdict)
+    return "error" if row.candidate_failed or row.is_blocking else _TAGS.get(row.verdict)

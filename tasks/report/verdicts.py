@@ -1,17 +1,20 @@
 """Verdicts as people and pull requests read them."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import yaml
+
 from gpulake.base.quantities import counted, quantity
-from gpulake.base.times import HOUR, to_datetime
-from gpulake.schemas.records.verdict import Verdict
+from gpulake.schemas.records.verdict import FAILED_RUNS, Verdict, describe_look_alike
 from gpulake.tasks.report.markdown import markdown_table, markdown_text
 
 _MOST_QUIET_ROWS = 20
 _MOST_MARKDOWN_ROWS = 150  # A comment on a pull request holds 65,536 characters.
 _MOST_NAMED = 3
+_ACCEPTED_STEP = 0.05
 
 
 class Regression(NamedTuple):
@@ -24,7 +27,39 @@ class Regression(NamedTuple):
 def tally(rows: Sequence[Verdict]) -> str:
     counts = Counter(row.verdict for row in rows)
     moved = f"{counted(counts['regression'], 'regression')}, {counted(counts['improvement'], 'improvement')}"
+    if counts["accepted"]:
+        moved += f", {counts['accepted']:,} accepted"
     return f"{moved}, {counts['no_change']:,} unchanged, {counts['inconclusive']:,} inconclusive."
+
+
+def describe_candidates(rows: Sequence[Verdict]) -> list[str]:
+    """Which code was judged, where the runs know, and under which guessed former name."""
+    benchmarks = defaultdict(list)
+    for row in rows:
+        benchmarks[describe_code(row)].append(row.benchmark)
+    judged = [f"Judged {', '.join(dict.fromkeys(names))}: {code}." for code, names in benchmarks.items() if code]
+    renamed = {row.benchmark: row.look_alike for row in rows if row.look_alike}
+    return [*judged, *(describe_look_alike(name, former) for name, former in renamed.items())]
+
+
+def describe_code(row: Verdict) -> str:
+    parts = {
+        "commit": (row.candidate_commit or "")[:10],
+        "branch": row.candidate_branch,
+        "pull request": row.pull_request,
+    }
+    return ", ".join(f"{name} {value}" for name, value in parts.items() if value)
+
+
+def describe_blocking(rows: Sequence[Verdict]) -> list[str]:
+    """The first of each configuration."""
+    first = {row.configuration: row for row in reversed(rows) if row.is_blocking}
+    return [
+        f"{row.configuration} has not shown that {row.figure} is no worse{_describe_values(row)}. {row.reason} "
+        f"{'Make more runs of each side' if row.against else 'Try `gpulake ab`, which needs no history'}, "
+        f"or accept it: {_how_to_accept([row])}"
+        for row in reversed(first.values())
+    ]
 
 
 def notable(rows: Sequence[Verdict]) -> list[Verdict]:
@@ -43,7 +78,7 @@ def verdict_cells(rows: Sequence[Verdict]) -> list[dict[str, str]]:
         {
             "benchmark": row.configuration,
             "figure": str(row.figure),
-            "verdict": row.verdict.replace("_", " ") + (", confirmed" if row.confirmation == "confirmed" else ""),
+            "verdict": row.verdict.replace("_", " ") + _qualifier(row),
             "before": "" if row.baseline_value is None else quantity(row.baseline_value, row.unit),
             "now": "" if row.candidate_value is None else quantity(row.candidate_value, row.unit),
             "change": describe_change(row),
@@ -60,8 +95,8 @@ def describe_change(row: Verdict) -> str:
 
 
 def other_changes(rows: Sequence[Verdict]) -> list[str]:
-    found = {row.configuration: row.changes for row in rows if row.verdict != "no_change"}
-    return [f"Also changed for {name}: {'; '.join(changes)}." for name, changes in found.items() if changes]
+    changed = {row.configuration: row.changes for row in rows if row.verdict != "no_change"}
+    return [f"Also changed for {name}: {'; '.join(changes)}." for name, changes in changed.items() if changes]
 
 
 def describe_regressions(rows: Sequence[Verdict]) -> list[Regression]:
@@ -70,34 +105,64 @@ def describe_regressions(rows: Sequence[Verdict]) -> list[Regression]:
     by_configuration = defaultdict(list)
     for row in sorted(regressions, key=lambda row: -abs(row.change_ratio or 0)):
         by_configuration[row.configuration, row.hardware].append(row)
-    return [Regression(own[0].benchmark, _describe_regression(own, rows)) for own in by_configuration.values()]
+    return [Regression(own[0].benchmark, _describe_regression(own)) for own in by_configuration.values()]
 
 
 def verdicts_markdown(rows: Sequence[Verdict]) -> str:
-    heading = f"### gpulake: {tally(rows)}\n\n"
     shown = notable(rows)[:_MOST_MARKDOWN_ROWS]
-    if not shown:
-        return heading
-    notes = "".join(f"\n- {markdown_text(line)}" for line in other_changes(shown))
-    return f"{heading}{markdown_table(verdict_cells(shown))}{notes}\n"
+    table = markdown_table(verdict_cells(shown)) if shown else ""
+    notes = "".join(f"\n- {markdown_text(line)}" for line in [*describe_candidates(rows), *other_changes(shown)])
+    return f"### gpulake: {tally(rows)}\n\n{table}{notes}\n"
 
 
-def _describe_regression(worse: Sequence[Verdict], every_row: Sequence[Verdict]) -> str:
+def _qualifier(row: Verdict) -> str:
+    if row.is_blocking:
+        return ", fails the gate"
+    return ", confirmed" if row.confirmation == "confirmed" else ""
+
+
+def _describe_values(row: Verdict) -> str:
+    if row.baseline_value is None or row.candidate_value is None:
+        return ""
+    return f" ({quantity(row.baseline_value, row.unit)} → {quantity(row.candidate_value, row.unit)})"
+
+
+def _describe_regression(worse: Sequence[Verdict]) -> str:
     worst = worse[0]
-    figures = [f"{row.figure} {describe_change(row)}" for row in worse[:_MOST_NAMED]]
+    figures = [f"{row.figure} {describe_change(row) or _describe_values(row).strip() or 'is gone'}" for row in worse]
     if len(worse) > _MOST_NAMED:
-        figures.append(f"and {len(worse) - _MOST_NAMED} more")
+        figures[_MOST_NAMED:] = [f"and {len(worse) - _MOST_NAMED} more"]
     sure = ", confirmed by reruns" if any(row.confirmation for row in worse) else ""
     text = f"{worst.configuration} got worse{sure}: {', '.join(figures)}."
     if worst.changes:
         text += f" Also changed: {'; '.join(worst.changes)}."
-    if not worst.against:
-        at = to_datetime(_batch_start(worst, every_row))
-        text += f" To accept that, set compare.accept to {{{worst.benchmark}: {at:%Y-%m-%dT%H:%M:%SZ}}}."
+    if acceptable := [row for row in worse if row.figure != FAILED_RUNS]:
+        text += f" To accept that, {_how_to_accept(acceptable)}"
     return text
 
 
-def _batch_start(verdict: Verdict, rows: Sequence[Verdict]) -> int:
-    """Accepting from here lets the benchmark's other configurations keep their runs of the same batch."""
-    starts = [row.candidate_at for row in rows if row.benchmark == verdict.benchmark]
-    return min(start for start in starts if start > verdict.candidate_at - 12 * HOUR)
+def _how_to_accept(rows: Sequence[Verdict]) -> str:
+    """An entry for each of a few figures, or else for each metric."""
+    amounts: dict[str, float] = {}
+    for row in rows:
+        name = str(row.figure) if len(rows) <= _MOST_NAMED else row.metric
+        amounts[name] = max(amounts.get(name, 0), _amount_to_accept(row))
+    commit = {"commit": (rows[0].candidate_commit or "")[:10]} if rows[0].needs_commit else {}
+    entries = [
+        {"figure": name} | ({"up_to": f"{amount:.0%}"} if math.isfinite(amount) else {}) | commit
+        for name, amount in amounts.items()
+    ]
+    accept = {rows[0].benchmark: entries}
+    written = yaml.safe_dump(accept, default_flow_style=True, width=math.inf, allow_unicode=True, sort_keys=False)
+    return f"set compare.accept to {written.strip()}."
+
+
+def _amount_to_accept(row: Verdict) -> float:
+    """With room for its noise, in whole steps. Infinite where there is no ratio."""
+    if row.change_low is not None and row.change_high is not None:
+        amount = max(abs(row.change_low), abs(row.change_high))
+    elif row.baseline_value and row.candidate_value:
+        amount = abs(row.candidate_value / row.baseline_value - 1) + _ACCEPTED_STEP
+    else:
+        return math.inf
+    return math.ceil(amount / _ACCEPTED_STEP) * _ACCEPTED_STEP

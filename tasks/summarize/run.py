@@ -84,6 +84,8 @@ def _row(run: Run, callouts: Sequence[Callout]) -> RunRow:
         is_oom_killed=run.is_oom_killed,
         launch_id=run.launch_id,
         git_branch=run.git_branch,
+        pull_request=run.pull_request,
+        accepted=run.accepted or None,
         job_id=run.job_id,
         nodes=_nodes_of(run) or None,
         is_throttled=any(callout.is_throttling for callout in callouts),

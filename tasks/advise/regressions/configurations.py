@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from gpulake.schemas.records.commits import RunRow
+from gpulake.schemas.records.commits import RunDetails, RunRow
 from gpulake.schemas.records.measurements import Better, Origin
 from gpulake.schemas.records.purpose import IS_ORDINARY_SQL
 from gpulake.schemas.records.verdict import Figure
@@ -20,7 +19,7 @@ _NOT_JUDGED = ("gpu_power_mean_watts", "cost", "cost_per_million_output_tokens")
 
 _RUNS = f"""
     SELECT * EXCLUDE (objects) FROM runs
-    WHERE benchmark = $1 AND epoch_ms(ended_at) <= $2 AND {IS_ORDINARY_SQL} ORDER BY started_at, run_id"""
+    WHERE benchmark = $1 AND epoch_ms(ended_at) <= $2 AND {IS_ORDINARY_SQL}"""
 _FIGURES = f"""
     SELECT params, hardware, origin, case_name, metric, stat, unit, better, list(run_id) AS run_ids,
         list(value) AS "values"
@@ -28,6 +27,7 @@ _FIGURES = f"""
     WHERE status = 'succeeded' AND flag IS NULL AND value IS NOT NULL AND better IS NOT NULL
         AND stat IN {JUDGED_STATS}
     GROUP BY ALL ORDER BY origin DESC, case_name, metric, stat"""
+_UNREAD = "SELECT run_id, detail FROM sources WHERE benchmark = $1 AND source = 'results' AND status <> 'ok'"
 
 
 class _FigureHistory(NamedTuple):
@@ -53,10 +53,31 @@ class Configuration:
     runs: Sequence[RunRow]
     values: Mapping[Figure, Mapping[str, float]]
     """By run; only those that are unflagged, of runs that succeeded."""
+    unread: Mapping[str, str | None]
+    """By run, why the tool's results could not all be read."""
+
+    @classmethod
+    def of(cls, runs: Sequence[RunDetails], ignored: Sequence[str]) -> Self:
+        """It takes its name, parameters and hardware from the last run."""
+        values: dict[Figure, dict[str, float]] = defaultdict(dict)
+        for run in runs:
+            for result in run.results if run.row.status == "succeeded" else ():
+                if result.better and result.value is not None and not result.flag:
+                    names = result.origin, result.case_name, result.metric, result.stat, result.unit
+                    values[Figure(*names, result.better)][run.row.run_id] = result.value
+        unread = {
+            run.row.run_id: health.detail
+            for run in runs
+            for health in run.sources
+            if health.source == "results" and health.status != "ok"
+        }
+        judged = {figure: own for figure, own in values.items() if is_judged(figure, ignored)}
+        last = runs[-1].row
+        return cls(last.benchmark, last.params, last.hardware, [run.row for run in runs], judged, unread)
 
     @property
     def regular(self) -> list[RunRow]:
-        return [run for run in self.runs if run.is_baseline]
+        return [run for run in self.runs if run.is_regular]
 
     def batches(self, figure: Figure, runs: Iterable[RunRow]) -> list[Batch]:
         values = self.values.get(figure, {})
@@ -70,22 +91,32 @@ class Configuration:
         ]
 
 
-def read_benchmark(snapshot: Snapshot, benchmark: str, as_of: int, ignored: Sequence[str]) -> list[Configuration]:
-    """In the order of their latest runs."""
+def read_benchmark(snapshot: Snapshot, names: Sequence[str], as_of: int, ignored: Sequence[str]) -> list[Configuration]:
+    """In the order of their latest runs. `names` are the benchmark's own and then its former ones."""
+    every_run = [run for name in names for run in snapshot.records(RUNS, _RUNS, [name, as_of])]
     runs = defaultdict(list)
-    for run in snapshot.records(RUNS, _RUNS, [benchmark, as_of]):
+    for run in sorted(every_run, key=in_order):
         runs[run.params, run.hardware].append(run)
 
     values: dict[tuple[str, str | None], dict[Figure, dict[str, float]]] = defaultdict(dict)
-    for row in snapshot.rows(_FigureHistory, _FIGURES, [benchmark]):
-        figure = Figure(row.origin, row.case_name, row.metric, row.stat, row.unit, row.better)
-        if is_judged(figure, ignored):
-            values[row.params, row.hardware][figure] = dict(zip(row.run_ids, row.values, strict=True))
+    unread: dict[str, str | None] = {}
+    for name in names:
+        for row in snapshot.rows(_FigureHistory, _FIGURES, [name]):
+            figure = Figure(row.origin, row.case_name, row.metric, row.stat, row.unit, row.better)
+            if is_judged(figure, ignored):
+                values[row.params, row.hardware].setdefault(figure, {}).update(
+                    zip(row.run_ids, row.values, strict=True)
+                )
+        if any(run.quality == "degraded" for run in every_run):
+            unread |= {row["run_id"]: row["detail"] for row in snapshot.sql(_UNREAD, [name]).to_pylist()}
 
-    found = [Configuration(benchmark, *key, own, values[key]) for key, own in runs.items()]
-    return sorted(found, key=lambda configuration: (configuration.runs[-1].started_at, configuration.runs[-1].run_id))
+    configurations = [Configuration(names[0], *key, own, values[key], unread) for key, own in runs.items()]
+    return sorted(configurations, key=lambda configuration: in_order(configuration.runs[-1]))
+
+
+def in_order(run: RunRow) -> tuple[int, str]:
+    return run.started_at, run.run_id
 
 
 def is_judged(figure: Figure, ignored: Sequence[str]) -> bool:
-    names, patterns = (figure.metric, str(figure)), (*_NOT_JUDGED, *ignored)
-    return figure.stat in JUDGED_STATS and not any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+    return figure.stat in JUDGED_STATS and not any(map(figure.matches, (*_NOT_JUDGED, *ignored)))

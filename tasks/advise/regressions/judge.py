@@ -44,48 +44,63 @@ class Judgement:
     change: tuple[float, float, float] | tuple[None, None, None] = (None, None, None)
     """As a ratio less one, then the two ends of its interval."""
     confirmation: Confirmation | None = None
+    is_blocking: bool = False
+    """Whether it is inconclusive in a way that must not pass a gate."""
 
 
 def against_history(
-    history: Sequence[Batch],
-    candidate: Sequence[Batch],
-    rules: Rules,
-    accepted_at: int = 0,
-    reruns: Sequence[Batch] = (),
+    history: Sequence[Batch], candidate: Sequence[Batch], rules: Rules, start: int = 0, reruns: Sequence[Batch] = ()
 ) -> Judgement:
-    accepted = next((index for index, batch in enumerate(history) if batch.at >= accepted_at), len(history))
-    baseline = history[accepted:]
-    if not baseline:
-        why = "It has no history since the time in compare.accept." if history else "It has no history."
-        return Judgement("inconclusive", why, candidate_value=_typical(candidate))
-    if not _are_positive([*history, *candidate]):
-        return without_ratios(baseline[-rules.most_batches :], candidate)
-    logs = _logs(baseline)
-    found = list(levels(logs))
-    baseline = baseline[best_level(logs, found, rules.worse, math.log1p(rules.least_effect))][-rules.most_batches :]
-    noise = Noise.of([_logs(baseline)]) or _recent_noise(history, accepted, rules)
+    """The batches before `start` have been replaced by an accepted level, and show only the noise."""
+    before, since = _usable(history[:start]), _usable(history[start:])
+    baseline = baseline_of(since, rules, before)
+    if not _are_positive([*baseline, *candidate]):
+        return without_ratios(baseline, candidate, rules)
+    noise = Noise.of([_logs(baseline)]) or _recent_noise([before, since], rules)
     if not noise:
         why = f"It has {counted(len(history), 'earlier batch', 'earlier batches')}; {LEAST_BATCHES} are needed."
-        return Judgement("inconclusive", why, baseline, _typical(baseline), _typical(candidate))
+        if len(history) >= LEAST_BATCHES:
+            why = "Its history has no steady level to measure noise on."
+        return Judgement("inconclusive", why, baseline, typical(baseline), typical(candidate))
     judged = _compare(baseline, candidate, noise, rules)
     if judged.verdict == "regression" and reruns and _are_positive(reruns):
         return _confirmed(judged, reruns, noise, rules)
     return judged
 
 
+def baseline_of(history: Sequence[Batch], rules: Rules, before: Sequence[Batch] = ()) -> Sequence[Batch]:
+    """The last batches of its best level. Those `before` it help to tell a step from noise."""
+    history = _usable(history)
+    if _are_positive(history):
+        logs = _logs(history)
+        every_level = list(levels(logs, rules.worse, _recent_noise([before], rules)))
+        history = history[best_level(logs, every_level, rules.worse, math.log1p(rules.least_effect))]
+    return history[-rules.most_batches :]
+
+
+def worsening(before: float | None, now: float | None, worse: int) -> float | None:
+    """As a ratio: 0.2 is a fifth worse."""
+    if before is None or now is None:
+        return None
+    if before == 0:
+        return math.inf if worse * now > 0 else 0
+    return worse * (now - before) / abs(before)
+
+
 def against_chosen(
     baseline: Sequence[Batch], candidate: Sequence[Batch], history: Sequence[Batch], rules: Rules
 ) -> Judgement:
     """Noise comes from the baseline's batches, else from the history's, else from the repeats."""
-    if not _are_positive([*baseline, *candidate, *history]):
-        return without_ratios(baseline, candidate)
-    if noise := Noise.of([_logs(baseline)]) or _recent_noise(history, 0, rules):
+    baseline = _usable(baseline)
+    if not _are_positive([*baseline, *candidate]):
+        return without_ratios(baseline, candidate, rules)
+    if noise := Noise.of([_logs(baseline)]) or _recent_noise([history], rules):
         return _compare(baseline, candidate, noise, rules)
     baseline_runs, candidate_runs = _run_by_run(baseline), _run_by_run(candidate)
     noise = Noise.of([_logs(baseline_runs), _logs(candidate_runs)])
     if not noise:
         why = "There are too few runs to tell a change from noise. Make three of each, or five batches of history."
-        return Judgement("inconclusive", why, baseline, _typical(baseline), _typical(candidate))
+        return Judgement("inconclusive", why, baseline, typical(baseline), typical(candidate))
     judged = _compare(baseline_runs, candidate_runs, replace(noise, drift=0), rules)
     reason = f"{judged.reason} Its noise is that of repeats, which leaves out drift between batches."
     return replace(judged, reason=reason)
@@ -119,7 +134,7 @@ def judge_shift(
         verdict = "regression" if rules.worse * change > 0 else "improvement"
         reason = f"It is beyond the noise of {deviation:.1%}."
     elif abs(shift) > margin:
-        reason = f"It is too small to count, since compare.least_effect is {rules.least_effect:.0%}."
+        reason = f"It is below its threshold of {100 * rules.least_effect:g}%."
     elif margin > _TOO_NOISY:
         verdict = "inconclusive"
         reason = f"Its noise of {deviation:.1%} would hide most changes."
@@ -141,11 +156,13 @@ def _confirmed(judged: Judgement, reruns: Sequence[Batch], noise: Noise, rules: 
     return replace(judged, verdict="inconclusive", confirmation="not_confirmed", reason=f"It did not repeat: {words}.")
 
 
-def _recent_noise(history: Sequence[Batch], accepted: int, rules: Rules) -> Noise | None:
-    """For a baseline that is too short to have its own: that of the levels before it."""
-    first = max(len(history) - 2 * rules.most_batches, 0)
-    sides = [_logs(side) for side in (history[first:accepted], history[max(accepted, first) :]) if side]
-    return Noise.of([side[level] for side in sides for level in levels(side)])
+def _recent_noise(parts: Sequence[Sequence[Batch]], rules: Rules) -> Noise | None:
+    """For a baseline that is too short to have its own: that within the levels of each part of the history."""
+    within: list[Floats] = []
+    for part in parts:
+        logs = _logs([batch for batch in part[-2 * rules.most_batches :] if _are_positive([batch])])
+        within += [logs[level] for level in levels(logs, rules.worse, Noise.of(within))]
+    return Noise.of(within)
 
 
 def _thinness(baseline: Sequence[Batch], candidate: Sequence[Batch]) -> float:
@@ -157,11 +174,21 @@ def _thinness(baseline: Sequence[Batch], candidate: Sequence[Batch]) -> float:
     return max(shortfall, 0) * fmean(variance(map(math.log, values)) for values in repeated) / len(candidate)
 
 
-def without_ratios(baseline: Sequence[Batch], candidate: Sequence[Batch]) -> Judgement:
-    seen, now = [value for batch in baseline for value in batch.values], _typical(candidate)
-    if len(baseline) >= LEAST_BATCHES and min(seen) <= now <= max(seen):
+def without_ratios(
+    baseline: Sequence[Batch], candidate: Sequence[Batch], rules: Rules, least_batches: int = LEAST_BATCHES
+) -> Judgement:
+    seen, now = [value for batch in baseline for value in batch.values], typical(candidate)
+    if len(baseline) >= least_batches and min(seen) <= now <= max(seen):
         return Judgement("no_change", "It is within its earlier range.", baseline, median(seen), now)
+    if rules.worse < 0 and now <= 0 < min(seen):
+        return Judgement("regression", "It has fallen to nothing.", baseline, median(seen), now)
     return Judgement("inconclusive", "It has values of zero or less, which give no ratio.", baseline, median(seen), now)
+
+
+def _usable(batches: Sequence[Batch]) -> Sequence[Batch]:
+    """A stray zero must not keep a figure from being judged ever after."""
+    positive = [batch for batch in batches if _are_positive([batch])]
+    return positive if 2 * len(positive) > len(batches) else batches
 
 
 def _logs(batches: Sequence[Batch]) -> Floats:
@@ -172,5 +199,5 @@ def _are_positive(batches: Sequence[Batch]) -> bool:
     return all(value > 0 for batch in batches for value in batch.values)
 
 
-def _typical(batches: Sequence[Batch]) -> float:
+def typical(batches: Sequence[Batch]) -> float:
     return median(value for batch in batches for value in batch.values)

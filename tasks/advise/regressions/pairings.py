@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gpulake.base.errors import UsageError, suggest
 from gpulake.base.times import DAY
+from gpulake.schemas.records.checkout import Checkout
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.run import stored_params
 from gpulake.schemas.records.verdict import Figure
 from gpulake.schemas.templates import text_of
-from gpulake.tasks.advise.regressions.configurations import Configuration
-from gpulake.tasks.advise.regressions.sides import baseline_branch, on_branch, runs_named
+from gpulake.tasks.advise.regressions.configurations import Configuration, in_order
+from gpulake.tasks.advise.regressions.sides import baseline_branch, on_branch, runs_named, runs_of_checkout
+from gpulake.tasks.advise.regressions.statistics import LEAST_BATCHES
 
 _STILL_RUN = 7 * DAY  # A configuration that is this far behind its benchmark's latest run has been dropped.
 
@@ -31,9 +33,23 @@ class Comparison:
     """A parameter whose values in the latest batch are judged against its first."""
     revisions: Mapping[str, str] = field(default_factory=dict)
     """The commit that git gives for a side's name."""
+    checkout: Checkout = field(default_factory=Checkout)
+    """Whose runs are judged where no candidate is named."""
+    checkouts: Mapping[str, Checkout] = field(default_factory=dict)
+    """In its place, those of configured benchmarks' folders."""
+    commits_with: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For the commit of an entry of `compare.accept`, those that git knows to contain it."""
+
+    def checkout_of(self, benchmark: str) -> Checkout:
+        return self.checkouts.get(benchmark, self.checkout)
+
+    def of_checkout(self, benchmark: str, runs: Sequence[RunRow]) -> list[RunRow]:
+        """Those under a former name are history alone."""
+        return runs_of_checkout([run for run in runs if run.benchmark == benchmark], self.checkout_of(benchmark))
 
     def named(self, runs: Sequence[RunRow], name: str) -> list[RunRow]:
-        return runs_named(runs, name, self.revisions.get(name))
+        pull_request = self.checkout.pull_request if name == self.candidate else None
+        return runs_named(runs, name, self.revisions.get(name), pull_request)
 
 
 @dataclass(frozen=True)
@@ -43,12 +59,16 @@ class Pairing:
     reference: Configuration
     """The baseline's. It is another only where settings are judged against each other."""
     earlier: Sequence[RunRow]
-    """The chosen baseline's runs, or else the history."""
+    """The chosen baseline's runs, or else the history. Those that failed are among them."""
     usual: Sequence[RunRow]
     """The reference's runs on the baseline's branch, which show its noise."""
     branch: str | None
     against: str | None
     """The name of a chosen baseline."""
+    is_gate: bool = False
+    """Whether the candidate is a change that asks to be let in."""
+    has_escaped: bool = False
+    """Whether the benchmark has a baseline, and none of the candidate's parameters and hardware match it."""
 
     @property
     def figures(self) -> list[Figure]:
@@ -56,55 +76,72 @@ class Pairing:
 
 
 def regular_runs(history: Sequence[Configuration]) -> list[RunRow]:
-    runs = (run for configuration in history for run in configuration.regular)
-    return sorted(runs, key=lambda run: (run.started_at, run.run_id))
+    return sorted((run for configuration in history for run in configuration.regular), key=in_order)
 
 
-def pair(history: Sequence[Configuration], asked: Comparison, configured_branch: str | None) -> Iterator[Pairing]:
+def pair(history: Sequence[Configuration], asked: Comparison, configured_branch: str | None) -> list[Pairing]:
     """Of one benchmark."""
     every_run = regular_runs(history)
     if not every_run:
-        return
+        return []
+    benchmark = history[0].benchmark
+    chosen = asked.named(every_run, asked.candidate) if asked.candidate else asked.of_checkout(benchmark, every_run)
+    if not chosen:
+        return []
+    branch = baseline_branch(every_run, chosen[-1], configured_branch)
+    on_trunk = _ids(on_branch(every_run, branch))
     if asked.across:
-        yield from _across(history, asked, baseline_branch(every_run, every_run[-1], configured_branch))
-        return
-    named = {name: _ids(asked.named(every_run, name)) for name in (asked.baseline, asked.candidate) if name}
-    not_before = max(every_run[-1].started_at - _STILL_RUN, asked.since)
+        latest = chosen if asked.candidate else [run for run in chosen if run.batch_id == chosen[-1].batch_id]
+        return list(_across(history, asked, latest, on_trunk, branch))
+
+    baseline = _ids(asked.named(every_run, asked.baseline)) if asked.baseline else set()
+    not_before = max(chosen[-1].started_at - _STILL_RUN, asked.since)
+    is_change = chosen[-1].pull_request or (asked.checkout_of(benchmark).commit and chosen[-1].run_id not in on_trunk)
+    is_one_run = asked.candidate and asked.candidate in chosen[-1].run_id  # Somebody is looking into it.
+    is_gate = bool(asked.baseline or (is_change and not is_one_run))
+    chosen_ids, pairings = _ids(chosen), []
     for configuration in history:
         runs = configuration.regular
-        candidate = _among(runs, named[asked.candidate]) if asked.candidate else _latest(runs, asked.last, not_before)
+        candidate = _among(runs, chosen_ids)
+        candidate = candidate if asked.candidate else _latest(candidate, asked.last, not_before)
         if not candidate:
             continue
-        branch = baseline_branch(every_run, candidate[-1], configured_branch)
         own_batches = {run.batch_id for run in candidate}
-        usual = [run for run in _among(runs, _ids(on_branch(every_run, branch))) if run.batch_id not in own_batches]
+        usual = [run for run in _among(runs, on_trunk) if run.batch_id not in own_batches]
         if asked.baseline:
-            earlier = _among(runs, named[asked.baseline] - _ids(candidate))
+            earlier = _among(runs, baseline - _ids(candidate))
         else:
             earlier = [run for run in usual if run.started_at < candidate[0].started_at]
-        yield Pairing(configuration, candidate, configuration, succeeded(earlier), usual, branch, asked.baseline)
+        pairings.append(
+            Pairing(configuration, candidate, configuration, earlier, usual, branch, asked.baseline, is_gate)
+        )
+
+    has_baseline = bool(baseline) or len({run.batch_id for run in _among(every_run, on_trunk)}) >= LEAST_BATCHES
+    has_escaped = has_baseline and not any(succeeded(pairing.earlier) for pairing in pairings)
+    return [replace(pairing, has_escaped=has_escaped) for pairing in pairings]
 
 
 def succeeded(runs: Sequence[RunRow]) -> list[RunRow]:
     return [run for run in runs if run.status == "succeeded"]
 
 
-def _latest(runs: Sequence[RunRow], count: int | None, not_before: int) -> Sequence[RunRow]:
-    """Earlier runs never stand in for a latest batch that failed."""
+def _latest(runs: Sequence[RunRow], count: int | None, not_before: int) -> list[RunRow]:
+    """Earlier runs never stand in for a latest batch that failed. Failures among the last runs are judged with them."""
     if not runs or runs[-1].started_at < not_before:
         return []
     batch = [run for run in runs if run.batch_id == runs[-1].batch_id]
-    if count and succeeded(batch):
-        return succeeded(on_branch(runs, runs[-1].branch))[-count:]
-    return batch
+    if not count or not succeeded(batch):
+        return batch
+    alike = [run for run in runs if run.branch in (runs[-1].branch, None)]
+    return alike[alike.index(succeeded(alike)[-count:][0]) :]
 
 
-def _across(history: Sequence[Configuration], asked: Comparison, branch: str | None) -> Iterator[Pairing]:
+def _across(
+    history: Sequence[Configuration], asked: Comparison, batch: Sequence[RunRow], on_trunk: set[str], branch: str | None
+) -> Iterator[Pairing]:
     """Hardware may differ, since a parameter can choose it."""
     assert asked.across
-    every_run = regular_runs(history)
-    latest = _ids(asked.named(every_run, asked.candidate or every_run[-1].batch_id))
-    swept = [(own, configuration) for configuration in history if (own := _among(configuration.regular, latest))]
+    swept = [(own, configuration) for configuration in history if (own := _among(configuration.regular, _ids(batch)))]
     by_others = defaultdict(list)
     for runs, configuration in sorted(swept, key=lambda found: found[0][0].started_at):
         others = dict(runs[0].parameters)
@@ -112,13 +149,13 @@ def _across(history: Sequence[Configuration], asked: Comparison, branch: str | N
             by_others[stored_params(others)].append((runs, configuration))
     if asked.benchmarks and not any(len(settings) > 1 for settings in by_others.values()):
         names = {name for runs, _ in swept for name in runs[0].parameters} - {asked.across}
-        problem = f'The latest batch of {every_run[0].benchmark} has no two values of "{asked.across}".'
+        problem = f'The latest batch of {history[0].benchmark} has no two values of "{asked.across}".'
         raise UsageError(f"{problem} {suggest(asked.across, names) if names else 'Sweep it in a `matrix`.'}")
     for (first_runs, first), *rest in by_others.values():
         against = f"{asked.across}={text_of(asked.across, first_runs[0].parameters)}"
-        usual = _among(first.regular, _ids(on_branch(every_run, branch)))
+        usual = _among(first.regular, on_trunk)
         for runs, configuration in rest:
-            yield Pairing(configuration, runs, first, succeeded(first_runs), usual, branch, against)
+            yield Pairing(configuration, runs, first, first_runs, usual, branch, against)
 
 
 def _ids(runs: Iterable[RunRow]) -> set[str]:

@@ -21,6 +21,7 @@ _MOST_DRIFT = 0.7
 _OUTLIER_DEVIATIONS = 5
 _STEP_DEVIATIONS = 5.5
 _SHORTEST_LEVEL = 3
+_FALSE_STEPS = 0.001
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Noise:
     @classmethod
     def of(cls, levels: Sequence[Floats]) -> "Noise | None":
         """Around the mean of each run of batches. None if they are too few."""
-        residuals = [level - level.mean() for level in map(without_outliers, levels) if len(level) > 1]
+        residuals = [usual - usual.mean() for usual in (without_outliers(level) for level in levels if len(level) > 1)]
         freedom = sum(len(residual) - 1 for residual in residuals)
         if freedom < LEAST_BATCHES - 1:
             return None
@@ -66,28 +67,57 @@ def without_outliers(batches: Floats) -> Floats:
     return batches
 
 
-def levels(batches: Floats, start: int = 0) -> Iterator[slice]:
-    """The runs of batches between clear steps, in order."""
-    step = _clearest_step(batches)
+def levels(batches: Floats, worse: int, known: Noise | None = None, start: int = 0) -> Iterator[slice]:
+    """The runs of batches between clear steps, in order. `worse` is the sign of a bad change, and `known` the noise of
+    earlier batches."""
+    step = _clearest_step(batches) or _worsening_near_an_end(batches, worse, known)
     if step is None:
         yield slice(start, start + len(batches))
     else:
-        yield from levels(batches[:step], start)
-        yield from levels(batches[step:], start + step)
+        yield from levels(batches[:step], worse, known, start)
+        yield from levels(batches[step:], worse, known, start + step)
 
 
-def best_level(batches: Floats, found: Sequence[slice], worse: int, least_effect: float) -> slice:
-    """The latest level that is not worse than the best one so far. `worse` is the sign of a bad change.
+def best_level(batches: Floats, every_level: Sequence[slice], worse: int, least_effect: float) -> slice:
+    """The latest level that is not worse than the best one so far.
 
-    So a regression does not become the baseline by lasting, and an improvement does.
+    So a regression does not become the baseline by lasting, and an improvement does. The first level counts however
+    short it is, since nothing before it would show a regression.
     """
-    settled = [level for level in found if level.stop - level.start >= LEAST_BATCHES] or found
+    lasting = [level for level in every_level if level.stop - level.start >= LEAST_BATCHES]
+    settled = [every_level[0], *lasting] if lasting else every_level
     heights = [worse * float(np.median(batches[level])) for level in settled]
     return next(
         level
         for level, height in zip(settled[::-1], heights[::-1], strict=True)
         if height < min(heights) + least_effect
     )
+
+
+def chance_of_failing_so_often(failed_before: int, before: int, failed: int, runs: int) -> float:
+    """Fisher's exact test: that of so many of the failures falling on the later runs, if all fail alike."""
+    failures, total = failed_before + failed, before + runs
+    ways = sum(math.comb(runs, own) * math.comb(before, failures - own) for own in range(failed, failures + 1))
+    return ways / math.comb(total, failures)
+
+
+def _worsening_near_an_end(batches: Floats, worse: int, known: Noise | None) -> int | None:
+    """Where one side is too short for `_clearest_step`, which would take it for noise. This is a two-sample t test."""
+    count = len(batches)
+    freedom = count - 2 + (known.freedom if known else 0)
+    steps = [step for step in range(1, count) if step < LEAST_BATCHES or count - step < _SHORTEST_LEVEL]
+    if not steps or freedom < 2:
+        return None
+
+    def score(step: int) -> float:
+        before, after = batches[:step], batches[step:]
+        squares = float(before.var()) * step + float(after.var()) * (count - step)
+        variance = (squares + (known.deviation**2 * known.freedom if known else 0)) / freedom
+        error = max(math.sqrt(variance), LEAST_NOISE) * math.sqrt(1 / step + 1 / (count - step))
+        return worse * float(after.mean() - before.mean()) / error
+
+    step = max(steps, key=score)
+    return step if score(step) > stdtrit(freedom, 1 - _FALSE_STEPS / len(steps)) else None
 
 
 def _clearest_step(batches: Floats) -> int | None:

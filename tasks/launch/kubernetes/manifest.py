@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -49,6 +49,8 @@ class RunAnnotation:
     purpose: Purpose
     git_commit: str | None
     git_branch: str | None = None
+    pull_request: str | None = None
+    accepted: Sequence[str] = ()
     resources: Resources | None
 
 
@@ -175,6 +177,8 @@ def build_job(config: Config, run: RunRequest, values: Parameters, proof: Resour
         purpose=run.purpose,
         git_commit=run.git_commit,
         git_branch=run.git_branch,
+        pull_request=run.pull_request,
+        accepted=run.accepted,
         resources=_size_of(job, proof),
     )
     _merge(metadata, "annotations", {RUN_ANNOTATION: to_json(annotation).decode()})

@@ -7,8 +7,8 @@ from gpulake.base.errors import UsageError
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.verdict import Verdict
-from gpulake.tasks.advise.regressions.configurations import read_benchmark
 from gpulake.tasks.advise.regressions.pairings import Comparison
+from gpulake.tasks.advise.regressions.renames import read_history
 from gpulake.tasks.advise.regressions.verdicts import judge_benchmark
 from gpulake.tasks.advise.sweeps.points import read_latest_batch
 from gpulake.tasks.lake.query import Snapshot
@@ -42,14 +42,14 @@ class BenchmarkReport:
 def report_benchmark(snapshot: Snapshot, config: Config, name: str, as_of: int, is_alone: bool) -> BenchmarkReport:
     """Alone on a page, its sections need not repeat its name."""
     batch, results = _results(snapshot, config, name, "Results" if is_alone else name)
-    history = read_benchmark(snapshot, name, as_of, config.compare.ignore)
-    verdicts = list(judge_benchmark(snapshot, history, config.compare, Comparison(as_of)))
+    history = read_history(snapshot, config, name, as_of)
+    verdicts = list(judge_benchmark(snapshot, history, config, Comparison(as_of)))
     failed = read_failures(snapshot, name)
     runs = [*failed, *(run.row for run in batch.runs)] if batch else failed
     varying = varying_names([run.parameters for run in runs])
 
     failures = failures_section(snapshot, failed, varying, "Failed runs" if is_alone else f"{name}: failed runs")
-    trends = history_section(history, verdicts, "History" if is_alone else f"{name}: history")
+    trends = history_section(history.configurations, verdicts, "History" if is_alone else f"{name}: history")
     if batch and not trends:
         results = replace(results, subtitle=f"{results.subtitle} · no earlier batch to compare with")
     further = [replace(section, is_in_menu=is_alone) for section in (failures, trends) if section]

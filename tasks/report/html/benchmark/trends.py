@@ -24,7 +24,7 @@ from gpulake.tasks.report.html.tables import Row, Table, Tone, row_of
 from gpulake.tasks.report.verdicts import other_changes, tally, verdict_cells
 
 _HEADLINES = (THROUGHPUTS[0], FIRST_TOKEN, LATENCY, "tokens_per_joule", "gpu_memory_peak_bytes", "memory_peak_bytes")
-_COLOURS = {"regression": RED, "improvement": GREEN, "inconclusive": ORANGE, "no_change": BLUE}
+_COLOURS = {"regression": RED, "improvement": GREEN, "inconclusive": ORANGE, "no_change": BLUE, "accepted": BLUE}
 _TONES: dict[VerdictName, Tone] = {"regression": "bad", "improvement": "good"}
 _MOST_TRENDS = 6
 _MOST_RUNS = 400
@@ -43,7 +43,7 @@ def history_section(history: Sequence[Configuration], verdicts: Sequence[Verdict
     trends = []
     for row in ranked:
         configuration = configurations[row.params, row.hardware]
-        if len(configuration.batches(row.figure, configuration.regular)) > 1:
+        if len(configuration.batches(row.figure, [run for run in configuration.regular if not run.pull_request])) > 1:
             trends.append(Chart(_caption(row, varying), partial(_draw_trend, configuration, row)))
     if not trends and all(row.verdict == "inconclusive" for row in verdicts):
         return None
@@ -94,12 +94,13 @@ def _caption(row: Verdict, varying: Sequence[str]) -> str:
     caption = f"{row.figure}, {row.better} is better"
     if setting := describe_some(row.parameters, varying):
         caption = f"{setting}: {caption}"
-    return f"{caption} ({row.verdict}, {row.change_ratio:+.1%})" if row.has_moved else caption
+    change = "" if row.change_ratio is None else f", {row.change_ratio:+.1%}"
+    return f"{caption} ({row.verdict}{change})" if row.has_moved else caption
 
 
 def _draw_trend(configuration: Configuration, verdict: Verdict, canvas: Canvas) -> None:
     axes, values = canvas.subplots(), configuration.values[verdict.figure]
-    runs = [run for run in configuration.runs if run.run_id in values][-_MOST_RUNS:]
+    runs = [run for run in configuration.runs if run.run_id in values and not run.pull_request][-_MOST_RUNS:]
     size, unit = scale_for(median(values.values()), verdict.unit)
 
     def plot_runs(chosen: Sequence[RunRow], marker: str, **style: Any) -> None:
@@ -113,7 +114,7 @@ def _draw_trend(configuration: Configuration, verdict: Verdict, canvas: Canvas) 
         axes.axhspan(level / reach, level * reach, color=BLUE, alpha=0.1, linewidth=0, label="noise band")
         axes.axhline(level, color=BLUE, linewidth=0.8, alpha=0.6)
 
-    regular = [run for run in runs if run.is_baseline]
+    regular = [run for run in runs if run.is_regular]
     batches = configuration.batches(verdict.figure, regular)
     middles = [median(batch.values) / size for batch in batches]
     axes.plot(np.array([batch.at for batch in batches], "datetime64[ms]"), middles, color=GREY, linewidth=0.8)

@@ -33,7 +33,7 @@ def test_the_interval_is_the_t_prediction_interval_of_the_logarithms():
     [
         (STEADY, 101, "no_change", "within the noise"),
         (STEADY, 90, "improvement", "beyond the noise"),
-        ([100] * 20, 101, "no_change", "compare.least_effect is 2%"),
+        ([100] * 20, 101, "no_change", "threshold of 2%"),
         ([100] * 20, 103, "regression", ""),
         (STEADY[:4], 200, "inconclusive", "It has 4 earlier batches; 5 are needed."),
         ([[100, 101, 99] * 5], 200, "inconclusive", "1 earlier batch"),  # Repeats are not nights.
@@ -60,7 +60,7 @@ def test_a_fall_is_the_regression_where_higher_is_better():
 
 def test_an_accepted_level_is_the_baseline_at_once_with_the_noise_of_the_nights_before():
     history = [*STEADY, 110]
-    assert [judged(history, value, accepted_at=20).verdict for value in (110, 120)] == ["no_change", "regression"]
+    assert [judged(history, value, start=20).verdict for value in (110, 120)] == ["no_change", "regression"]
 
 
 def test_reruns_confirm_a_regression_or_make_it_inconclusive():
@@ -88,3 +88,16 @@ def test_a_short_seeded_simulation_keeps_false_alarms_rare_and_finds_five_percen
     assert regressions.rate(regressions.gpulake, 100, 1, metrics=20) <= 3
     assert regressions.rate(regressions.gpulake, 500, 5, drift=0.5) <= 6
     assert regressions.rate(regressions.gpulake, 500, 5, change=0.05) >= 95
+
+
+@pytest.mark.parametrize("before", [[], STEADY])
+@pytest.mark.parametrize(("good", "bad"), [(1, 4), (1, 6), (1, 40), (2, 5), (4, 3), (4, 30), (5, 2), (6, 1)])
+def test_a_regression_never_becomes_the_baseline_however_short_the_level_before_it(before, good, bad):
+    history = [*before, *noisy(120, good, 1), *noisy(360, bad, 2)]
+    found = judged(history, 360, start=len(before))
+    assert (found.baseline_value, len(found.baseline)) == (pytest.approx(120, rel=0.02), good)
+    assert found.verdict == ("regression" if before or good + bad > 5 else "inconclusive")
+
+
+def test_one_zero_in_the_history_does_not_end_the_judging():
+    assert judged([*STEADY[:10], 0, *STEADY[10:]], 150).verdict == "regression"
