@@ -58,14 +58,18 @@ def run_command(
         closing(ProcessTree(site.lock)) as job,
         closing(Samplers(site.journals, clock, benchmark.interval, site.slurm_node)) as samplers,
     ):
-        trees = {"job": job.pid, "server": server.tree.pid} if server else {"job": job.pid}
-        samplers.start("nvml", {"nvml": {"trees": trees, "only": site.only_gpus}})
-        samplers.start("host", {"host": {"trees": trees}})
+        trees = {"job": job, "server": server.tree} if server else {"job": job}
+        options = {
+            "trees": {role: tree.pid for role, tree in trees.items()},
+            "containers": {role: str(tree.containers) for role, tree in trees.items()},
+        }
+        samplers.start("nvml", {"nvml": {**options, "only": site.only_gpus}})
+        samplers.start("host", {"host": options})
         samplers.mark()
 
         devices = read_devices(site.journals, site.slurm_node)
-        measured_tree = trees.get("server", job.pid)
-        confinement = confine(size, measured_tree, devices) if size else None
+        measured_tree = trees.get("server", job)
+        confinement = confine(size, measured_tree.pid, devices) if size else None
         checkpoint.save(replace(launch, devices=devices, resources=confinement.size if confinement else None))
         env = os.environ | {name: fill(text, values) for name, text in benchmark.env.items()}
         assignment = assign_gpus(devices, confinement.gpus if confinement and confinement.gpus else benchmark.gpus, env)
@@ -86,9 +90,12 @@ def run_command(
         command = [fill(word, values) for word in benchmark.command or ()]
         started_at = clock.at(job.start(command, env, benchmark.folder, site.logs / "command.log"))
         checkpoint.save(replace(checkpoint.launch, started_at=started_at))
-        limits = _Limits(clock, started_at, benchmark.timeout, site.logs, confinement, TreeMeter(measured_tree))
+        limits = _Limits(clock, started_at, benchmark.timeout, site.logs, confinement, TreeMeter(measured_tree.pid))
         ending, exited = await_command(job, server.tree if server else None, cancelled, limits.reason_to_stop)
         ended = checkpoint.launch.ended(ending, at=max(clock.at(exited.at), started_at + 1))
+        if confinement and measured_tree.has_used_containers:
+            why = "It ran in a container, which gpulake cannot hold to a size. So it proves nothing."
+            ended = replace(ended, resources=Resources(enforced=why), notes=[*ended.notes, why])
         checkpoint.save(replace(ended, accounting=exited.accounting))
         samplers.mark()
         site.sample_other_nodes()

@@ -6,20 +6,24 @@ import select
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
+from gpulake.base.containers import CALLS
 from gpulake.schemas.records.steps import Accounting, Ending
 from gpulake.tasks.launch.cancel import Cancellation
+from gpulake.tasks.launch.containers import stop_command, wrapped
 from gpulake.tasks.launch.errors import LaunchError
 
 _WARDEN = Path(__file__).with_name("warden.py")
 _POLL_SECONDS = 0.1
-_STOP_SECONDS = 20
+_STOP_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -55,13 +59,17 @@ class ProcessTree:
         assert self._warden.stdin and self._warden.stdout
         self._orders, self._events = self._warden.stdin, self._warden.stdout
         self.pid = self._warden.pid
+        self.containers = Path(tempfile.gettempdir(), f"gpulake-{token_hex(8)}")
+        """Where the Docker and Podman containers that it starts are noted. It exists only if there is an engine."""
         self._root: int | None = None
         self._exit: Exit | None = None
         self._next_event(None)
 
     def start(self, command: Sequence[str], env: Mapping[str, str], folder: Path, log: Path) -> float:
         """When it started, on the monotonic clock."""
-        order = {"command": command, "env": {**env, "PWD": str(folder)}, "folder": str(folder), "log": str(log)}
+        words, env = wrapped(command, {**env, "PWD": str(folder)}, self.containers)
+        containers = {"calls": str(self.containers / CALLS), "stop": stop_command(self.containers)}
+        order = {"command": words, "env": env, "folder": str(folder), "log": str(log), "containers": containers}
         self._send(json.dumps(order))
         event = self._next_event(None) or {"error": "the process that was to start it has gone"}
         if "error" in event:
@@ -71,6 +79,10 @@ class ProcessTree:
             )
         self._root = event["pid"]
         return float(event["at"])
+
+    @property
+    def has_used_containers(self) -> bool:
+        return (self.containers / CALLS).exists()
 
     def wait(self, seconds: float) -> Exit | None:
         """How the command ended, once it and all it started are gone."""

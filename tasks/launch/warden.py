@@ -2,7 +2,7 @@
 
 It adopts orphans, so nothing escapes by forking twice or leaving the session, and it reaps them, so the kernel
 charges their CPU time to it. It ends them all when the command exits, when asked, or when its input closes,
-which happens however gpulake dies.
+which happens however gpulake dies. Containers that the command started are stopped too.
 
 Input: a line of JSON that describes the command; then any line, to stop it. Output: a line of JSON an event.
 It runs as a script, on the standard library alone.
@@ -13,11 +13,13 @@ import json
 import os
 import resource
 import select
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from typing import Any
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -95,6 +97,18 @@ def main() -> None:
     if not line:
         return
     order = json.loads(line)
+    try:
+        _watch(order, signals)
+    finally:
+        shutil.rmtree(os.path.dirname(order["containers"]["calls"]), ignore_errors=True)
+
+
+def _stop_containers(containers: dict[str, Any], grace: int) -> None:
+    if os.path.exists(containers["calls"]):
+        subprocess.run([*containers["stop"], str(grace)], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+
+
+def _watch(order: dict[str, Any], signals: int) -> None:
     started = time.monotonic()
     try:
         with open(order["log"], "ab") as log:
@@ -120,7 +134,10 @@ def main() -> None:
             break
         if set(os.read(signals, 4096)) - {signal.SIGCHLD}:
             break
+    # Podman's helpers are in the tree, and are needed to stop its containers. A client may start one more meanwhile.
+    _stop_containers(order["containers"], grace)
     tree.end(grace)
+    _stop_containers(order["containers"], 0)
 
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     largest = usage.ru_maxrss * (1024 if sys.platform == "linux" else 1)

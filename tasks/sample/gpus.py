@@ -10,6 +10,7 @@ from gpulake.base.times import SECOND
 from gpulake.schemas.telemetry.spacings import NVML_ENERGY_SPACING
 from gpulake.tasks.sample import nvml
 from gpulake.tasks.sample.child import UnavailableError
+from gpulake.tasks.sample.containers import TreeContainers
 from gpulake.tasks.sample.journal import Track
 from gpulake.tasks.sample.memory_peaks import GPU_GLANCES, MemoryPeaks
 from gpulake.tasks.sample.nvml import Identity, NoDriverError, NvmlDevice, Probe, Sample, open_driver, open_gpu
@@ -36,13 +37,18 @@ class _Watched:
 
 
 class GpuSampler(Sampler):
-    """Options: `trees` (process id by role), and `only` (the GPUs to read, as CUDA_VISIBLE_DEVICES names them)."""
+    """Options: `trees` (process id by role), `containers` (folder by role), and `only` (the GPUs to read, as
+    CUDA_VISIBLE_DEVICES names them)."""
 
     glances = GPU_GLANCES
 
     def __init__(self, setting: Setting) -> None:
         self._setting, self._journal = setting, setting.journal
-        self._roles = {pid: role for role, pid in setting.options["trees"].items()}
+        self._roles: dict[int, str] = {pid: role for role, pid in setting.options["trees"].items()}
+        self._containers = {
+            role: TreeContainers(folder, setting.options["trees"][role])
+            for role, folder in setting.options.get("containers", {}).items()
+        }
         self._watched: list[_Watched] = []
         only = setting.options.get("only")
         if only == []:
@@ -144,7 +150,10 @@ class GpuSampler(Sampler):
         roles = [self._roles[member.pid] for member in line if member.pid in self._roles]
         if self._setting.slurm_node:
             roles += [step.tree for step in map(step_of, line) if step]
-        return next(iter(roles), "other")
+        if roles:
+            return roles[0]
+        owned = {role: containers.owns(pid) for role, containers in self._containers.items()}
+        return next((role for role in owned if owned[role]), "unknown" if None in owned.values() else "other")
 
 
 def _is_named(identity: Identity, names: Sequence[str]) -> bool:

@@ -12,7 +12,7 @@ from gpulake.tasks.sample.ticker import GlanceBudget, Sampler, Setting
 
 
 class HostSampler(Sampler):
-    """Options: `trees` (process id by role, or None where it has only Slurm steps)."""
+    """Options: `trees` (process id by role; None where it has only Slurm steps), `containers` (folder by role)."""
 
     glances = GlanceBudget(shortest_seconds=0.1, core_share=0.001)
 
@@ -20,8 +20,9 @@ class HostSampler(Sampler):
         self._setting = setting
         node = {"node": setting.node}
         self._node = Track(setting.journal, "node", node)
+        containers = setting.options.get("containers", {})
         self._trees = {
-            role: (ForestMeter(pid), Track(setting.journal, role, node | {"tree": role}))
+            role: (ForestMeter(pid, containers.get(role)), Track(setting.journal, role, node | {"tree": role}))
             for role, pid in setting.options["trees"].items()
         }
         self._steps = StepFinder() if setting.slurm_node else None

@@ -55,6 +55,10 @@ class TreeMeter:
     def is_over(self) -> bool:
         return not self._warden.is_running()
 
+    @property
+    def processes(self) -> list[psutil.Process]:
+        return [member.process for member in self._members.values()]
+
     def glance(self, exact: bool = False) -> int:
         """The memory that the tree holds now, with what its processes share counted once."""
         changed = self._discover()
@@ -87,7 +91,7 @@ class TreeMeter:
 
     def _totals(self) -> dict[str, float]:
         own = self._warden.cpu_times()
-        processes = [member.process for member in self._members.values()]
+        processes = self.processes
         cpu = own.children_user + own.children_system + sum(sum(process.cpu_times()[:4]) for process in processes)
         totals = {"tree_cpu_seconds": round(cpu, 3)}
         with suppress(psutil.AccessDenied, AttributeError, ValueError):

@@ -16,7 +16,7 @@ from gpulake.tasks.summarize import statistics
 from gpulake.tasks.summarize.figures import merge_copies
 from gpulake.tasks.summarize.gpu_energy import board_powers
 from gpulake.tasks.summarize.gpu_memory import is_neighbour, neighbours_of, unlisted_memory
-from gpulake.tasks.summarize.readings import Reading
+from gpulake.tasks.summarize.readings import Reading, unfollowed_trees
 from gpulake.tasks.summarize.summaries import Summary
 
 # The other bits say that the GPU is idle, or that someone set its clocks.
@@ -33,6 +33,10 @@ _TELLING_SIGNALS = {
     *_THROTTLE_TIMES,
     *_ERROR_COUNTS,
 }
+_UNFOLLOWED = (
+    "The {} used a container that gpulake could not follow, so it has no CPU or memory figure. One that `docker run` "
+    "or `podman run` starts on this machine, and that lasts a second, is followed."
+)
 _FLAGS = {
     "low_coverage": "Samples cover too little of the run to trust",
     "few_refreshes": "The run spans too few refreshes of their source to trust",
@@ -79,6 +83,8 @@ def call_out(
     contention = contention_of((summary.row() for summary in summaries if summary.source == "host"), run.window.seconds)
     if contention and contention.is_starved and run.subject != "target":
         callouts.append(Callout(f"Contention for CPU starved the {run.subject}: {contention}."))
+    if run.subject in unfollowed_trees(readings):
+        callouts.append(Callout(_UNFOLLOWED.format(run.subject)))
 
     time_sliced = {summary.entity.gpu_uuid for summary in summaries if summary.shared_with}
     for uuid in sorted(names.keys() & time_sliced):

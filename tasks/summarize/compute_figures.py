@@ -14,24 +14,31 @@ from gpulake.schemas.telemetry.series import Coverage
 from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
 from gpulake.tasks.summarize.devices import is_targets
 from gpulake.tasks.summarize.figures import figure, merge_copies, peak_of_sum, total_figure, weakness
-from gpulake.tasks.summarize.readings import Reading, Samples
+from gpulake.tasks.summarize.readings import Reading, Samples, unfollowed_trees
 from gpulake.tasks.summarize.summaries import Summary, summarize
 
 _MOST_UNSAMPLED = 0.05
 _LEAST_STEP_SAMPLES = 20
+_LEAST_CONTAINER_SAMPLES = 3  # A cgroup is read between samples too.
 
 
 def process_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result]:
     """A Slurm job has a tree on each of its nodes."""
+    if run.subject in unfollowed_trees(readings):
+        return
     trees: dict[str, list[Reading]] = defaultdict(list)
     for reading in readings:
         if (reading.source, reading.query) == ("host", run.subject):
             trees[reading.metric.signal].append(reading)
     tree_count = max(len(run.slurm.nodes), 1) if run.slurm else 1
     whose = f"the {run.subject}'s process tree" + (f"s on {tree_count} nodes" if tree_count > 1 else "")
-    # What `srun` starts is no descendant of the command, and its last moments fall between two samples.
-    has_steps = bool(trees["step_count"])
-    is_whole_tree = run.subject == "job" and run.window == run.lifetime and not has_steps
+    if trees["container_count"]:
+        whose += ", with its containers' cgroups"
+    # What `srun` or an engine starts is no descendant of the command, and its last moments fall between two samples.
+    least_samples = (
+        _LEAST_STEP_SAMPLES if trees["step_count"] else _LEAST_CONTAINER_SAMPLES if trees["container_count"] else 0
+    )
+    is_whole_tree = run.subject == "job" and run.window == run.lifetime and not least_samples
     kernel = run.accounting if is_whole_tree else None
 
     growths = list(filter(None, (summarize(counter, run).growth for counter in trees["cpu_used_cores"])))
@@ -39,7 +46,7 @@ def process_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result]:
         yield figure("cpu_seconds", kernel.cpu_seconds, "seconds", "process", f"kernel accounting of {whose}")
     elif growths:
         coverage = min(growth.seconds for growth in growths) / run.window.seconds if len(growths) >= tree_count else 0
-        is_short = has_steps and run.window.seconds * SECOND < _LEAST_STEP_SAMPLES * (run.interval or 0)
+        is_short = run.window.seconds * SECOND < least_samples * (run.interval or 0)
         sampled = sum(growth.increase for growth in growths)
         yield _cpu_seconds(sampled, "process", f"sampled counter of {whose}", coverage, is_short)
 

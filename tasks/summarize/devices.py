@@ -1,13 +1,14 @@
-"""A run's GPUs, as its series describe them where NVML did not."""
+"""A run's own GPUs: those that its processes used, or that a target's series describe."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gpulake.schemas.records.measurements import Device
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.telemetry.catalogue import LABELS
 from gpulake.schemas.telemetry.entities import first_label
+from gpulake.tasks.summarize.gpu_memory import is_neighbour
 from gpulake.tasks.summarize.readings import Reading
 
 _MEMORY_PARTS = ("gpu_memory_used_bytes", "gpu_memory_free_bytes", "gpu_memory_reserved_bytes")
@@ -22,11 +23,11 @@ def is_targets(reading: Reading, run: Run) -> bool:
     return run.selection is None or run.selection.matches(reading.series)
 
 
-def find_devices(run: Run, readings: Iterable[Reading]) -> Sequence[Device]:
+def find_devices(run: Run, readings: Sequence[Reading]) -> Sequence[Device]:
     """With a target, this machine's GPUs are the load generator's, and are left out unless they are also the
     target's or are named in `gpus`."""
     if run.devices and run.subject != "target":
-        return run.devices
+        return _those_it_used(run, readings)
     local = {(device.gpu_uuid, device.gpu_instance): device for device in run.devices}
     by_device: dict[tuple[str, str | None], list[Reading]] = defaultdict(list)
     for reading in readings:
@@ -43,6 +44,26 @@ def find_devices(run: Run, readings: Iterable[Reading]) -> Sequence[Device]:
         found[uuid, instance] = replace(device, assigned=is_wanted and not is_sliced_board)
     named = {key: device for key, device in local.items() if device.assigned and run.gpus is not None}
     return sorted((found | named).values(), key=lambda device: (device.gpu_uuid, device.gpu_instance or ""))
+
+
+def _those_it_used(run: Run, readings: Sequence[Reading]) -> Sequence[Device]:
+    """Where NVML lists its processes. GPUs that Slurm or `gpus` gave it are its own even when idle, unless it ran on
+    others instead, as a container can."""
+    used = {
+        (reading.series.entity.gpu_uuid, reading.series.entity.gpu_instance)
+        for reading in readings
+        if reading.source == "nvml" and len(reading.ts) and _is_own_process(reading, run)
+    }
+    used -= {(device.gpu_uuid, None) for device in run.devices if device.gpu_instance is not None}
+    given = {(device.gpu_uuid, device.gpu_instance) for device in run.devices if device.assigned}
+    if not used or run.slurm or (run.gpus is not None and used & given):
+        return run.devices
+    return [replace(device, assigned=(device.gpu_uuid, device.gpu_instance) in used) for device in run.devices]
+
+
+def _is_own_process(reading: Reading, run: Run) -> bool:
+    owner = reading.series.label_map().get("owner")
+    return owner in ("job", "server") or (owner == "unknown" and not is_neighbour(reading, run))
 
 
 def _touches(reading: Reading, run: Run) -> bool:

@@ -1,7 +1,7 @@
 """A run's series with their meaning attached: valid samples only, in base units."""
 
 import functools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +16,8 @@ from gpulake.schemas.telemetry.catalogue import Catalogue, Metric
 from gpulake.schemas.telemetry.series import Floats, Integers, Series, covered, usual_spacing
 from gpulake.schemas.telemetry.spacings import NVML_ENERGY_SPACING
 from gpulake.tasks.lake.series_file import SeriesFile, StoredSeries
+
+UNFOLLOWED = "unfollowed_count"
 
 _SERIES_AT_HAND = 8
 _NVML_ENERGY, _NVML_POWER = "nvml_energy_millijoules", "nvml_power_milliwatts"
@@ -72,7 +74,7 @@ def read_run(samples: Path | BinaryIO, run: Run, signals: Collection[str] | None
     catalogue = Catalogue(run.metrics, run.types)
 
     def is_wanted(series: Series) -> bool:
-        return signals is None or catalogue.describe(series.metric).signal in signals
+        return signals is None or catalogue.describe(series.metric).signal in (*signals, UNFOLLOWED)
 
     @functools.lru_cache(_SERIES_AT_HAND)
     def load(stored: StoredSeries) -> Samples:
@@ -94,7 +96,22 @@ def read_run(samples: Path | BinaryIO, run: Run, signals: Collection[str] | None
                 metric = metric.model_copy(update={"refresh": run.refreshes[stored.source]})
             reading = Reading(stored.source, stored.query, stored.series, metric, partial(load, stored))
             readings.setdefault((stored.source, stored.series.series_id), reading)
-        yield _with_rates(list(readings.values()))
+        trusted = _without_clients(list(readings.values()))
+        yield _with_rates([reading for reading in trusted if signals is None or reading.metric.signal in signals])
+
+
+def unfollowed_trees(readings: Iterable[Reading]) -> set[str]:
+    """The roles whose work was done in a container that could not be measured."""
+    counts = (reading for reading in readings if (reading.source, reading.metric.signal) == ("host", UNFOLLOWED))
+    return {count.query for count in counts if len(count.values) and count.values[-1]}
+
+
+def _without_clients(readings: list[Reading]) -> list[Reading]:
+    """All that was measured of such a tree is the engine's client."""
+    trees = unfollowed_trees(readings)
+    return [
+        own for own in readings if own.source != "host" or own.query not in trees or own.metric.signal == UNFOLLOWED
+    ]
 
 
 def _with_rates(readings: list[Reading]) -> list[Reading]:

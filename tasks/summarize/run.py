@@ -23,7 +23,7 @@ from gpulake.tasks.summarize.figures import figure
 from gpulake.tasks.summarize.gpu_energy import gpu_energy_figures
 from gpulake.tasks.summarize.gpu_memory import gpu_memory_figures, neighbour_figures
 from gpulake.tasks.summarize.gpu_traffic import pcie_figures
-from gpulake.tasks.summarize.readings import Reading, read_run
+from gpulake.tasks.summarize.readings import UNFOLLOWED, Reading, read_run
 from gpulake.tasks.summarize.summaries import Summary, count_once, summarize_all
 
 # What figures and callouts read.
@@ -34,6 +34,8 @@ _NEEDED = (
     "memory_peak_bytes",
     "output_tokens",
     "step_count",
+    "container_count",
+    UNFOLLOWED,
     *MACHINE_SIZES,
 )
 _SHORTEST_COARSE_SECONDS = 50  # Below this, times in whole seconds can be 2% out.

@@ -193,3 +193,10 @@ def test_a_slowdown_beyond_what_was_accepted_moves_no_baseline(user):
 def test_a_mistyped_acceptance_is_refused(user, entry, words):
     user.configure(compare={"accept": {"serving": entry}})
     assert words in user("compare", code=2).err
+
+
+def test_a_run_that_failed_before_it_chose_its_gpu_counts_with_those_that_chose_one(user):
+    land_main()
+    land_run(2, {}, status="failed", git_branch="main", stated_hardware="8x Synthetic GPU")
+    land_run(1, {"speed": 100}, git_branch="main")
+    assert {row["hardware"] for row in user("compare", "--format", "json").json()} == {"1x Synthetic GPU"}

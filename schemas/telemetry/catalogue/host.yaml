@@ -8,6 +8,8 @@
     tree_disk_read_bytes: {signal: disk_read_bytes, kind: counter}
     tree_disk_written_bytes: {signal: disk_written_bytes, kind: counter}
     tree_process_count: {signal: process_count}
+    tree_container_count: {signal: container_count}  # the Docker and Podman containers that it has started so far
+    tree_unfollowed_count: {signal: unfollowed_count}  # those that it has asked for, and that are not measured
     tree_step_count: {signal: step_count}  # the steps that `srun` has started for it on a node so far
 - defaults: {scope: node, lowest: 0}
   metrics:

@@ -1,5 +1,6 @@
 """A benchmark's runs and figures, by configuration."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from gpulake.tasks.lake.query import Snapshot
 JUDGED_STATS = ("value", "mean", "p50", "p90", "p95", "p99")
 # Power rises when the same work is done sooner. Cost only repeats time and throughput, until a price changes.
 _NOT_JUDGED = ("gpu_power_mean_watts", "cost", "cost_per_million_output_tokens")
+_GPU_COUNT = re.compile(r"\b\d+x ")
 
 _RUNS = f"""
     SELECT * EXCLUDE (objects) FROM runs
@@ -95,8 +97,9 @@ def read_benchmark(snapshot: Snapshot, names: Sequence[str], as_of: int, ignored
     """In the order of their latest runs. `names` are the benchmark's own and then its former ones."""
     every_run = [run for name in names for run in snapshot.records(RUNS, _RUNS, [name, as_of])]
     runs = defaultdict(list)
+    successes = [run for run in every_run if run.status == "succeeded"]
     for run in sorted(every_run, key=in_order):
-        runs[run.params, run.hardware].append(run)
+        runs[run.params, _hardware_meant(run, successes)].append(run)
 
     values: dict[tuple[str, str | None], dict[Figure, dict[str, float]]] = defaultdict(dict)
     unread: dict[str, str | None] = {}
@@ -112,6 +115,15 @@ def read_benchmark(snapshot: Snapshot, names: Sequence[str], as_of: int, ignored
 
     configurations = [Configuration(names[0], *key, own, values[key], unread) for key, own in runs.items()]
     return sorted(configurations, key=lambda configuration: in_order(configuration.runs[-1]))
+
+
+def _hardware_meant(run: RunRow, successes: Sequence[RunRow]) -> str | None:
+    """A run that fails before it opens a GPU is given all the machine's. It belongs with its like that succeeded."""
+    if run.status == "succeeded":
+        return run.hardware
+    model = _GPU_COUNT.sub("", run.hardware or "")
+    alike = (own for own in successes if own.params == run.params and _GPU_COUNT.sub("", own.hardware or "") == model)
+    return min(alike, key=lambda own: abs(own.started_at - run.started_at), default=run).hardware
 
 
 def in_order(run: RunRow) -> tuple[int, str]:

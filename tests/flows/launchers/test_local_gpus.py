@@ -165,3 +165,15 @@ def test_a_gpu_that_the_machine_lacks_is_refused_before_the_command_starts(user,
     gpus("h100")
     assert 'no GPU "3". Set `gpus` to some of: 0 (GPU-standin-0)' in run(user, "touch ran", 1, gpus=[3]).err
     assert not (user.folder / "ran").exists()
+
+
+@pytest.mark.parametrize(("settings", "used"), [({}, [0]), ({"gpus": [0, 1]}, [0, 1]), ({"gpus": [2]}, [0])])
+def test_the_cards_that_its_processes_used_are_its_own_unless_it_was_given_them_and_more(
+    user, gpus, monkeypatch, settings, used
+):
+    gpus("h100,h100,h100")
+    monkeypatch.setenv("STANDIN_PIDS", str(user.folder / "pids"))
+    run(user, "echo $$ > pids; sleep 1.5", **settings)
+    assert user.one("SELECT list(gpu_index ORDER BY gpu_index) FROM devices WHERE assigned") == used
+    assert user.one("SELECT hardware FROM runs") == f"{len(used)}x Stand-in H100"
+    assert user.figures()["gpu_power_mean_watts"] == pytest.approx(sum(100 * (index + 1) for index in used), rel=0.1)

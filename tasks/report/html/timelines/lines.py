@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +13,12 @@ from gpulake.base.times import SECOND
 from gpulake.schemas.records.measurements import Device
 from gpulake.schemas.records.request import RequestRow
 from gpulake.schemas.records.run import Run
-from gpulake.schemas.tables.runs import REQUESTS, SAMPLES
+from gpulake.schemas.tables.runs import DEVICES, REQUESTS, SAMPLES
 from gpulake.schemas.telemetry.series import GAP_SPACINGS, Floats, Integers
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.samples_file import read_record
 from gpulake.tasks.report.html.timelines.time_axis import TimeAxis
-from gpulake.tasks.summarize.devices import find_devices, is_targets
+from gpulake.tasks.summarize.devices import is_targets
 from gpulake.tasks.summarize.figures import merge_copies
 from gpulake.tasks.summarize.readings import Reading, read_run
 from gpulake.tasks.summarize.statistics import increments
@@ -65,7 +65,7 @@ def read_timeline(snapshot: Snapshot, unit: str) -> Timeline | None:
     with suppress(StoreError, pa.ArrowException, OSError, KeyError, TypeError):
         if file := snapshot.open(SAMPLES, unit):
             with file:
-                run = read_record(file, Run)
+                run = replace(read_record(file, Run), devices=DEVICES.to_records(snapshot.of_run(DEVICES, unit)))
                 with read_run(file, run, _PANEL_OF) as readings:
                     drawable = [reading for reading in readings if len(reading.ts) > 1]
                     return _timeline(run, drawable, _read_requests(snapshot, unit))
@@ -95,7 +95,7 @@ def _timeline(run: Run, readings: Sequence[Reading], requests: Sequence[RequestR
     moments += [request.started_at for request in requests if request.started_at is not None]
     axis = TimeAxis.of(run, min(moments, default=run.started_at), max(moments, default=run.started_at))
 
-    devices = [device for device in find_devices(run, readings) if device.assigned]
+    devices = [device for device in run.devices if device.assigned]
     lines: dict[str, dict[tuple[str, str], Line]] = defaultdict(dict)
     for reading in sorted(merge_copies(readings), key=lambda reading: reading.source != "nvml"):
         owner = _gpu_name(reading, devices) if reading.series.entity.gpu_uuid else _workload_name(reading, run)
