@@ -29,10 +29,22 @@ def follow(user, name, example, tolerance=0):
         finished = subprocess.run(step.command, shell=True, env=env, capture_output=True, text=True)
         assert finished.returncode == 0, finished.stderr
         check_output(step, finished.stdout, tolerance)
+    return env
 
 
-def test_gating_a_pull_request(user):
-    follow(user, "pull-request.md", "pull-request", tolerance=0.1)
+def test_gating_a_pull_request_here_and_from_a_shallow_clone_of_its_merge_commit(user):
+    env = follow(user, "pull-request.md", "pull-request", tolerance=0.1)
+    summary = user.folder.parent / "summary.md"
+    env |= {"GITHUB_REF": "refs/pull/7/merge", "GITHUB_HEAD_REF": "smaller-tiles", "GITHUB_STEP_SUMMARY": str(summary)}
+    as_github_checks_out = f"""
+        git switch -q --detach main && git merge -q --no-ff -m Merge smaller-tiles~1 && git update-ref $GITHUB_REF HEAD
+        git init -q ../ci && cd ../ci && git remote add origin file://{user.folder}
+        git fetch -q --depth=1 origin $GITHUB_REF && git checkout -q FETCH_HEAD"""
+    (workflow,) = blocks("text", ROOT / "docs/guides/pull-request.md")
+    steps = [step["run"] for step in yaml.safe_load(workflow) if "run" in step]
+    finished = subprocess.run(["bash", "-ec", "\n".join([as_github_checks_out, *steps])], env=env, capture_output=True)
+    assert finished.returncode == 3, finished.stderr
+    assert "| regression |" in summary.read_text() and "branch smaller-tiles, pull request 7" in summary.read_text()
 
 
 def test_finding_the_best_serving_setting(user):

@@ -1,8 +1,5 @@
-"""A stand-in for a kernel's benchmark. Its timings are synthetic: they follow from TILE, with 0.3% of noise."""
+"""Times one step of the stand-in kernel, whose timings are synthetic."""
 
-import random
+import attention
 
-TILE = 128
-
-milliseconds = 8 + 256 / TILE
-print(f"step took {milliseconds * random.gauss(1, 0.003):.3f} ms")
+print(f"step took {attention.timed_step():.3f} ms")

@@ -96,12 +96,21 @@ def checked_out(
 
 
 def _moved(benchmark: Benchmark, tree: RevisionTree, folder: Path) -> Benchmark:
-    """After the build, since a path leads into the worktree only once that has the file."""
+    """After the build, since a path leads into the worktree only once that has the file. A virtual environment
+    is borrowed from the checkout."""
+
+    def moved_command(words: Sequence[str]) -> list[str]:
+        in_checkout = benchmark.folder / words[0]
+        is_environments = (
+            "/" in words[0] and (in_checkout.parent.parent / "pyvenv.cfg").exists() and not (folder / words[0]).exists()
+        )
+        return [str(in_checkout) if is_environments else tree.redirected(words[0]), *map(tree.redirected, words[1:])]
+
     server, results = benchmark.server, benchmark.results
     if server:
-        server = server.model_copy(update={"command": list(map(tree.redirected, server.command))})
+        server = server.model_copy(update={"command": moved_command(server.command)})
     if results and results.path:
         results = results.model_copy(update={"path": tree.redirected(results.path)})
-    command = list(map(tree.redirected, benchmark.command or ()))
+    command = benchmark.command and moved_command(benchmark.command)
     moved = {"command": command, "server": server, "results": results, "env": tree.environment(benchmark.env)}
     return benchmark.model_copy(update={**moved, "folder": folder})
