@@ -22,6 +22,7 @@ from gpulake.flows.launchers import launcher_of
 from gpulake.flows.steps.batch import Batch, plan_batches
 from gpulake.schemas.config.checks import trial_values
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.measurements import Device
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, expand_variables
 from gpulake.tasks.engine.api import check_prefect, prefect_is_configured
@@ -146,21 +147,21 @@ def _this_machine(config: Config) -> Iterator[Check]:
     with tempfile.TemporaryDirectory() as folder:
         clock = Clock()
         samplers = Samplers(Path(folder), clock, MINUTE)
-        samplers.start("nvml", {"nvml": {"trees": {}}})
+        samplers.start(NVML, {NVML: {"trees": {}}})
         samplers.start("scrape", {name: {"url": expand_variables(url)} for name, url in urls.items()})
         samplers.mark()
         samplers.close()
         devices = read_devices(Path(folder))
         healths = Replay(Path(folder)).health_alone(Window(clock.now(), clock.now()))
     for health in healths:
-        name = health.source if health.source == "nvml" else f"scrape {health.source}"
+        name = health.source if health.source == NVML else f"scrape {health.source}"
         if health.status == "unavailable":
             local = [benchmark for benchmark in config.benchmarks.values() if not benchmark.slurm]
-            is_required = any("nvml" in benchmark.require for benchmark in local)
+            is_required = any(NVML in benchmark.require for benchmark in local)
             yield Check(name, "failed" if is_required else "note", f"{health.detail} Runs here get no GPU samples.")
         elif health.status != "ok":
             yield Check(name, "warning", health.detail or health.status)
-        elif health.source == "nvml":
+        elif health.source == NVML:
             kinds = ", ".join(sorted({f"{device.model} {device.mig_profile or ''}".strip() for device in devices}))
             yield Check(name, "ok", f"{counted(len(devices), 'device')} on driver {devices[0].driver}: {kinds}.")
         else:

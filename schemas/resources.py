@@ -1,45 +1,15 @@
 """The resources that schedulers hand out, and how their amounts are written."""
 
 import math
-import re
 from collections.abc import Mapping
 
 from gpulake.base.quantities import quantity
-
-GPU = "nvidia.com/gpu"
-PRODUCT_LABEL = "nvidia.com/gpu.product"
-"""Of a node, from NVIDIA's GPU feature discovery."""
-SHARED = ".shared"
-"""Ends the name of a resource that counts replicas of a time-sliced GPU or slice, not devices."""
+from gpulake.schemas.gpu.nvidia import gpu_resource
 
 
 def resource_name(name: str) -> str | None:
-    """`cpu`, `memory`, `gpu` or `mig-1g.10gb`, from Kubernetes's spelling or kube-state-metrics's. The last two may
-    end in `.shared`."""
-    if match := re.fullmatch(r"nvidia[._]com[/_]mig[-_]((?:\d+c[._])?\d+g[._]\d+gb.*)", name):
-        return slice_resource(match[1])
-    if match := re.fullmatch(r"nvidia[._]com[/_]gpu([._]shared)?", name):
-        return f"gpu{SHARED}" if match[1] else "gpu"
-    return name if name in ("cpu", "memory") else None
-
-
-def slice_resource(profile: str) -> str:
-    """The device plug-in writes the profile `1g.10gb+me` as `mig-1g.10gb.me`."""
-    return "mig-" + re.sub(r"[_+]", ".", profile)
-
-
-def slice_product(model: str, profile: str) -> str:
-    """The `PRODUCT_LABEL` of a node whose slices are offered as whole GPUs, under the MIG strategy `single`."""
-    return f"{whole_product(model)}-MIG-{profile}"
-
-
-def whole_product(model: str) -> str:
-    return "-".join(model.split())
-
-
-def is_shared(name: str) -> bool:
-    """Whether a resource, in Kubernetes's spelling or kube-state-metrics's, is a replica of a shared device."""
-    return (resource_name(name) or "").endswith(SHARED)
+    """`cpu`, `memory`, or a GPU's resource such as `gpu`. None for any other."""
+    return name if name in ("cpu", "memory") else gpu_resource(name)
 
 
 def as_quantities(amounts: Mapping[str, float]) -> dict[str, str]:

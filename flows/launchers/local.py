@@ -14,6 +14,7 @@ from gpulake.flows.launchers.base import Launcher, LaunchOrder
 from gpulake.flows.machine.checkpoint import Checkpoint
 from gpulake.flows.machine.command import Site, run_command
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.measurements import Device
 from gpulake.schemas.records.steps import RunRequest
 from gpulake.schemas.templates import PLACEHOLDER, Parameters
@@ -78,7 +79,7 @@ class LocalLauncher(Launcher):
         """By UUID, since one benchmark may name by number what another names by UUID."""
         journals = self._scratch / "samplers"
         with closing(Samplers(journals, Clock(), MINUTE)) as samplers:
-            samplers.start("nvml", {"nvml": {"trees": {}}})
+            samplers.start(NVML, {NVML: {"trees": {}}})
             samplers.mark()
         own = []
         with suppress(LaunchError):  # The run says so, and lands as failed.

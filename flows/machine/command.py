@@ -10,6 +10,7 @@ from gpulake.base.errors import CancelledError
 from gpulake.base.times import Clock, format_duration
 from gpulake.flows.machine.checkpoint import Checkpoint
 from gpulake.schemas.config.benchmark import Benchmark
+from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.steps import Ending, Resources
 from gpulake.schemas.templates import Parameters, expand_variables, fill
 from gpulake.tasks.lake.logs import runaway_log
@@ -63,7 +64,7 @@ def run_command(
             "trees": {role: tree.pid for role, tree in trees.items()},
             "containers": {role: str(tree.containers) for role, tree in trees.items()},
         }
-        samplers.start("nvml", {"nvml": {**options, "only": site.only_gpus}})
+        samplers.start(NVML, {NVML: {**options, "only": site.only_gpus}})
         samplers.start("host", {"host": options})
         samplers.mark()
 

@@ -16,6 +16,7 @@ from gpulake.base.errors import GpulakeError
 from gpulake.base.times import Clock, now
 from gpulake.flows.machine.checkpoint import Checkpoint
 from gpulake.flows.machine.command import Site, run_command
+from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.declaring import to_json
 from gpulake.schemas.records.steps import Launch, SlurmJob
 from gpulake.schemas.telemetry.workloads import Allocation, Selection
@@ -65,7 +66,7 @@ def sample_here(folder: JobFolder, order: JobOrder) -> None:
     here = this_node()
     roles = ["job", "server"] if order.benchmark.server else ["job"]
     with closing(Samplers(folder.journals, Clock(), order.benchmark.interval, here.name)) as samplers:
-        samplers.start("nvml", {"nvml": {"trees": {}, "only": visible_gpus()}})
+        samplers.start(NVML, {NVML: {"trees": {}, "only": visible_gpus()}})
         samplers.start("host", {"host": {"trees": dict.fromkeys(roles)}})
         for _ in sys.stdin:
             samplers.mark()

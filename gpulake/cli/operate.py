@@ -6,6 +6,7 @@ import click
 
 from gpulake.base.errors import UsageError
 from gpulake.cli import options
+from gpulake.schemas.gpu.nvidia import NVML
 
 _pool = click.option(
     "--pool", metavar="NAME", help="The work pool for all but benchmarks with a `pool`. Default: `prefect.name`."
@@ -63,7 +64,7 @@ def deploy(pool: str | None, image: str | None, file: Path | None, lake: str | N
     "--part",
     "parts",
     multiple=True,
-    type=click.Choice(["nvml", "pipeline", "cluster", "advice"]),
+    type=click.Choice([NVML, "pipeline", "cluster", "advice"]),
     help="What to publish. Repeatable. Default: nvml if there is a driver, and pipeline if there is a lake.",
 )
 @click.option(

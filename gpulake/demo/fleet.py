@@ -18,13 +18,15 @@ from gpulake.demo.synthetic import (
     gpu_series,
     node_series,
 )
+from gpulake.schemas.gpu.nvidia import WHOLE_GPU_RESOURCES
+from gpulake.schemas.gpu.nvidia.dcgm_page import field_name
 from gpulake.schemas.telemetry.series import Floats, Integers
 
 CLUSTER = "synthetic"
 PROFILES = ["cadvisor", "kube-state", "dcgm", "vllm"]
 
 _L4 = "NVIDIA L4"
-_NODE = {"cpu": 64, "memory": 512 * GIB, "nvidia_com_gpu": 8}
+_NODE = {"cpu": 64, "memory": 512 * GIB, WHOLE_GPU_RESOURCES[0]: 8}
 
 
 def fleet_series(window: Window) -> Iterator[PastSeries]:
@@ -32,7 +34,7 @@ def fleet_series(window: Window) -> Iterator[PastSeries]:
     for node in ("synthetic-1", "synthetic-2"):
         yield from node_series(node, _NODE, ts)
         yield from free_gpu_series(f"{node}-spare", H100, node, ts)
-    yield from node_series("synthetic-3", _NODE | {"nvidia_com_gpu": 10}, ts)
+    yield from node_series("synthetic-3", _NODE | {WHOLE_GPU_RESOURCES[0]: 10}, ts)
     for number in range(2):
         yield from free_gpu_series(f"synthetic-3-spare-{number}", _L4, "synthetic-3", ts)
 
@@ -40,8 +42,12 @@ def fleet_series(window: Window) -> Iterator[PastSeries]:
     for deployment in deployments.values():
         yield from deployment_series(deployment, ts)
     is_lately = ts > window.end - DAY
-    yield gpu_series("DCGM_FI_DEV_GPU_TEMP", deployments["renderer"], 0, ts, lambda _: np.where(is_lately, 93.0, 71))
-    yield gpu_series("DCGM_FI_DEV_XID_ERRORS", deployments["trainer"], 0, ts, lambda _: np.where(is_lately, 63.0, 0))
+    yield gpu_series(
+        field_name("DEV_GPU_TEMP"), deployments["renderer"], 0, ts, lambda _: np.where(is_lately, 93.0, 71)
+    )
+    yield gpu_series(
+        field_name("DEV_XID_ERRORS"), deployments["trainer"], 0, ts, lambda _: np.where(is_lately, 63.0, 0)
+    )
 
 
 def _deployments(window: Window) -> list[Deployment]:

@@ -1,5 +1,6 @@
 """A synthetic cluster, as cAdvisor, kube-state-metrics, dcgm-exporter and vLLM would show it."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -8,7 +9,10 @@ import numpy as np
 from gpulake.base.quantities import GIB, MIB
 from gpulake.base.times import SECOND
 from gpulake.demo.remote_write import PastSeries
-from gpulake.schemas.telemetry.mig import card_of
+from gpulake.schemas.gpu.nvidia import STATE_METRICS_DOMAIN, slice_resource
+from gpulake.schemas.gpu.nvidia.dcgm_page import device_labels, field_name
+from gpulake.schemas.gpu.nvidia.mig import card_of
+from gpulake.schemas.records.measurements import Device
 from gpulake.schemas.telemetry.series import Floats, Integers
 
 Level = float | Callable[[Integers], Floats]
@@ -87,12 +91,10 @@ def _pod_name(deployment: str, replica: int) -> str:
 
 def _state(deployment: Deployment, pod: dict[str, str], replicaset: str, ts: Integers) -> Iterator[PastSeries]:
     container, placed = pod | {"container": "main"}, {"node": deployment.node} if deployment.node else {}
-    device = (
-        f"nvidia_com_mig_{deployment.gpu.profile.replace('.', '_')}"
-        if deployment.gpu and deployment.gpu.profile
-        else "nvidia_com_gpu"
-    )
-    devices = {device: deployment.gpu.count} if deployment.gpu else {}
+    devices = {}
+    if gpu := deployment.gpu:
+        resource = slice_resource(gpu.profile) if gpu.profile else "gpu"
+        devices[STATE_METRICS_DOMAIN + re.sub(r"\W", "_", resource)] = gpu.count
     yield _series("kube_pod_owner", pod | {"owner_kind": "ReplicaSet", "owner_name": replicaset}, ts, 1)
     yield _series("kube_pod_info", pod | placed, ts, 1)
     if deployment.team:
@@ -138,14 +140,15 @@ def _gpu(gpu: Gpu, name: str, container: dict[str, str], node: str, ts: Integers
         "PROF_GR_ENGINE_ACTIVE": np.minimum(1.5 * activity, 1),
         "PROF_DRAM_ACTIVE": 0.6 * activity,
     }
-    sliced = {"GPU_I_PROFILE": gpu.profile, "GPU_I_ID": "1"} if gpu.profile else {}
     for index in range(gpu.count):
-        device = {
-            "UUID": f"GPU-synthetic-{name}-{index}",
-            "modelName": gpu.model,
-            "Hostname": node,
-        } | sliced
-        yield from (({"__name__": f"DCGM_FI_{end}"} | device | container, ts, level) for end, level in values.items())
+        device = Device(
+            gpu_uuid=f"GPU-synthetic-{name}-{index}",
+            model=gpu.model,
+            mig_profile=gpu.profile,
+            gpu_instance=gpu.profile and "1",
+        )
+        labels = device_labels(device, node) | container
+        yield from (({"__name__": field_name(end)} | labels, ts, level) for end, level in values.items())
     if gpu.cache_used is not None:
         yield _series(
             "vllm:kv_cache_usage_perc", container | {"model_name": "Llama-3.1-8B-Instruct"}, ts, gpu.cache_used

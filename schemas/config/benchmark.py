@@ -9,12 +9,13 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_val
 from gpulake.schemas.choices import CUSTOM_READERS, ReaderName
 from gpulake.schemas.config.launchers import Kubernetes, Slurm
 from gpulake.schemas.fields import Duration, Model, Name, PositiveDuration, Text, Url, Value, duration_field
+from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.measurements import Better
 from gpulake.schemas.slo import Objective, check_objective
 from gpulake.schemas.telemetry.workloads import NAME_PATTERNS, Selection, any_of
 from gpulake.schemas.templates import Parameters, fill
 
-SAMPLERS = ("prometheus", "nvml", "host", "results")
+SAMPLERS = ("prometheus", NVML, "host", "results")
 MOST_RUNS = 10_000
 LARGEST_RESULT_BYTES = 512 << 20
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from gpulake.base.errors import suggest
 from gpulake.schemas.config.benchmark import SAMPLERS, Benchmark
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.templates import PLACEHOLDER, Parameters
 
 KeyPath = tuple[str | int, ...]
@@ -123,7 +124,7 @@ def _check_benchmark(benchmark: Benchmark) -> Iterator[Problem]:
         yield Problem(("results", "path"), "Only a Job's {{ output_dir }} comes home. Start the path with that.")
     sources = set(benchmark.scrape)
     if not benchmark.kubernetes:
-        sources |= {"nvml", "host"}
+        sources |= {NVML, "host"}
     if benchmark.profiles:
         sources.add("prometheus")
     if benchmark.results:

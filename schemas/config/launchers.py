@@ -7,6 +7,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from gpulake.schemas.fields import Model, PositiveDuration, Text, duration_field
+from gpulake.schemas.gpu.nvidia import DOMAIN, GPU
 
 # gpulake sets these itself, or could not follow a job that has them.
 _REFUSED_LONG = ("array", "chdir", "clusters", "error", "job-name", "output", "requeue", "test-only", "wait", "wrap")
@@ -26,7 +27,7 @@ class Kubernetes(Model):
     context: Text | None = Field(None, description="A kubeconfig context. By default the current one.")
     resources: dict[Text, Text] = Field(
         {},
-        description="Requests and limits alike, such as `cpu`, `memory`, `nvidia.com/gpu`, `nvidia.com/mig-1g.10gb`. "
+        description=f"Requests and limits alike, such as `cpu`, `memory`, `{GPU}`, `{DOMAIN}mig-1g.10gb`. "
         "Names and amounts may use `{{ parameter }}`.",
     )
     queue: Text | None = Field(None, description="A Kueue LocalQueue to wait in.")

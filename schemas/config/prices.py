@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from gpulake.schemas.fields import Model, Text
-from gpulake.schemas.telemetry.mig import model_key
+from gpulake.schemas.gpu.nvidia.mig import model_key
 
 
 class Prices(Model):

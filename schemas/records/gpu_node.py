@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 MigStrategy = Literal["single", "mixed"]
-"""Under `single` a slice is an `nvidia.com/gpu`, and a node has one profile. Under `mixed` a profile is a resource."""
+"""Under `single` a slice counts as a GPU, and a node has one profile. Under `mixed` a profile is a resource."""
 
 
 @dataclass(frozen=True, kw_only=True)

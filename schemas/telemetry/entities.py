@@ -8,7 +8,7 @@ from dataclasses import replace
 from gpulake.schemas.telemetry.catalogue import LABELS, Catalogue, Scope
 from gpulake.schemas.telemetry.series import Entity, Series
 
-_EXPORTER = re.compile(LABELS.exporter_names)
+_EXPORTER = re.compile("|".join(LABELS.exporter_names))
 
 
 def identify(metric: str, labels: Mapping[str, str], catalogue: Catalogue) -> Series:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from gpulake.schemas.gpu.nvidia.mig import Card, MigProfile, card_of
 from gpulake.schemas.records.gpu_node import GpuNode, MigStrategy
-from gpulake.schemas.telemetry.mig import Card, MigProfile, card_of
 from gpulake.tasks.advise.packing import Layout, pack
 
 USUAL_GPUS_A_NODE = 8

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from gpulake.schemas.telemetry.mig import Card, MigProfile
+from gpulake.schemas.gpu.nvidia.mig import Card, MigProfile
 
 Layout = tuple[tuple[int, MigProfile], ...]
 """One GPU's instances, each with the memory slice at which it starts."""

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from gpulake.base.quantities import GIB, counted, quantity
 from gpulake.schemas.config.prices import Prices
+from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, Card, card_of
 from gpulake.schemas.records.gpu_node import GpuNode
 from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.schemas.telemetry.mig import IDLE, WHOLE, Card, card_of
 from gpulake.tasks.advise.node_layouts import gpus_taken
 
 HOURS_A_MONTH = 730

@@ -8,6 +8,7 @@ from pathlib import Path
 from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.base.times import MINUTE, SECOND
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.tasks.engine.api import prefect_is_configured
 from gpulake.tasks.exporter import fleet, pipeline, sizing
 from gpulake.tasks.exporter.dcgm import GpuMetrics
@@ -26,7 +27,7 @@ class Options:
 
 def _nvml(options: Options) -> Iterator[Collector]:
     pods = PodResources(options.pod_resources) if options.pod_resources else None
-    yield Collector("nvml", options.interval, GpuMetrics(Driver(), pods, options.interval).collect)
+    yield Collector(NVML, options.interval, GpuMetrics(Driver(), pods, options.interval).collect)
 
 
 def _pipeline(options: Options) -> Iterator[Collector]:
@@ -46,7 +47,7 @@ def _advice(options: Options) -> Iterator[Collector]:
 
 
 PARTS: dict[str, Callable[[Options], Iterator[Collector]]] = {
-    "nvml": _nvml,
+    NVML: _nvml,
     "pipeline": _pipeline,
     "cluster": _cluster,
     "advice": _advice,
@@ -67,7 +68,7 @@ def _present(options: Options) -> Iterator[str]:
     driver = Driver()
     try:
         driver.open()
-        yield "nvml"
+        yield NVML
     except GpulakeError:
         pass
     finally:

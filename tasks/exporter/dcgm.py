@@ -2,12 +2,12 @@
 
 import os
 import platform
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from gpulake.base.errors import GpulakeError
 from gpulake.base.logging import log
 from gpulake.base.times import SECOND
-from gpulake.schemas.records.measurements import Device
+from gpulake.schemas.gpu.nvidia import dcgm_page
 from gpulake.schemas.telemetry.catalogue import REFRESH_METRIC, Catalogue
 from gpulake.tasks.exporter.driver import DeviceReading, Driver
 from gpulake.tasks.exporter.pod_resources import PodResources, Users
@@ -15,37 +15,11 @@ from gpulake.tasks.exporter.recent_peaks import RecentPeaks
 from gpulake.tasks.exporter.text_format import Family, Point
 
 # Each takes the NVML reading that has the same signal in the catalogue.
-FIELDS = (
-    Family("DCGM_FI_DEV_GPU_UTIL", "Time during which a kernel ran, in percent."),
-    Family("DCGM_FI_DEV_MEM_COPY_UTIL", "Time during which memory was read or written, in percent."),
-    Family("DCGM_FI_DEV_ENC_UTIL", "Time during which the video encoder was busy, in percent."),
-    Family("DCGM_FI_DEV_DEC_UTIL", "Time during which the video decoder was busy, in percent."),
-    Family("DCGM_FI_DEV_FB_USED", "Memory in use, in MiB."),
-    Family("DCGM_FI_DEV_FB_FREE", "Free memory, in MiB."),
-    Family("DCGM_FI_DEV_FB_RESERVED", "Memory that the driver reserves, in MiB."),
-    Family("DCGM_FI_DEV_POWER_USAGE", "The board's power, in W."),
-    Family("DCGM_FI_DEV_ENFORCED_POWER_LIMIT", "The board's power limit, in W."),
-    Family("DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION", "The board's energy since the driver loaded, in mJ.", "counter"),
-    Family("DCGM_FI_DEV_GPU_TEMP", "Temperature, in degrees Celsius."),
-    Family("DCGM_FI_DEV_SM_CLOCK", "The SM clock, in MHz."),
-    Family("DCGM_FI_DEV_MEM_CLOCK", "The memory clock, in MHz."),
-    Family("DCGM_FI_DEV_CLOCKS_EVENT_REASONS", "Why the clocks are lowered, as a bit mask."),
-    Family("DCGM_FI_DEV_XID_ERRORS", "The code of the last XID error."),
-    Family("DCGM_FI_DEV_ECC_SBE_VOL_TOTAL", "Corrected ECC errors since the driver loaded.", "counter"),
-    Family("DCGM_FI_DEV_ECC_DBE_VOL_TOTAL", "Uncorrected ECC errors since the driver loaded.", "counter"),
-    Family("DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS", "Rows remapped after corrected errors.", "counter"),
-    Family("DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS", "Rows remapped after uncorrected errors.", "counter"),
-    Family("DCGM_FI_PROF_GR_ENGINE_ACTIVE", "The share of time in which the graphics engine was active."),
-    Family("DCGM_FI_PROF_SM_ACTIVE", "The share of SMs that had a warp."),
-    Family("DCGM_FI_PROF_SM_OCCUPANCY", "The share of warp slots in use."),
-    Family("DCGM_FI_PROF_PIPE_TENSOR_ACTIVE", "The share of cycles in which tensor cores were active."),
-    Family("DCGM_FI_PROF_DRAM_ACTIVE", "The share of memory bandwidth in use."),
-    Family("DCGM_FI_PROF_PCIE_TX_BYTES", "Bytes a second sent over PCIe."),
-    Family("DCGM_FI_PROF_PCIE_RX_BYTES", "Bytes a second received over PCIe."),
-    Family("DCGM_FI_PROF_NVLINK_TX_BYTES", "Bytes a second sent over all NVLinks."),
-    Family("DCGM_FI_PROF_NVLINK_RX_BYTES", "Bytes a second received over all NVLinks."),
+FIELDS = tuple(
+    Family(name, words, "counter" if Catalogue().known[name].kind == "counter" else "gauge")
+    for name, words in dcgm_page.FIELDS.items()
 )
-LINK = Family("DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL", "MiB a second over one NVLink, sent and received.")
+LINK = Family(dcgm_page.LINK_FIELD, "MiB a second over one NVLink, sent and received.")
 MEMORY_PEAK = Family("gpulake_gpu_memory_peak_bytes", "The most memory in use during the last minute.")
 READABLE = Family("gpulake_gpu_readable", "Whether a GPU answered. If not, its metrics are absent.")
 PODS_KNOWN = Family("gpulake_pod_resources_up", "Whether the kubelet said which pod has which GPU.")
@@ -90,7 +64,7 @@ class GpuMetrics:
             own_users = users.of(reading.device) or [{}]
             peak = self._peaks.highest(reading, own_users)
             for user in own_users:
-                labels = self._labels(reading.device) | user
+                labels = dcgm_page.device_labels(reading.device, self._host) | user
                 if peak is not None:
                     yield MEMORY_PEAK.at(peak, labels)
                 for family in FIELDS:
@@ -113,19 +87,6 @@ class GpuMetrics:
                 rate = (value - before.values[name]) * metric.scale / (reading.at - before.at)
                 found.setdefault(f"{metric.signal}_per_second", rate)
         return found
-
-    def _labels(self, device: Device) -> dict[str, str]:
-        labels: Mapping[str, str | None] = {
-            "gpu": str(device.gpu_index),
-            "UUID": device.gpu_uuid,
-            "device": f"nvidia{device.gpu_index}",
-            "modelName": device.model,
-            "GPU_I_PROFILE": device.mig_profile,
-            "GPU_I_ID": device.gpu_instance,
-            "Hostname": self._host,
-            "DCGM_FI_DRIVER_VERSION": device.driver,
-        }
-        return {name: text for name, text in labels.items() if text}
 
     def _users(self) -> Users:
         users, problem = Users({}), None

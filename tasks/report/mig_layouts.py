@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gpulake.base.quantities import counted
+from gpulake.schemas.gpu.nvidia.mig import WHOLE, Card, card_of
 from gpulake.schemas.records.gpu_node import GpuNode, MigStrategy, NodesByCluster
 from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.schemas.telemetry.mig import WHOLE, Card, card_of
 from gpulake.tasks.advise.node_layouts import USUAL_GPUS_A_NODE, NodeLayout, lay_out, shown_strategies, strategy_to_use
 from gpulake.tasks.advise.packing import Layout
 from gpulake.tasks.advise.savings import advised_slices
@@ -114,7 +114,7 @@ def _describe_shortfall(packing: Packing, nodes: Sequence[GpuNode]) -> list[str]
 
 
 def _config_name(packing: Packing, number: int) -> str:
-    """It has to fit in the node's label nvidia.com/mig.config."""
+    """It has to fit in the node's label that names its MIG layout."""
     name = f"gpulake-{packing.cluster}-{packing.card.name}-{number}".lower()
     if len(name) <= _LONGEST_LABEL:
         return name

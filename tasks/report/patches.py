@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpulake.schemas.gpu.nvidia import DOMAIN, GPU, PRODUCT_LABEL, product_label, slice_resource
+from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, card_of
 from gpulake.schemas.records.gpu_node import GpuNode, NodesByCluster
 from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.schemas.resources import GPU, PRODUCT_LABEL, as_quantities, slice_product, slice_resource, whole_product
-from gpulake.schemas.telemetry.mig import IDLE, WHOLE, card_of
+from gpulake.schemas.resources import as_quantities
 from gpulake.tasks.advise.node_layouts import shown_strategies, strategy_to_use
 from gpulake.tasks.report.kubernetes_yaml import yaml_comment, yaml_document
 from gpulake.tasks.report.mig_strategy import describe_strategy
@@ -164,13 +165,13 @@ def _resources_held(row: Recommendation, nodes: Sequence[GpuNode]) -> Iterator[s
 
 
 def _resource(profile: str | None) -> str:
-    return GPU if profile in (None, WHOLE) else f"nvidia.com/{slice_resource(str(profile))}"
+    return GPU if profile in (None, WHOLE) else f"{DOMAIN}{slice_resource(str(profile))}"
 
 
 def _select_node(row: Recommendation) -> _Change:
-    """Under `single`, the node decides what an `nvidia.com/gpu` is, and says so in a label."""
+    """Under `single`, the node decides what counts as a GPU, and says so in a label."""
     model = row.gpu_model or ""
-    product = whole_product(model) if row.mig_profile == WHOLE else slice_product(model, str(row.mig_profile))
+    product = product_label(model) if row.mig_profile == WHOLE else product_label(model, str(row.mig_profile))
     return _Change(row, {GPU: "1"}, {GPU: "1"}, {PRODUCT_LABEL: product})
 
 

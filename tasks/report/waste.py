@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from gpulake.base.quantities import counted
 from gpulake.base.times import HOUR, format_minute
+from gpulake.schemas.gpu.nvidia import POD_LABELS_SETTING
 from gpulake.schemas.records.gpu_hours import GpuHours, Waste
 from gpulake.schemas.tables.record_table import RecordTable
 from gpulake.tasks.advise.fleet.waste import periods_of
@@ -66,7 +67,7 @@ def describe_fleet(rows: Sequence[GpuHours], collected: Mapping[str, Collection[
         if missing:
             words += f" The lake lacks {counted(missing, 'hour')} of that time."
         if not any(row.pod and row.gpu_uuid for row in own):
-            words += " No GPU has a pod label. Collect `dcgm` from a dcgm-exporter with DCGM_EXPORTER_KUBERNETES=true."
+            words += f" No GPU has a pod label. Collect `dcgm` from a dcgm-exporter with {POD_LABELS_SETTING}."
         yield words
 
 

@@ -7,7 +7,7 @@ import psutil
 import pynvml
 
 from gpulake.base.times import SECOND
-from gpulake.schemas.telemetry.spacings import NVML_ENERGY_SPACING
+from gpulake.schemas.gpu.nvidia import NVML_ENERGY_SPACING
 from gpulake.tasks.sample import nvml
 from gpulake.tasks.sample.child import UnavailableError
 from gpulake.tasks.sample.containers import TreeContainers

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpulake.base.quantities import MIB, quantity
 from gpulake.base.times import MINUTE
+from gpulake.schemas.gpu.nvidia import HEAT_BITS, NVML, POWER_BRAKE_BIT, POWER_CAP_BIT, SLOWDOWN_BIT
 from gpulake.schemas.records.measurements import Device, Result
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.telemetry.contention import contention_of
@@ -19,8 +20,12 @@ from gpulake.tasks.summarize.gpu_memory import is_neighbour, neighbours_of, unli
 from gpulake.tasks.summarize.readings import Reading, unfollowed_trees
 from gpulake.tasks.summarize.summaries import Summary
 
-# The other bits say that the GPU is idle, or that someone set its clocks.
-_THROTTLES = {0x4: "its power cap", 0x8: "a hardware slowdown", 0x60: "heat", 0x80: "the power brake"}
+_THROTTLES = {
+    POWER_CAP_BIT: "its power cap",
+    SLOWDOWN_BIT: "a hardware slowdown",
+    HEAT_BITS: "heat",
+    POWER_BRAKE_BIT: "the power brake",
+}
 _THROTTLE_TIMES = {"gpu_power_throttled_seconds": "its power cap", "gpu_thermal_throttled_seconds": "heat"}
 _ERROR_COUNTS = {
     "gpu_ecc_corrected_count": "corrected ECC errors",
@@ -106,7 +111,7 @@ def _of_each_gpu(run: Run, readings: Sequence[Reading], names: Mapping[str, str]
 
     by_topic: dict[tuple[str, str], Callout] = {}
     histories = merge_copies(reading for reading in readings if reading.metric.signal in _TELLING_SIGNALS)
-    for history in sorted(histories, key=lambda reading: reading.source != "nvml"):
+    for history in sorted(histories, key=lambda reading: reading.source != NVML):
         uuid = history.series.entity.gpu_uuid or ""
         first_heard = min(beginnings[history.source, uuid], default=run.lifetime.start)
         for finding in _findings(history, run, first_heard):
@@ -148,7 +153,7 @@ def _new_xids(reading: Reading, run: Run, first_heard: int) -> Floats:
     each one once."""
     is_new = np.diff(reading.values, prepend=reading.values[0]) != 0
     is_new[0] = reading.ts[0] > first_heard + min(reading.spacing, MINUTE) / 2
-    is_news = (is_new | (reading.source == "nvml")) & (reading.ts >= run.lifetime.start) & (reading.values != 0)
+    is_news = (is_new | (reading.source == NVML)) & (reading.ts >= run.lifetime.start) & (reading.values != 0)
     codes: Floats = reading.values[is_news]
     return codes
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from gpulake.base.quantities import GIB, quantity
 from gpulake.base.times import HOUR, SECOND
 from gpulake.schemas.config.prices import Prices
+from gpulake.schemas.gpu.nvidia import DOMAIN, GPU
+from gpulake.schemas.gpu.nvidia.mig import card_of, cards
 from gpulake.schemas.records.measurements import Result
 from gpulake.schemas.records.run import Run
-from gpulake.schemas.resources import GPU
-from gpulake.schemas.telemetry.mig import card_of, cards
 from gpulake.tasks.summarize.figures import figure
 from gpulake.tasks.summarize.readings import Reading
 
@@ -18,7 +18,7 @@ COST, COST_OF_TOKENS = "cost", "cost_per_million_output_tokens"
 MACHINE_SIZES = {"node_cpu_capacity_cores": "cpu", "node_memory_total_bytes": "memory"}
 
 _SECONDS_AN_HOUR = HOUR / SECOND
-_SLICE = "nvidia.com/mig-"
+_SLICE = f"{DOMAIN}mig-"
 
 
 class _Held(NamedTuple):

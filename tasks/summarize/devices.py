@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gpulake.schemas.gpu.nvidia import NVML, as_nvml_spells
 from gpulake.schemas.records.measurements import Device
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.telemetry.catalogue import LABELS
@@ -16,7 +17,7 @@ _MEMORY_PARTS = ("gpu_memory_used_bytes", "gpu_memory_free_bytes", "gpu_memory_r
 
 def is_targets(reading: Reading, run: Run) -> bool:
     """Whether a series from Prometheus or a scrape is known to describe the system under test."""
-    if reading.source in ("nvml", "host"):
+    if reading.source in (NVML, "host"):
         return False
     if reading.source == "prometheus":
         return reading.query in run.narrowed
@@ -32,7 +33,7 @@ def find_devices(run: Run, readings: Sequence[Reading]) -> Sequence[Device]:
     by_device: dict[tuple[str, str | None], list[Reading]] = defaultdict(list)
     for reading in readings:
         entity = reading.series.entity
-        is_named = reading.source != "nvml" and entity.gpu_uuid in (run.gpus or ())
+        is_named = reading.source != NVML and entity.gpu_uuid in (run.gpus or ())
         # A pod that had the GPU only before or after the run is in the margin, and does not make it the run's.
         if entity.gpu_uuid and (is_named or is_targets(reading, run)) and _touches(reading, run):
             by_device[entity.gpu_uuid, entity.gpu_instance].append(reading)
@@ -52,7 +53,7 @@ def _those_it_used(run: Run, readings: Sequence[Reading]) -> Sequence[Device]:
     used = {
         (reading.series.entity.gpu_uuid, reading.series.entity.gpu_instance)
         for reading in readings
-        if reading.source == "nvml" and len(reading.ts) and _is_own_process(reading, run)
+        if reading.source == NVML and len(reading.ts) and _is_own_process(reading, run)
     }
     used -= {(device.gpu_uuid, None) for device in run.devices if device.gpu_instance is not None}
     given = {(device.gpu_uuid, device.gpu_instance) for device in run.devices if device.assigned}
@@ -82,18 +83,9 @@ def _describe(uuid: str, instance: str | None, readings: list[Reading]) -> Devic
     return Device(
         gpu_uuid=uuid,
         gpu_instance=instance,
-        model=_as_nvml_spells(model) if model else None,
+        model=as_nvml_spells(model) if model else None,
         mig_profile=first_label(labels, LABELS.mig_profile),
         memory_bytes=round(sum(parts.values())) if parts.keys() >= set(_MEMORY_PARTS[:2]) else None,
         driver=first_label(labels, LABELS.driver),
         gpu_index=int(index) if index and index.isdecimal() else None,
     )
-
-
-def _as_nvml_spells(model: str) -> str:
-    """Some exporters write dashes for all the spaces, and runs are compared by this name. Up to the A100, NVML's
-    own names have dashes before the form factor and the size."""
-    if " " in model:
-        return model
-    has_own_dashes = any(part in model for part in ("-SXM", "-PCIE-", "-PG"))
-    return model.replace("-", " ", 1 if has_own_dashes else -1)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpulake.base.text import listed
+from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, Result
 from gpulake.schemas.records.run import Run
 from gpulake.tasks.summarize.devices import is_targets
@@ -41,7 +42,7 @@ class BoardPower:
         """Of those that cover enough of the run, NVML is best, and then a counter. Otherwise coverage decides."""
         if self.coverage < ENOUGH_COVERAGE:
             return False, False, False, self.coverage
-        return True, self.source == "nvml", self.is_from_counter, self.coverage
+        return True, self.source == NVML, self.is_from_counter, self.coverage
 
 
 class _Tokens(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 from gpulake.base.quantities import GIB
 from gpulake.base.text import listed
 from gpulake.base.times import Window
+from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, Result
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.telemetry.catalogue import Scope
@@ -96,7 +97,7 @@ def unlisted_memory(run: Run, readings: Sequence[Reading]) -> float:
     comes and goes on top of it."""
     if run.subject != "job":
         return 0
-    used = [reading for reading in _on_own_devices(run, readings, _USED) if reading.source == "nvml"]
+    used = [reading for reading in _on_own_devices(run, readings, _USED) if reading.source == NVML]
     floors = [reading.values.min() for reading in used if reading.ts[0] < run.launched_at and np.ptp(reading.values)]
     return float(sum(floor for floor in floors if floor > _LEAST_UNLISTED_BYTES))
 
@@ -119,7 +120,7 @@ def _best_of_each_device(readings: Sequence[Reading], window: Window) -> list[Re
     def rank(reading: Reading) -> tuple[bool, bool, bool, float]:
         coverage = reading.coverage(window)
         is_enough = coverage >= ENOUGH_COVERAGE
-        return is_enough, reading.metric.signal == _USED, is_enough and reading.source == "nvml", coverage
+        return is_enough, reading.metric.signal == _USED, is_enough and reading.source == NVML, coverage
 
     by_device: dict[tuple[str | None, str | None], list[Reading]] = defaultdict(list)
     for reading in readings:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from gpulake.schemas.gpu.nvidia import NVML, NVML_WHOLE_PCIE_RATE
 from gpulake.schemas.records.measurements import Result
 from gpulake.schemas.records.run import Run
 from gpulake.tasks.summarize.figures import total_figure
@@ -9,10 +10,10 @@ from gpulake.tasks.summarize.summaries import Summary
 
 
 def pcie_figures(run: Run, summaries: Sequence[Summary]) -> Iterator[Result]:
-    """Only from GPM, whose rates cover all of the time. Other cards give a rate for 20 ms now and then."""
+    """Only where the driver's rates cover all of the time."""
     boards = {device.gpu_uuid for device in run.devices if device.assigned}
-    ours = [summary for summary in summaries if summary.source == "nvml" and summary.entity.gpu_uuid in boards]
-    if not any(summary.series.metric == "nvml_pcie_rx_mebibytes_per_second" for summary in ours):
+    ours = [summary for summary in summaries if summary.source == NVML and summary.entity.gpu_uuid in boards]
+    if not any(summary.series.metric == NVML_WHOLE_PCIE_RATE for summary in ours):
         return
     for signal in ("gpu_pcie_rx_bytes", "gpu_pcie_tx_bytes"):
         growths = [summary.growth for summary in ours if summary.metric.signal == signal and summary.growth]

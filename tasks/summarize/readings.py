@@ -11,16 +11,15 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from gpulake.base.times import Window
+from gpulake.schemas.gpu.nvidia import NVML, NVML_ENERGY, NVML_ENERGY_SPACING, NVML_POWER
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.telemetry.catalogue import Catalogue, Metric
 from gpulake.schemas.telemetry.series import Floats, Integers, Series, covered, usual_spacing
-from gpulake.schemas.telemetry.spacings import NVML_ENERGY_SPACING
 from gpulake.tasks.lake.series_file import SeriesFile, StoredSeries
 
 UNFOLLOWED = "unfollowed_count"
 
 _SERIES_AT_HAND = 8
-_NVML_ENERGY, _NVML_POWER = "nvml_energy_millijoules", "nvml_power_milliwatts"
 
 
 class Samples(NamedTuple):
@@ -81,12 +80,12 @@ def read_run(samples: Path | BinaryIO, run: Run, signals: Collection[str] | None
         ts, values = file.samples_of(stored)
         metric = catalogue.describe(stored.series.metric)
         interval = None if stored.source == "prometheus" else run.interval
-        if interval and stored.series.metric == _NVML_ENERGY:
+        if interval and stored.series.metric == NVML_ENERGY:
             interval = max(interval, NVML_ENERGY_SPACING)
         valid = ~np.isnan(values)
         # Buckets count; their bounds are scaled.
         scale = 1 if metric.kind == "histogram" else metric.scale_of(values[valid])
-        return Samples(ts[valid], values[valid] * scale, _spacing(ts, interval, stored.source in ("nvml", "host")))
+        return Samples(ts[valid], values[valid] * scale, _spacing(ts, interval, stored.source in (NVML, "host")))
 
     with closing(SeriesFile(samples, is_wanted)) as file:
         readings: dict[tuple[str, int], Reading] = {}
@@ -115,9 +114,9 @@ def _without_clients(readings: list[Reading]) -> list[Reading]:
 
 
 def _with_rates(readings: list[Reading]) -> list[Reading]:
-    powers = {reading.series.labels: reading for reading in readings if reading.series.metric == _NVML_POWER}
+    powers = {reading.series.labels: reading for reading in readings if reading.series.metric == NVML_POWER}
     return [
-        replace(reading, rate=powers.get(reading.series.labels)) if reading.series.metric == _NVML_ENERGY else reading
+        replace(reading, rate=powers.get(reading.series.labels)) if reading.series.metric == NVML_ENERGY else reading
         for reading in readings
     ]
 

@@ -1,4 +1,4 @@
-"""The metric catalogue: what each known metric means. The entries are the YAML files in this folder."""
+"""The metric catalogue: what each known metric means. The entries are the YAML files here, and the GPU vendors'."""
 
 import math
 import re
@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import Any, Literal
 
 import numpy as np
@@ -14,13 +15,15 @@ from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
 from gpulake.schemas.fields import Duration, Model
+from gpulake.schemas.gpu import vendor_files, yaml_files
 
 Kind = Literal["gauge", "counter", "histogram", "state", "info"]
 Scope = Literal["process", "container", "node", "gpu", "gpu_instance", "cluster"]
 
 REFRESH_METRIC = "gpulake_nvml_refresh_seconds"
-"""How gpulake's exporter says that its `DCGM_` values are fresher than dcgm-exporter's."""
+"""How gpulake's exporter says that its values are fresher than dcgm-exporter's."""
 
+_LABELS_FILE = "labels.yaml"
 _UNIT = re.compile(
     r"_((?:bytes|tokens|requests)_per_second|bytes|seconds|ratio|watts|joules|hertz|celsius|cores|tokens"
     r"|requests|count)$"
@@ -88,7 +91,7 @@ class LabelSpellings(Model):
     driver: tuple[str, ...]
     workload: tuple[tuple[str, str, str], ...]
     reported_on_behalf: tuple[str, ...]
-    exporter_names: str
+    exporter_names: tuple[str, ...]
     exporter_containers: tuple[str, ...]
 
 
@@ -143,17 +146,16 @@ def _by_every_name(entries: Mapping[str, Metric]) -> dict[str, Metric]:
     return known
 
 
-def _read(name: str) -> Any:
-    return yaml.load(files(__name__).joinpath(name).read_text("utf-8"), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+def _read(file: Traversable) -> Any:
+    return yaml.load(file.read_text("utf-8"), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
 @cache
 def built_in_entries() -> dict[str, Metric]:
-    names = sorted(path.name for path in files(__name__).iterdir() if path.name.endswith(".yaml"))
     return {
         name: Metric.model_validate(group["defaults"] | entry)
-        for file in names
-        if file != "labels.yaml"
+        for file in yaml_files(__name__, "catalogue")
+        if file.name != _LABELS_FILE
         for group in _read(file)
         for name, entry in group["metrics"].items()
     }
@@ -166,4 +168,12 @@ def _built_in() -> dict[str, Metric]:
     return known | with_underscores
 
 
-LABELS = LabelSpellings.model_validate(_read("labels.yaml"))
+def _label_spellings() -> LabelSpellings:
+    parts = [_read(file) for file in (*vendor_files(_LABELS_FILE), files(__name__) / _LABELS_FILE)]
+    names = LabelSpellings.model_fields
+    return LabelSpellings.model_validate(
+        {name: [word for part in parts for word in part.get(name, ())] for name in names}
+    )
+
+
+LABELS = _label_spellings()

@@ -1,12 +1,10 @@
-# The label spellings that say whose series it is. The first one present wins.
+# The label spellings that say whose series it is. The first one present wins, and a GPU vendor's come first.
 node: [exported_node, node, kubernetes_node, nodename]
-hostname: [Hostname, hostname]  # may be the exporter's pod, or localhost
-gpu_uuid: [UUID, uuid, gpu_uuid]
-gpu_instance: [GPU_I_ID, gpu_instance]
+hostname: [hostname]  # may be the exporter's pod, or localhost
+gpu_uuid: [uuid, gpu_uuid]
+gpu_instance: [gpu_instance]
 gpu_index: [gpu]
-model: [modelName, model_name]
-mig_profile: [GPU_I_PROFILE]
-driver: [DCGM_FI_DRIVER_VERSION, DCGM_FI_SYSTEM_DRIVER_VERSION]
+model: [model_name]
 
 # Namespace, pod and container. Prometheus adds `exported_` where its own labels clash with an exporter's.
 workload:
@@ -16,6 +14,6 @@ workload:
   - [namespace, pod, container]
 
 # These metrics, and any about a GPU, describe someone other than the pod that exposes them.
-reported_on_behalf: [DCGM_, kube_]
-exporter_names: dcgm|kube-state-metrics|gpulake-exporter
-exporter_containers: [exporter, dcgm-exporter, nvidia-dcgm-exporter, kube-state-metrics]
+reported_on_behalf: [kube_]
+exporter_names: [kube-state-metrics, gpulake-exporter]
+exporter_containers: [exporter, kube-state-metrics]

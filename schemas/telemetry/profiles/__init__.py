@@ -1,4 +1,4 @@
-"""Query profiles: named sets of PromQL. The built-in ones are the YAML files in this folder."""
+"""Query profiles: named sets of PromQL. The built-in ones are the YAML files here, and the GPU vendors'."""
 
 from functools import cache
 from importlib.resources import files
@@ -8,6 +8,7 @@ import yaml
 from pydantic import Field, model_validator
 
 from gpulake.schemas.fields import Model, Name, PositiveDuration, Text, duration_field
+from gpulake.schemas.gpu import yaml_files
 
 
 class Query(Model):
@@ -40,9 +41,7 @@ class Profile(Model):
 
 @cache
 def built_in_profiles() -> dict[str, Profile]:
-    paths = sorted(files(__name__).iterdir(), key=lambda path: path.name)
     return {
         path.name.removesuffix(".yaml"): Profile.model_validate(yaml.safe_load(path.read_text("utf-8")))
-        for path in paths
-        if path.name.endswith(".yaml")
+        for path in yaml_files(__name__, "profiles")
     }

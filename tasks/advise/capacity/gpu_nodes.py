@@ -6,20 +6,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gpulake.schemas.gpu.nvidia import NODE_LABELS, REPLICA_LABEL, SHARED, gpu_resource
+from gpulake.schemas.gpu.nvidia.mig import Card, card_of
 from gpulake.schemas.records.gpu_node import GpuNode, MigStrategy, NodesByCluster
-from gpulake.schemas.resources import SHARED, resource_name
 from gpulake.schemas.telemetry.catalogue import LABELS
 from gpulake.schemas.telemetry.entities import first_label
-from gpulake.schemas.telemetry.mig import Card, card_of
+from gpulake.schemas.telemetry.workloads import kubernetes_label
 from gpulake.tasks.advise.capacity.cluster_state import ClusterState, Key
 from gpulake.tasks.advise.lookback import Lookback, lookbacks
 from gpulake.tasks.advise.packing import pack
 from gpulake.tasks.lake.query import Snapshot
 
 _GPU_SIGNAL = "gpu_memory_used_bytes"
-_NODE_LABELS = tuple(
-    f"label_nvidia_com_{name}" for name in ("mig_strategy", "gpu_product", "gpu_count", "gpu_replicas")
-)
+_NODE_LABELS = tuple(map(kubernetes_label, NODE_LABELS))
 _PRODUCT = re.compile(r"(?P<model>.*?)(-MIG-(?P<profile>.*?))?(?P<shared>-SHARED)?")
 _MOST_GPUS_A_NODE = 16
 
@@ -103,7 +102,7 @@ def _add_nodes(lookback: Lookback, facts: dict[str, _Facts]) -> None:
     if state is None:
         return
     for (node, name), value in state.read("node_allocatable", "node", "resource", column="max_value").items():
-        resource = _gpu_resource(name)
+        resource = gpu_resource(name)
         if resource and value:  # A resource that a node no longer has stays listed, at 0.
             facts[node].allocatable[resource] = value
     for node, *values in state.read("node_labels_info", "node", *_NODE_LABELS):
@@ -128,7 +127,7 @@ def _add_devices(lookback: Lookback, facts: dict[str, _Facts]) -> None:
     if state is None:
         return
     placed, requested = _gpu_requests(lookback)
-    names = ("node", "gpu_uuid", "gpu_instance", "namespace", "pod", "vgpu", *LABELS.model, *LABELS.mig_profile)
+    names = ("node", "gpu_uuid", "gpu_instance", "namespace", "pod", REPLICA_LABEL, *LABELS.model, *LABELS.mig_profile)
     for key in state.read(_GPU_SIGNAL, *names):
         labels = dict(zip(names, key, strict=True))
         pod = labels["namespace"], labels["pod"]
@@ -138,7 +137,7 @@ def _add_devices(lookback: Lookback, facts: dict[str, _Facts]) -> None:
             model=first_label(labels, LABELS.model),
             profile=first_label(labels, LABELS.mig_profile),
             is_held=bool(labels["pod"]),
-            is_time_sliced=bool(labels["vgpu"]),
+            is_time_sliced=bool(labels[REPLICA_LABEL]),
         )
         node = facts[labels["node"] or placed.get(pod, "")]
         node.devices.append(device)
@@ -153,15 +152,10 @@ def _gpu_requests(lookback: Lookback) -> tuple[dict[Key, str], dict[Key, set[str
     state = ClusterState.newest(lookback, ["resource_request"])
     if state:
         for namespace, pod, node, name in state.read("resource_request", "namespace", "pod", "node", "resource"):
-            if resource := _gpu_resource(name):
+            if resource := gpu_resource(name):
                 placed[namespace, pod] = node
                 requested[namespace, pod].add(resource)
     return placed, requested
-
-
-def _gpu_resource(name: str) -> str | None:
-    resource = resource_name(name)
-    return None if resource in ("cpu", "memory") else resource
 
 
 def _describe(name: str, facts: _Facts) -> Iterator[GpuNode]:

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from gpulake.schemas.gpu.nvidia import slice_resource
 from gpulake.schemas.records.capacity import BY_MODEL, Room
 from gpulake.schemas.records.gpu_node import GpuNode
-from gpulake.schemas.resources import resource_name, slice_resource
+from gpulake.schemas.resources import resource_name
 from gpulake.tasks.advise.capacity.cluster_state import ClusterState, replay
 from gpulake.tasks.advise.capacity.kubernetes import UNKNOWN_MODEL, models_of_nodes
 from gpulake.tasks.advise.fleet.boards import device_activity, read_boards

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from gpulake.schemas.gpu.nvidia import SHARED, slice_resource
+from gpulake.schemas.gpu.nvidia.mig import model_key
 from gpulake.schemas.records.capacity import BY_MODEL, Room
 from gpulake.schemas.records.gpu_node import GpuNode
-from gpulake.schemas.resources import SHARED, amount, resource_name, slice_resource
-from gpulake.schemas.telemetry.mig import model_key
+from gpulake.schemas.resources import amount, resource_name
 from gpulake.tasks.advise.capacity.cluster_state import ClusterState, Key
 
 Amounts = dict[str, float]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gpulake.schemas.telemetry.xids import may_keep_from_working
+from gpulake.schemas.gpu.nvidia.xids import may_keep_from_working
 from gpulake.tasks.advise.fleet.boards import COMPUTE_SIGNALS, IDLE_BELOW, VIDEO_SIGNALS
 from gpulake.tasks.advise.lookback import INTERVAL, Lookback
 

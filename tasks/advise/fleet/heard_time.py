@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpulake.base.times import SECOND, Window
+from gpulake.schemas.gpu.nvidia.mig import card_of
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
-from gpulake.schemas.telemetry.mig import card_of
 from gpulake.tasks.advise.fleet.boards import Board, device_activity
 from gpulake.tasks.advise.fleet.broken_gpus import read_broken_gpus
 from gpulake.tasks.advise.lookback import Lookback

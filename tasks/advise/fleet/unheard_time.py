@@ -7,8 +7,9 @@ gaps, and then from its GPUs that name no pod, so they never add to the fleet. A
 from typing import NamedTuple
 
 from gpulake.base.times import Window
+from gpulake.schemas.gpu.nvidia import SHARED
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
-from gpulake.schemas.resources import SHARED, resource_name
+from gpulake.schemas.resources import resource_name
 from gpulake.tasks.advise.fleet.heard_time import INTERVAL_SECONDS, share_of_gpu
 from gpulake.tasks.advise.lookback import RESOURCE, Lookback
 

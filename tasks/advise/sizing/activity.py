@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpulake.schemas.telemetry.mig import Card, MigProfile
+from gpulake.schemas.gpu.nvidia.mig import Card, MigProfile
 from gpulake.tasks.advise.fleet.boards import BLIP_BELOW, IDLE_BELOW
 from gpulake.tasks.advise.sizing.history import Rows, percentile
 

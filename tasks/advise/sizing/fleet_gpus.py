@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpulake.schemas.gpu.nvidia import SHARED
 from gpulake.schemas.records.gpu_node import GpuNode
-from gpulake.schemas.resources import SHARED
 from gpulake.tasks.advise.lookback import INTERVAL, ROW_END, Lookback
 from gpulake.tasks.advise.sizing.gpu_doubts import GpuDoubts
 from gpulake.tasks.advise.sizing.history import (

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, card_of
 from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.schemas.telemetry.mig import IDLE, WHOLE, card_of
 from gpulake.tasks.advise.sizing.activity import is_idle
 from gpulake.tasks.advise.sizing.history import GpuUse
 from gpulake.tasks.advise.sizing.policy import Question

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpulake.base.quantities import counted, quantity
 from gpulake.base.times import HOUR
+from gpulake.schemas.gpu.nvidia.mig import IDLE, card_of
 from gpulake.schemas.records.recommendation import Resource
-from gpulake.schemas.telemetry.mig import IDLE, card_of
 from gpulake.tasks.advise.lookback import INTERVAL
 from gpulake.tasks.advise.sizing.activity import is_idle
 from gpulake.tasks.advise.sizing.history import PEAK_COLUMNS, Rows, cpu_need

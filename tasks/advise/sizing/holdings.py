@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpulake.base.logging import log
+from gpulake.schemas.gpu.nvidia.mig import card_of, model_key
 from gpulake.schemas.telemetry.catalogue import LABELS
 from gpulake.schemas.telemetry.entities import first_label
-from gpulake.schemas.telemetry.mig import card_of, model_key
 from gpulake.tasks.advise.lookback import ROW_END, Lookback
 from gpulake.tasks.advise.sizing.history import GPU_SIGNALS, Observation
 from gpulake.tasks.advise.sizing.pods import ContainerKey

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from gpulake.base.quantities import counted, quantity
 from gpulake.schemas.config.settings import Advise
+from gpulake.schemas.gpu.nvidia import product_label
+from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, card_of
 from gpulake.schemas.records.gpu_node import GpuNode
 from gpulake.schemas.records.recommendation import TERMS, Proof, Recommendation
 from gpulake.schemas.records.steps import Resources
 from gpulake.schemas.records.verdict import Figure
-from gpulake.schemas.resources import slice_product
-from gpulake.schemas.telemetry.mig import IDLE, WHOLE, card_of
 from gpulake.tasks.advise.node_layouts import strategy_to_use
 from gpulake.tasks.advise.sizing.past_runs import PastRun, unstarved, usual_runs
 
@@ -62,7 +62,7 @@ def size_on_cluster(rows: Sequence[Recommendation], nodes: Sequence[GpuNode]) ->
     size = size_to_try(rows)
     model = next((row.gpu_model for row in rows if row.resource == "gpu"), None)
     if size.mig_profile and model and strategy_to_use(nodes, card_of(model)) == "single":
-        return replace(size, gpu_product=slice_product(model, size.mig_profile))
+        return replace(size, gpu_product=product_label(model, size.mig_profile))
     return size
 
 

@@ -9,8 +9,8 @@ from gpulake.base.times import DAY
 from gpulake.schemas.choices import PolicyName, Term
 from gpulake.schemas.config.prices import Prices
 from gpulake.schemas.config.settings import Advise
+from gpulake.schemas.gpu.nvidia.mig import IDLE
 from gpulake.schemas.records.recommendation import TERMS, Recommendation, Resource
-from gpulake.schemas.telemetry.mig import IDLE
 from gpulake.tasks.advise.lookback import INTERVAL
 from gpulake.tasks.advise.savings import with_saving
 from gpulake.tasks.advise.sizing.gpu_columns import with_gpu_columns

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass, replace
 
 from gpulake.base.quantities import quantity
+from gpulake.schemas.gpu.nvidia import ACTIVITY_FIELDS
+from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, Card, MigProfile, card_of
 from gpulake.schemas.records.recommendation import Evidence, GpuNeeds
-from gpulake.schemas.telemetry.mig import IDLE, WHOLE, Card, MigProfile, card_of
 from gpulake.tasks.advise.sizing.activity import (
     BANDWIDTH,
     COMPUTE,
@@ -56,7 +57,7 @@ def size_gpu(question: Question, rank: int, memory_factor: float, compute_factor
     compute, bandwidth = activity_of(rows, COMPUTE, rank), activity_of(rows, BANDWIDTH, rank)
     load = load_of(rows, card, current, rank)
     if not compute or not load:
-        return declined("Its activity was not measured. Collect DCGM_FI_PROF_SM_ACTIVE or GR_ENGINE_ACTIVE.")
+        return declined(f"Its activity was not measured. Collect {ACTIVITY_FIELDS}.")
     problem = why_not_sizable(use, rows) if use.cache else None
     if problem:
         return declined(problem)

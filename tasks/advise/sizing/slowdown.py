@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpulake.schemas.gpu.nvidia.mig import WHOLE, Card, MigProfile
 from gpulake.schemas.records.recommendation import SliceOption
-from gpulake.schemas.telemetry.mig import WHOLE, Card, MigProfile
 from gpulake.tasks.advise.fleet.boards import IDLE_BELOW
 from gpulake.tasks.advise.sizing.activity import BANDWIDTH, COMPUTE, activity_of, is_on_a_plateau
 from gpulake.tasks.advise.sizing.history import Rows

@@ -16,10 +16,11 @@ from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.checks import RUN_VALUES
 from gpulake.schemas.config.launchers import Kubernetes
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.gpu.nvidia import DOMAIN, GPU, PRODUCT_LABEL, slice_resource
 from gpulake.schemas.records.declaring import from_json, to_json
 from gpulake.schemas.records.purpose import Purpose
 from gpulake.schemas.records.steps import Resources, RunRequest
-from gpulake.schemas.resources import GPU, PRODUCT_LABEL, as_quantities, slice_resource
+from gpulake.schemas.resources import as_quantities
 from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, fill
 from gpulake.tasks.launch.kubernetes.cluster import Json
@@ -191,7 +192,7 @@ def _hold_to(pod: Json, size: Resources) -> None:
         device = {GPU: "1"}
         _merge(pod, "nodeSelector", {PRODUCT_LABEL: size.gpu_product})
     elif size.mig_profile:
-        device = {f"nvidia.com/{slice_resource(size.mig_profile)}": "1"}
+        device = {f"{DOMAIN}{slice_resource(size.mig_profile)}": "1"}
     _set_resources(pod["containers"][0], as_quantities(size.requests) | device, as_quantities(size.limits) | device)
 
 
@@ -220,11 +221,11 @@ def _set_resources(container: Json, requests: dict[str, str], limits: dict[str, 
     """One kind of NVIDIA device replaces any other."""
     if not limits:
         return
-    replaces_gpu = any(name.startswith("nvidia.com/") for name in limits)
+    replaces_gpu = any(name.startswith(DOMAIN) for name in limits)
     for side, wanted in (("requests", requests), ("limits", limits)):
         amounts = _section(_section(container, "resources"), side)
         for name in list(amounts):
-            if replaces_gpu and name.startswith("nvidia.com/"):
+            if replaces_gpu and name.startswith(DOMAIN):
                 del amounts[name]
         amounts.update(wanted)
 

@@ -9,9 +9,9 @@ import yaml
 
 from gpulake.base.quantities import GIB
 from gpulake.base.times import MINUTE, Window
-from gpulake.schemas.resources import is_shared, resource_name
+from gpulake.schemas.gpu.nvidia.mig import card_of, cards
+from gpulake.schemas.resources import resource_name
 from gpulake.schemas.telemetry.catalogue import Catalogue
-from gpulake.schemas.telemetry.mig import card_of, cards
 from gpulake.schemas.telemetry.profiles import built_in_profiles
 from gpulake.tasks.advise.packing import pack
 from gpulake.tasks.prometheus.promql import parse_selector
@@ -144,7 +144,7 @@ def test_tokens_count_once_whether_the_name_has_a_colon_or_an_underscore(name):
 )
 def test_a_resource_has_one_name_in_kubernetes_and_in_kube_state_metrics(name, resource, shared):
     for spelling in (name, name.translate(str.maketrans("./-", "___"))):
-        assert (resource_name(spelling), is_shared(spelling)) == (resource, shared)
+        assert (resource_name(spelling), (resource_name(spelling) or "").endswith(".shared")) == (resource, shared)
 
 
 @pytest.mark.parametrize(

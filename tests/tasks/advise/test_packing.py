@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpulake.base.quantities import MIB
-from gpulake.schemas.telemetry.mig import card_of, cards
+from gpulake.schemas.gpu.nvidia.mig import card_of, cards
 from gpulake.tasks.advise.packing import pack
 from tests.support.user import SHARED, needs_shared_data
 

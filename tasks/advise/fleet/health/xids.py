@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpulake.base.times import Window
+from gpulake.schemas.gpu.nvidia.xids import describe_xid
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
-from gpulake.schemas.telemetry.xids import describe_xid
 from gpulake.tasks.advise.fleet.broken_gpus import read_broken_gpus
 from gpulake.tasks.advise.fleet.health.symptom import Examination, Symptom
 

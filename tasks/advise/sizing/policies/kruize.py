@@ -7,8 +7,8 @@ import numpy as np
 
 from gpulake.base.quantities import GIB, MIB, quantity
 from gpulake.base.times import DAY, MINUTE, format_duration
+from gpulake.schemas.gpu.nvidia.mig import card_of
 from gpulake.schemas.records.recommendation import Evidence, Resource
-from gpulake.schemas.telemetry.mig import card_of
 from gpulake.schemas.telemetry.series import Floats
 from gpulake.tasks.advise.lookback import INTERVAL
 from gpulake.tasks.advise.sizing.history import PEAK_COLUMNS, Rows, highest, percentile

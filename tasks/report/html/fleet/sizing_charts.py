@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure as Canvas
 
 from gpulake.base.quantities import counted, scale_for
+from gpulake.schemas.gpu.nvidia.mig import Card
 from gpulake.schemas.records.gpu_node import NodesByCluster
 from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.schemas.telemetry.mig import Card
 from gpulake.tasks.advise.packing import Layout
 from gpulake.tasks.report.html.charts import BLUE, INK, PALE, Chart, add_legend, is_narrow, label
 from gpulake.tasks.report.mig_layouts import packings

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from gpulake.base.errors import StoreError
 from gpulake.base.times import SECOND
+from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.measurements import Device
 from gpulake.schemas.records.request import RequestRow
 from gpulake.schemas.records.run import Run
@@ -97,7 +98,7 @@ def _timeline(run: Run, readings: Sequence[Reading], requests: Sequence[RequestR
 
     devices = [device for device in run.devices if device.assigned]
     lines: dict[str, dict[tuple[str, str], Line]] = defaultdict(dict)
-    for reading in sorted(merge_copies(readings), key=lambda reading: reading.source != "nvml"):
+    for reading in sorted(merge_copies(readings), key=lambda reading: reading.source != NVML):
         owner = _gpu_name(reading, devices) if reading.series.entity.gpu_uuid else _workload_name(reading, run)
         if owner is None:
             continue

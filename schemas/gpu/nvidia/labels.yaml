@@ -1,0 +1,10 @@
+# dcgm-exporter's spellings. They come before the general ones in schemas/telemetry/catalogue/labels.yaml.
+hostname: [Hostname]
+gpu_uuid: [UUID]
+gpu_instance: [GPU_I_ID]
+model: [modelName]
+mig_profile: [GPU_I_PROFILE]
+driver: [DCGM_FI_DRIVER_VERSION, DCGM_FI_SYSTEM_DRIVER_VERSION]
+reported_on_behalf: [DCGM_]
+exporter_names: [dcgm]
+exporter_containers: [dcgm-exporter, nvidia-dcgm-exporter]
