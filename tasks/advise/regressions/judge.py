@@ -73,7 +73,7 @@ def baseline_of(history: Sequence[Batch], rules: Rules, before: Sequence[Batch] 
     history = _usable(history)
     if _are_positive(history):
         logs = _logs(history)
-        every_level = list(levels(logs, rules.worse, _recent_noise([before], rules)))
+        every_level = list(levels(logs, rules.worse, rules.chance, _recent_noise([before], rules)))
         history = history[best_level(logs, every_level, rules.worse, math.log1p(rules.least_effect))]
     return history[-rules.most_batches :]
 
@@ -161,7 +161,7 @@ def _recent_noise(parts: Sequence[Sequence[Batch]], rules: Rules) -> Noise | Non
     within: list[Floats] = []
     for part in parts:
         logs = _logs([batch for batch in part[-2 * rules.most_batches :] if _are_positive([batch])])
-        within += [logs[level] for level in levels(logs, rules.worse, Noise.of(within))]
+        within += [logs[level] for level in levels(logs, rules.worse, rules.chance, Noise.of(within))]
     return Noise.of(within)
 
 

@@ -21,7 +21,7 @@ _MOST_DRIFT = 0.7
 _OUTLIER_DEVIATIONS = 5
 _STEP_DEVIATIONS = 5.5
 _SHORTEST_LEVEL = 3
-_FALSE_STEPS = 0.001
+_FALSE_STEPS_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -67,15 +67,15 @@ def without_outliers(batches: Floats) -> Floats:
     return batches
 
 
-def levels(batches: Floats, worse: int, known: Noise | None = None, start: int = 0) -> Iterator[slice]:
-    """The runs of batches between clear steps, in order. `worse` is the sign of a bad change, and `known` the noise of
-    earlier batches."""
-    step = _clearest_step(batches) or _worsening_near_an_end(batches, worse, known)
+def levels(batches: Floats, worse: int, chance: float, known: Noise | None = None, start: int = 0) -> Iterator[slice]:
+    """The runs of batches between clear steps, in order. `worse` is the sign of a bad change, `chance` that of a false
+    alarm about this figure, and `known` the noise of earlier batches."""
+    step = _clearest_step(batches) or _worsening_near_an_end(batches, worse, chance, known)
     if step is None:
         yield slice(start, start + len(batches))
     else:
-        yield from levels(batches[:step], worse, known, start)
-        yield from levels(batches[step:], worse, known, start + step)
+        yield from levels(batches[:step], worse, chance, known, start)
+        yield from levels(batches[step:], worse, chance, known, start + step)
 
 
 def best_level(batches: Floats, every_level: Sequence[slice], worse: int, least_effect: float) -> slice:
@@ -101,23 +101,19 @@ def chance_of_failing_so_often(failed_before: int, before: int, failed: int, run
     return ways / math.comb(total, failures)
 
 
-def _worsening_near_an_end(batches: Floats, worse: int, known: Noise | None) -> int | None:
+def _worsening_near_an_end(batches: Floats, worse: int, chance: float, known: Noise | None) -> int | None:
     """Where one side is too short for `_clearest_step`, which would take it for noise. This is a two-sample t test."""
     count = len(batches)
     freedom = count - 2 + (known.freedom if known else 0)
-    steps = [step for step in range(1, count) if step < LEAST_BATCHES or count - step < _SHORTEST_LEVEL]
-    if not steps or freedom < 2:
+    steps = np.array([step for step in range(1, count) if step < LEAST_BATCHES or count - step < _SHORTEST_LEVEL])
+    if not len(steps) or freedom < 2:
         return None
-
-    def score(step: int) -> float:
-        before, after = batches[:step], batches[step:]
-        squares = float(before.var()) * step + float(after.var()) * (count - step)
-        variance = (squares + (known.deviation**2 * known.freedom if known else 0)) / freedom
-        error = max(math.sqrt(variance), LEAST_NOISE) * math.sqrt(1 / step + 1 / (count - step))
-        return worse * float(after.mean() - before.mean()) / error
-
-    step = max(steps, key=score)
-    return step if score(step) > stdtrit(freedom, 1 - _FALSE_STEPS / len(steps)) else None
+    centred = batches - batches.mean()
+    shifts = -worse * np.cumsum(centred)[steps - 1] * np.sqrt(count / (steps * (count - steps)))
+    squares = float(centred @ centred) - float(shifts.max()) ** 2 + (known.deviation**2 * known.freedom if known else 0)
+    deviation = max(math.sqrt(max(squares, 0) / freedom), LEAST_NOISE)
+    is_clear = shifts.max() / deviation > stdtrit(freedom, 1 - _FALSE_STEPS_SHARE * chance / len(steps))
+    return int(steps[shifts.argmax()]) if is_clear else None
 
 
 def _clearest_step(batches: Floats) -> int | None:
