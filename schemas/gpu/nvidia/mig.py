@@ -101,3 +101,13 @@ def _cards_by_model() -> dict[str, Card]:
 def model_key(model: str | None) -> str:
     """Exporters write dashes for spaces, and older drivers leave out the maker."""
     return re.sub(r"[ -]+", " ", (model or "").lower()).removeprefix("nvidia ")
+
+
+def share_of_gpu(model: str | None, profile_name: str) -> float:
+    """Of a card that is not known, by its sevenths."""
+    card = card_of(model)
+    profile = card.profile(profile_name) if card else None
+    if card and profile:
+        return card.share(profile)
+    slices = re.search(r"(\d+)g\.", profile_name)
+    return (int(slices[1]) if slices else 1) / 7

@@ -1,0 +1,129 @@
+"""The fleet as SQL. A **model** is a file in this package, whose first lines say what its rows are.
+
+In a model, `$name` stands for another model, for a lookup in `lookups.py`, for a value in `values.py`, or for an
+argument. A model is built when one that needs it is read, and is then kept. A line `-- config:` changes that:
+
+    view     It is written into each query that reads it, since it is too large to keep.
+    around   It covers some hours beyond the period too, which tell what was there before and after.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from string import Template
+from typing import NamedTuple, Protocol, TypeVar
+
+import pyarrow as pa
+
+from gpulake.base.times import DAY, Window, to_datetime
+from gpulake.tasks.lake.sql_text import literal
+from gpulake.tasks.models.lookups import LOOKUPS
+from gpulake.tasks.models.values import VALUES, Sql
+
+R = TypeVar("R")
+
+
+class Database(Protocol):
+    def sql(self, query: str, *, tables: Mapping[str, pa.Table]) -> pa.Table: ...
+
+
+class Model(NamedTuple):
+    text: Template
+    is_view: bool
+    is_around: bool
+
+
+@cache
+def every_model() -> dict[str, Model]:
+    models = {}
+    for path in Path(__file__).parent.rglob("*.sql"):
+        text = path.read_text("utf-8")
+        config = " ".join(re.findall(r"^-- config: (.*)", text, re.MULTILINE))
+        models[path.stem] = Model(Template(re.sub(r"--.*", "", text)), "view" in config, "around" in config)
+    return models
+
+
+@dataclass(frozen=True)
+class Models:
+    """Those of one cluster, over one period."""
+
+    database: Database
+    cluster: str
+    period: Window
+    around: Window
+    values: Mapping[str, object] = field(default_factory=dict)
+    """In place of the usual ones. A table stands in for the model of its name."""
+    _built: dict[tuple[str, Window], pa.Table] = field(default_factory=dict)
+
+    def table(self, name: str, columns: str = "*", **arguments: object) -> pa.Table:
+        """Arguments reach the model itself and the views that it reads."""
+        tables: dict[str, pa.Table] = {}
+        relation = f"({self._compile(name, arguments, tables)})" if arguments else self._refer(name, {}, tables)
+        return self.database.sql(f"SELECT {columns} FROM {relation}", tables=tables)
+
+    def rows(self, kind: Callable[..., R], name: str, **arguments: object) -> list[R]:
+        """`kind` is a record with a field for each column."""
+        return [kind(**row) for row in self.table(name, "*", **arguments).to_pylist()]
+
+    def within(self, period: Window) -> "Models":
+        """They share the models that look around."""
+        return replace(self, period=period)
+
+    def over(self, period: Window) -> "Models":
+        """They look at nothing beyond it."""
+        return replace(self, period=period, around=period)
+
+    def days(self) -> Iterator["Models"]:
+        for start in range(self.period.start // DAY * DAY, self.period.end, DAY):
+            yield self.within(Window(max(start, self.period.start), min(start + DAY, self.period.end)))
+
+    def _compile(self, name: str, arguments: Mapping[str, object], tables: dict[str, pa.Table]) -> str:
+        """Adds the tables that the query reads to `tables`."""
+        model = every_model()[name]
+        own = self.within(self.around) if model.is_around else self
+        names = model.text.get_identifiers()
+        return model.text.substitute({needed: own._refer(needed, arguments, tables) for needed in names})
+
+    def _refer(self, name: str, arguments: Mapping[str, object], tables: dict[str, pa.Table]) -> str:
+        values = {**VALUES, **self._scope(), **self.values, **arguments}
+        if name not in values and name not in LOOKUPS and every_model()[name].is_view:
+            return f"({self._compile(name, arguments, tables)})"
+        value = values[name] if name in values else self._build(name)
+        if isinstance(value, pa.Table):
+            tables[name] = value
+            return name
+        return _as_sql(value)
+
+    def _build(self, name: str) -> pa.Table:
+        key = name, self.around if name not in LOOKUPS and every_model()[name].is_around else self.period
+        if key not in self._built and name in LOOKUPS:
+            self._built[key] = LOOKUPS[name](self.table)
+        elif key not in self._built:
+            tables: dict[str, pa.Table] = {}
+            self._built[key] = self.database.sql(self._compile(name, {}, tables), tables=tables)
+        return self._built[key]
+
+    def _scope(self) -> dict[str, object]:
+        first, last = to_datetime(self.period.start), to_datetime(self.period.end - 1)
+        days = {"first_day": str(first.date()), "last_day": str(last.date())}
+        times = {"first_time": str(first), "last_time": str(last)}
+        return {
+            "cluster": self.cluster,
+            "period_start": self.period.start,
+            "period_end": self.period.end,
+            **days,
+            **times,
+        }
+
+
+def table_of(rows: Iterable[tuple[object, ...]], **columns: str) -> pa.Table:
+    """For a model's argument. The keywords give its columns, in order, with Arrow's types."""
+    return pa.Table.from_pylist([dict(zip(columns, row, strict=True)) for row in rows], pa.schema(columns))
+
+
+def _as_sql(value: object) -> str:
+    if isinstance(value, tuple | list):
+        return f"({', '.join(map(_as_sql, value)) or 'NULL'})"
+    return literal(value) if isinstance(value, str) and not isinstance(value, Sql) else str(value)

@@ -1,0 +1,34 @@
+-- A row for each device, five minutes and holder. The holder is null while the device names none.
+-- `share` is the part of a whole GPU that it held for the row's `seconds`. A GPU's rows add up to its `board_seconds`
+-- at most: the rest is in no slice.
+-- config: view
+WITH activity AS (
+    -- A sliced board's own rows would count it twice.
+    FROM $gpu_activity
+    QUALIFY gpu_instance IS NOT NULL OR count(gpu_instance) OVER (PARTITION BY gpu_uuid, start) = 0
+),
+sized AS (
+    -- A broken board's silence is no measurement.
+    SELECT activity.* REPLACE (if(start >= broken.first AND NOT is_at_work, 0, measured_seconds) AS measured_seconds),
+        node, boards.model, coalesce(slices.share, 1) AS device_share,
+        sum(seconds) OVER (PARTITION BY gpu_uuid, gpu_instance, start) AS device_seconds
+    FROM activity
+    JOIN $boards AS boards USING (gpu_uuid)
+    LEFT JOIN $broken_boards AS broken USING (gpu_uuid)
+    LEFT JOIN $slice_shares AS slices
+        ON slices.mig_profile = activity.mig_profile AND slices.model IS NOT DISTINCT FROM boards.model
+),
+fitted AS (
+    -- The shares of a card's slices can add up to a little over one, since each is the larger of two.
+    SELECT *, least(max(device_seconds) OVER board, $interval_seconds) AS board_seconds,
+        least(board_seconds / sum(seconds * device_share) OVER board, 1) AS fit
+    FROM sized
+    WINDOW board AS (PARTITION BY gpu_uuid, start)
+)
+SELECT fitted.* EXCLUDE (device_seconds, fit),
+    scheduler, namespace, holder, container, workload, workload_kind, replica, job, labels,
+    coalesce(is_shared, false) AS is_shared, coalesce(sharers, 1) AS sharers,
+    device_share * fit / coalesce(sharers, 1) AS share
+FROM fitted
+LEFT JOIN $holders AS holders
+    ON holders.named = fitted.named AND start >= coalesce(since, 0) AND start < coalesce(until, $period_end)

@@ -1,0 +1,39 @@
+-- A row for each GPU whose clock lags those of its siblings, the GPUs of its model on its node, under like load.
+-- It must lag in most of the intervals that can be compared, from the first in which it does to the last.
+WITH readings AS (
+    SELECT gpu_uuid, start,
+        avg(mean_value) FILTER (signal = 'gpu_sm_clock_hertz') AS hertz,
+        avg(mean_value) FILTER (signal = 'gpu_power_watts') AS watts,
+        coalesce(
+            avg(mean_value) FILTER (signal = 'gpu_engine_active_ratio'),
+            avg(mean_value) FILTER (signal = 'gpu_busy_ratio')
+        ) AS load
+    FROM $usage
+    WHERE signal IN ('gpu_sm_clock_hertz', 'gpu_power_watts', 'gpu_busy_ratio', 'gpu_engine_active_ratio')
+    GROUP BY ALL
+),
+loaded AS (
+    -- A GPU with little to do lowers its clock by itself.
+    SELECT readings.*, node, coalesce(model, '') AS model
+    FROM readings JOIN $boards USING (gpu_uuid)
+    WHERE load >= 0.3 AND hertz IS NOT NULL
+),
+compared AS (
+    -- One that draws a tenth more power than a sibling has harder work, and may be at its cap.
+    SELECT own.gpu_uuid, start, own.hertz, median(sibling.hertz) AS siblings_hertz
+    FROM loaded AS own JOIN loaded AS sibling USING (node, model, start)
+    WHERE sibling.gpu_uuid <> own.gpu_uuid AND abs(sibling.load - own.load) <= 0.15
+        AND coalesce(own.watts <= 1.1 * sibling.watts, true)
+    GROUP BY ALL
+),
+lags AS (
+    SELECT gpu_uuid, min(start) AS first, max(start) AS last, count(*) AS intervals,
+        median(hertz) AS hertz, median(siblings_hertz) AS siblings_hertz
+    FROM compared
+    WHERE compared.hertz < 0.85 * compared.siblings_hertz
+    GROUP BY gpu_uuid
+)
+SELECT * EXCLUDE (intervals)
+FROM lags
+WHERE intervals >= 3
+    AND 2 * intervals > (SELECT count(*) FROM compared WHERE gpu_uuid = lags.gpu_uuid AND start BETWEEN first AND last)

@@ -1,0 +1,38 @@
+-- A row for each device, five minutes and holder that it names. A device is a whole GPU or a MIG slice.
+-- `busy` is a ratio, which holds for the `measured_seconds`.
+-- config: view
+WITH signals AS (
+    SELECT gpu_uuid, gpu_instance, start, namespace, pod, container, shared_with,
+        any_value(named) AS named,
+        any_value(node) AS reported_node,
+        any_value(labels) FILTER (gpu_instance IS NOT NULL) AS labels,
+        max(seconds) AS seconds,
+        max(seconds) FILTER (signal = 'gpu_engine_active_ratio') AS engine_seconds,
+        max(seconds) FILTER (signal = 'gpu_busy_ratio') AS kernel_seconds,
+        max(seconds) FILTER (signal = 'gpu_sm_active_ratio') AS sm_seconds,
+        max(mean_value) FILTER (signal = 'gpu_engine_active_ratio') AS engine_busy,
+        max(mean_value) FILTER (signal = 'gpu_busy_ratio') AS kernel_busy,
+        max(mean_value) FILTER (signal = 'gpu_sm_active_ratio') AS sm_busy,
+        max(mean_value) FILTER (signal IN $video_signals) AS video_busy,
+        max(max_value) FILTER (signal IN $work_signals) AS peak_busy,
+        max(max_value) FILTER (signal = 'gpu_memory_used_bytes') AS memory_peak,
+        -- The used and the free memory peak at different times, but their means add up to the device's size.
+        max(mean_value) FILTER (signal = 'gpu_memory_used_bytes')
+            + max(mean_value) FILTER (signal = 'gpu_memory_free_bytes') AS memory_size
+    FROM $usage
+    WHERE signal IN $device_signals AND gpu_uuid IS NOT NULL
+    GROUP BY gpu_uuid, gpu_instance, start, namespace, pod, container, shared_with
+)
+-- Time busy comes before SM activity: a GPU that always has a kernel to run has no time to give to other work,
+-- however few of its SMs that kernel takes.
+SELECT gpu_uuid, gpu_instance, start, named, reported_node, seconds, memory_peak, memory_size,
+    $mig_profile_in_labels AS mig_profile,
+    CASE
+        WHEN engine_seconds IS NOT NULL THEN 'gpu_engine_active_ratio'
+        WHEN kernel_seconds IS NOT NULL THEN 'gpu_busy_ratio'
+        WHEN sm_seconds IS NOT NULL THEN 'gpu_sm_active_ratio'
+    END AS activity_signal,
+    coalesce(engine_seconds, kernel_seconds, sm_seconds, 0) AS measured_seconds,
+    least(greatest(coalesce(engine_busy, kernel_busy, sm_busy), video_busy, 0), 1) AS busy,
+    busy >= $idle_below OR peak_busy >= $blip_below AS is_at_work
+FROM signals
