@@ -12,10 +12,10 @@ from benchmarks.report import verdict
 from gpulake.base.quantities import GIB, MIB
 from gpulake.base.times import DAY
 from gpulake.schemas.records.recommendation import Subject
-from gpulake.tasks.advise.lookback import INTERVAL
 from gpulake.tasks.advise.sizing.history import COMPUTE_COLUMNS, Rows, Workload, cpu_need
 from gpulake.tasks.advise.sizing.policies import POLICIES
 from gpulake.tasks.advise.sizing.policy import Question
+from gpulake.tasks.models.values import QUARTER
 from tests.support.traces import TRACES, read_trace
 
 Rule = Callable[[Rows], tuple[float, float]]
@@ -61,7 +61,7 @@ RULES = {name: policy(name) for name in ("balanced", "cost", "performance", "kru
 def synthetic(count: int = 200) -> Iterator[Rows]:
     """Seeded services with a daily cycle. Some leak until a restart, burst, spike at start-up, or change for good."""
     chance = np.random.default_rng(1)
-    days = np.arange(15 * DAY // INTERVAL) * INTERVAL / DAY
+    days = np.arange(15 * DAY // QUARTER) * QUARTER / DAY
     for index in range(count):
         load = 1 + chance.uniform(0, 0.6) * np.sin(2 * np.pi * (days + chance.random()))
         cpu = chance.lognormal(0, 1) * load * chance.lognormal(0, 0.15, len(days))
@@ -76,7 +76,7 @@ def synthetic(count: int = 200) -> Iterator[Rows]:
         ][index % 5]
         spread = np.maximum(np.abs(np.diff(memory, prepend=memory[0])), 0.02 * memory)
         columns = {"cpu_busiest": cpu, "cpu_mean": cpu, "cpu_max": 1.3 * cpu, "memory_max": memory}
-        yield Rows.of(COMPUTE_COLUMNS, end=days * DAY + INTERVAL, memory_spread=spread, **columns)
+        yield Rows.of(COMPUTE_COLUMNS, end=days * DAY + QUARTER, memory_spread=spread, **columns)
 
 
 def score(rule: Rule, traces: list[Rows]) -> np.ndarray:

@@ -17,8 +17,8 @@ from gpulake.schemas.tables.advice import CAPACITY, RECOMMENDATIONS
 from gpulake.schemas.tables.record_table import RecordTable
 from gpulake.tasks.advise.capacity import measure_capacity
 from gpulake.tasks.advise.capacity.gpu_nodes import read_gpu_nodes
-from gpulake.tasks.advise.lookback import LONGEST
 from gpulake.tasks.advise.sizing import size_workloads
+from gpulake.tasks.advise.terms import LONGEST
 from gpulake.tasks.lake.advice import AdviceStamp, land_advice, time_to_judge
 from gpulake.tasks.lake.query import Snapshot
 

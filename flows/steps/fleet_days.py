@@ -12,12 +12,12 @@ from gpulake.schemas.records.gpu_hours import GpuHours
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.tables.columns import Table
 from gpulake.schemas.tables.fleet import GPU_HEALTH, GPU_HOURS
-from gpulake.tasks.advise.fleet.gpu_hours import count_gpu_hours
-from gpulake.tasks.advise.fleet.health import examine, most_urgent_first
-from gpulake.tasks.advise.lookback import Lookback
+from gpulake.tasks.advise.health import examine, most_urgent_first
+from gpulake.tasks.advise.waste import count_gpu_hours
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.days import MARGIN, FleetDay, land_day, landed_records, list_days, read_days
 from gpulake.tasks.lake.query import Snapshot
+from gpulake.tasks.models import Models
 
 _WEEK = 7 * DAY
 _METHOD = 1
@@ -52,7 +52,7 @@ def examine_fleet(config: Config, period: Window) -> Checkup:
     period = _in_whole_intervals(period)
     snapshot = Snapshot(config, period.widened(MARGIN))
     clusters = {day.cluster for day in _days(config, snapshot)}
-    checkups = [examine(Lookback(snapshot, cluster, period)) for cluster in sorted(clusters)]
+    checkups = [examine(_to_examine(snapshot, cluster, period)) for cluster in sorted(clusters)]
     return Checkup(
         findings=most_urgent_first(found for checkup in checkups for found in checkup.findings),
         gpu_count=sum(checkup.gpu_count for checkup in checkups),
@@ -83,7 +83,7 @@ def land_gpu_health(config: Config) -> list[GpuFinding]:
 
     news = []
     for day in days:
-        findings = _examine(config, day)
+        findings = examine(_to_examine(Snapshot(config, day.window.widened(MARGIN)), day.cluster, day.window)).findings
         land_day(snapshot.store, GPU_HEALTH, day, findings)
         for found in findings:
             if found.last_seen > recently and found.key not in known:
@@ -103,13 +103,16 @@ def _outdated_days(config: Config, snapshot: Snapshot, table: Table) -> list[Fle
 
 
 def _count(config: Config, day: FleetDay, window: Window) -> list[GpuHours]:
+    return count_gpu_hours(models_around(config, day.cluster, window), config.owner_labels, config.advise.prices)
+
+
+def models_around(config: Config, cluster: str, window: Window) -> Models:
     around = window.widened(MARGIN)
-    lookback = Lookback(Snapshot(config, around), day.cluster, around)
-    return count_gpu_hours(lookback, window, config.owner_labels, config.advise.prices)
+    return Models(Snapshot(config, around), cluster, window, around)
 
 
-def _examine(config: Config, day: FleetDay) -> Sequence[GpuFinding]:
-    return examine(Lookback(Snapshot(config, day.window.widened(MARGIN)), day.cluster, day.window)).findings
+def _to_examine(snapshot: Snapshot, cluster: str, period: Window) -> Models:
+    return Models(snapshot, cluster, period, Window(period.start - MARGIN, period.end))
 
 
 def _hours_within(day: FleetDay, period: Window) -> list[int]:

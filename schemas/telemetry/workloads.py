@@ -1,5 +1,6 @@
 """Telling a workload's series from the rest of a cluster's."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,6 +30,12 @@ def any_of(texts: Iterable[str]) -> str:
 def kubernetes_label(name: str) -> str:
     """As kube-state-metrics spells it."""
     return "label_" + re.sub(r"\W", "_", re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", name), flags=re.ASCII).lower()
+
+
+def owner_labels_in(labels: str | None, names: Sequence[str]) -> dict[str, str]:
+    """From a holder's labels, which are JSON in kube-state-metrics's spelling."""
+    said = json.loads(labels or "{}") if names else {}
+    return {name: said[kubernetes_label(name)] for name in names if said.get(kubernetes_label(name))}
 
 
 @dataclass(frozen=True)

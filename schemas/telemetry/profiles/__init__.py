@@ -1,7 +1,6 @@
 """Query profiles: named sets of PromQL. The built-in ones are the YAML files here, and the GPU vendors'."""
 
 from functools import cache
-from importlib.resources import files
 from typing import Any, Literal
 
 import yaml

@@ -17,10 +17,11 @@ from gpulake.tasks.advise.capacity.gpu_nodes import nodes_of_cluster
 from gpulake.tasks.advise.capacity.history import History, KubernetesHistory, queue_requests
 from gpulake.tasks.advise.capacity.kubernetes import kubernetes_rooms
 from gpulake.tasks.advise.capacity.queues import kueue_rooms, mcad_rooms, opencue_rooms
-from gpulake.tasks.advise.lookback import Lookback, lookbacks
 from gpulake.tasks.advise.savings import freed
+from gpulake.tasks.advise.terms import models_of_clusters
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.query import Snapshot
+from gpulake.tasks.models import Models
 
 _QUEUES: dict[Callable[[ClusterState], Iterable[Room]], tuple[str, ...]] = {
     kueue_rooms: ("queue_quota",),
@@ -36,40 +37,40 @@ def measure_capacity(
 ) -> list[Room]:
     """With `since`, each room also has its means and peaks from then on."""
     rooms: list[Room] = []
-    for lookback in lookbacks(snapshot, as_of):
-        start, end = lookback.window.start, lookback.window.end
-        past = replace(lookback, window=Window(min(start, since or start), end))
-        period = replace(lookback, window=Window(since, end)) if since else None
-        advice = [row for row in recommendations if row.is_preferred and row.cluster == lookback.cluster]
-        rooms += _of_kubernetes(past, period, advice)
+    for models in models_of_clusters(snapshot, as_of):
+        start, end = models.period.start, models.period.end
+        past = models.over(Window(min(start, since or start), end))
+        asked = models.over(Window(since, end)) if since else None
+        advice = [row for row in recommendations if row.is_preferred and row.cluster == models.cluster]
+        rooms += _of_kubernetes(past, asked, advice)
         for describe, signals in _QUEUES.items():
-            rooms += _of_queues(past, period, describe, signals)
+            rooms += _of_queues(past, asked, describe, signals)
     return rooms
 
 
 def _of_queues(
-    past: Lookback, period: Lookback | None, describe: Callable[[ClusterState], Iterable[Room]], signals: Sequence[str]
+    past: Models, asked: Models | None, describe: Callable[[ClusterState], Iterable[Room]], signals: Sequence[str]
 ) -> list[Room]:
     state = ClusterState.newest(past, signals)
     if state is None:
         return []
     rooms = _with_forecasts(_with_binding(describe(state)), queue_requests(past, describe, HOUR))
-    if period is None:
+    if asked is None:
         return rooms
-    return _with_period(rooms, period, queue_requests(period, describe, USAGE_INTERVAL), use={})
+    return _with_period(rooms, asked, queue_requests(asked, describe, USAGE_INTERVAL), use={})
 
 
-def _of_kubernetes(past: Lookback, period: Lookback | None, advice: Sequence[Recommendation]) -> list[Room]:
+def _of_kubernetes(past: Models, asked: Models | None, advice: Sequence[Recommendation]) -> list[Room]:
     state = ClusterState.newest(past, ["node_allocatable"])
     if state is None:
         return []
     nodes = nodes_of_cluster(past)
     rooms = _with_advice(_with_binding(kubernetes_rooms(state, nodes)), advice, nodes)
     rooms = _with_forecasts(rooms, KubernetesHistory(past, nodes).requests(HOUR))
-    if period is None:
+    if asked is None:
         return rooms
-    history = KubernetesHistory(period, nodes)
-    return _with_period(rooms, period, history.requests(USAGE_INTERVAL), history.use())
+    history = KubernetesHistory(asked, nodes)
+    return _with_period(rooms, asked, history.requests(USAGE_INTERVAL), history.use())
 
 
 def _with_advice(rooms: Iterable[Room], advice: Sequence[Recommendation], nodes: Sequence[GpuNode]) -> list[Room]:
@@ -90,10 +91,10 @@ def _with_forecasts(rooms: Iterable[Room], hourly: History) -> list[Room]:
     return [with_forecast(room, hourly.get(room.key, nothing)) for room in rooms]
 
 
-def _with_period(rooms: Iterable[Room], period: Lookback, requests: History, use: History) -> list[Room]:
+def _with_period(rooms: Iterable[Room], asked: Models, requests: History, use: History) -> list[Room]:
     summed_up = []
     for room in rooms:
-        room = replace(room, since=period.window.start)
+        room = replace(room, since=asked.period.start)
         if requested := list(requests.get(room.key, {}).values()):
             room = replace(room, mean_requested=fmean(requested), peak_requested=max(requested))
         if used := list(use.get(room.key, {}).values()):

@@ -10,7 +10,7 @@ from gpulake.base.times import DAY, Window
 from gpulake.schemas.records.capacity import Room
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.telemetry.series import Entity
-from gpulake.tasks.advise.lookback import Lookback
+from gpulake.tasks.models import Models
 
 Key = tuple[str, ...]
 
@@ -18,8 +18,8 @@ Key = tuple[str, ...]
 class _Level(NamedTuple):
     start: int
     value: float
-    labels: str
-    entity: list[str | None]
+    labels: dict[str, str | None]
+    """With its entity columns."""
 
 
 @dataclass(frozen=True)
@@ -27,23 +27,21 @@ class ClusterState:
     """A cluster at the edge between two five-minute intervals. A series counts only if it has a row on both sides of
     that edge, so that a pod and the one that replaced it are not added together."""
 
-    lookback: Lookback
+    models: Models
     at: int
 
     @classmethod
-    def newest(cls, lookback: Lookback, signals: Sequence[str]) -> Self | None:
-        usage = lookback.usage(signals, Window(lookback.window.end - DAY, lookback.window.end))
-        at = lookback.snapshot.value(f"SELECT epoch_ms(max(ts)) FROM {usage}")
-        return cls(lookback, at) if at else None
+    def newest(cls, models: Models, signals: Sequence[str]) -> Self | None:
+        last_day = models.within(Window(models.period.end - DAY, models.period.end))
+        at = max(last_day.table("signals_present", signals=signals)["newest"].to_pylist(), default=None)
+        return cls(models, at) if at else None
 
     def room(
         self, scheduler: str, pool: str, resource: str, allocatable: float | None = None, requested: float | None = None
     ) -> Room:
         """A row for this cluster and moment."""
         headroom = None if allocatable is None or requested is None else max(allocatable - requested, 0)
-        return Room(
-            self.at, self.lookback.cluster, scheduler, pool, resource, allocatable, requested, headroom=headroom
-        )
+        return Room(self.at, self.models.cluster, scheduler, pool, resource, allocatable, requested, headroom=headroom)
 
     def read(self, signal: str, *names: str, column: str = "mean_value") -> dict[Key, float]:
         """By some entity columns and labels, a missing one as empty text. Series that differ in nothing else are
@@ -51,8 +49,7 @@ class ClusterState:
         before: set[Key] = set()
         after: dict[Key, float] = {}
         for row in self._levels(signal, column):
-            labels = json.loads(row.labels) | dict(zip(Entity._fields, row.entity, strict=True))
-            key = tuple(labels.get(name) or "" for name in names)
+            key = tuple(row.labels.get(name) or "" for name in names)
             if row.start < self.at:
                 before.add(key)
             else:
@@ -60,33 +57,44 @@ class ClusterState:
         return {key: value for key, value in after.items() if key in before}
 
     def total(self, signal: str, *names: str) -> float | None:
-        found = self.read(signal, *names)
-        return sum(found.values()) if found else None
+        levels = self.read(signal, *names)
+        return sum(levels.values()) if levels else None
+
+    def active_pods(self) -> set[Key] | None:
+        """Those that have not finished. None where no phases are collected."""
+        pods = self._at_the_edge.table("pods_at_edge", at=self.at).to_pylist()
+        return {(pod["namespace"], pod["pod"]) for pod in pods if pod["is_active"]} if pods else None
+
+    @property
+    def _at_the_edge(self) -> Models:
+        return self.models.within(Window(self.at - USAGE_INTERVAL, self.at + USAGE_INTERVAL))
 
     def _levels(self, signal: str, column: str) -> list[_Level]:
-        return _read_levels(self.lookback, signal, column, Window(self.at - USAGE_INTERVAL, self.at + USAGE_INTERVAL))
+        return _read_levels(self._at_the_edge, signal, column)
 
 
 @dataclass(frozen=True)
 class ReplayedState(ClusterState):
-    """One of many moments of a lookback. Each signal is read once for them all, so it suits those of few series."""
+    """One of many moments of a period. Each signal is read once for them all, so it suits those of few series."""
 
     remembered: dict[tuple[str, str], dict[int, list[_Level]]]
 
     def _levels(self, signal: str, column: str) -> list[_Level]:
         if (signal, column) not in self.remembered:
             self.remembered[signal, column] = defaultdict(list)
-            for level in _read_levels(self.lookback, signal, column, self.lookback.window):
+            for level in _read_levels(self.models, signal, column):
                 self.remembered[signal, column][level.start].append(level)
         by_start = self.remembered[signal, column]
         return by_start[self.at - USAGE_INTERVAL] + by_start[self.at]
 
 
-def replay(lookback: Lookback, moments: Iterable[int]) -> Iterator[ClusterState]:
+def replay(models: Models, moments: Iterable[int]) -> Iterator[ClusterState]:
     remembered: dict[tuple[str, str], dict[int, list[_Level]]] = {}
-    return (ReplayedState(lookback, at, remembered) for at in moments)
+    return (ReplayedState(models, at, remembered) for at in moments)
 
 
-def _read_levels(lookback: Lookback, signal: str, column: str, window: Window) -> list[_Level]:
-    query = f"SELECT epoch_ms(ts) AS start, {column} AS value, labels, [{', '.join(Entity._fields)}] AS entity"
-    return lookback.snapshot.rows(_Level, f"{query} FROM {lookback.usage([signal], window)}")
+def _read_levels(models: Models, signal: str, column: str) -> list[_Level]:
+    return [
+        _Level(row["start"], row[column], json.loads(row["labels"]) | {name: row[name] for name in Entity._fields})
+        for row in models.table("levels", signal=signal).to_pylist()
+    ]

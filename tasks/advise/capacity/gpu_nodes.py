@@ -13,14 +13,15 @@ from gpulake.schemas.telemetry.catalogue import LABELS
 from gpulake.schemas.telemetry.entities import first_label
 from gpulake.schemas.telemetry.workloads import kubernetes_label
 from gpulake.tasks.advise.capacity.cluster_state import ClusterState, Key
-from gpulake.tasks.advise.lookback import Lookback, lookbacks
 from gpulake.tasks.advise.packing import pack
+from gpulake.tasks.advise.terms import models_of_clusters
 from gpulake.tasks.lake.query import Snapshot
+from gpulake.tasks.models import Models
+from gpulake.tasks.models.values import MOST_GPUS_A_NODE
 
 _GPU_SIGNAL = "gpu_memory_used_bytes"
 _NODE_LABELS = tuple(map(kubernetes_label, NODE_LABELS))
 _PRODUCT = re.compile(r"(?P<model>.*?)(-MIG-(?P<profile>.*?))?(?P<shared>-SHARED)?")
-_MOST_GPUS_A_NODE = 16
 
 
 class _Device(NamedTuple):
@@ -86,19 +87,19 @@ class _Facts:
 
 
 def read_gpu_nodes(snapshot: Snapshot, as_of: int) -> NodesByCluster:
-    return {lookback.cluster: nodes_of_cluster(lookback) for lookback in lookbacks(snapshot, as_of)}
+    return {models.cluster: nodes_of_cluster(models) for models in models_of_clusters(snapshot, as_of)}
 
 
-def nodes_of_cluster(lookback: Lookback) -> list[GpuNode]:
+def nodes_of_cluster(models: Models) -> list[GpuNode]:
     """As each source last showed them. GPUs whose node is not known come together, without a name or a count."""
     facts: dict[str, _Facts] = defaultdict(_Facts)
-    _add_nodes(lookback, facts)
-    _add_devices(lookback, facts)
+    _add_nodes(models, facts)
+    _add_devices(models, facts)
     return [node for name in sorted(facts) for node in _describe(name, facts[name])]
 
 
-def _add_nodes(lookback: Lookback, facts: dict[str, _Facts]) -> None:
-    state = ClusterState.newest(lookback, ["node_allocatable", "node_labels_info"])
+def _add_nodes(models: Models, facts: dict[str, _Facts]) -> None:
+    state = ClusterState.newest(models, ["node_allocatable", "node_labels_info"])
     if state is None:
         return
     for (node, name), value in state.read("node_allocatable", "node", "resource", column="max_value").items():
@@ -122,11 +123,11 @@ def _parse_labels(strategy: str, product: str, count: str, replicas: str) -> _La
     )
 
 
-def _add_devices(lookback: Lookback, facts: dict[str, _Facts]) -> None:
-    state = ClusterState.newest(lookback, [_GPU_SIGNAL])
+def _add_devices(models: Models, facts: dict[str, _Facts]) -> None:
+    state = ClusterState.newest(models, [_GPU_SIGNAL])
     if state is None:
         return
-    placed, requested = _gpu_requests(lookback)
+    placed, requested = _gpu_requests(models)
     names = ("node", "gpu_uuid", "gpu_instance", "namespace", "pod", REPLICA_LABEL, *LABELS.model, *LABELS.mig_profile)
     for key in state.read(_GPU_SIGNAL, *names):
         labels = dict(zip(names, key, strict=True))
@@ -145,11 +146,11 @@ def _add_devices(lookback: Lookback, facts: dict[str, _Facts]) -> None:
             node.slice_requests |= requested.get(pod, set())
 
 
-def _gpu_requests(lookback: Lookback) -> tuple[dict[Key, str], dict[Key, set[str]]]:
+def _gpu_requests(models: Models) -> tuple[dict[Key, str], dict[Key, set[str]]]:
     """For each pod that asks for a GPU or a slice: its node, and the resources."""
     placed: dict[Key, str] = {}
     requested: dict[Key, set[str]] = defaultdict(set)
-    state = ClusterState.newest(lookback, ["resource_request"])
+    state = ClusterState.newest(models, ["resource_request"])
     if state:
         for namespace, pod, node, name in state.read("resource_request", "namespace", "pod", "node", "resource"):
             if resource := gpu_resource(name):
@@ -214,7 +215,7 @@ def _gpus_offered(facts: _Facts, card: Card | None) -> int:
     if facts.profiles and _strategy(facts) == "single":
         profile = card.profile(min(facts.profiles))
         return plain // card.most_instances(profile) if profile else 0
-    if plain > _MOST_GPUS_A_NODE:  # These are replicas, though nothing says so.
+    if plain > MOST_GPUS_A_NODE:  # These are replicas, though nothing says so.
         return 0
     wanted: dict[str, int] = defaultdict(int)
     for name, count in facts.offered_slices.items():

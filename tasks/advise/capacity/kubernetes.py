@@ -9,6 +9,7 @@ from gpulake.schemas.gpu.nvidia.mig import model_key
 from gpulake.schemas.records.capacity import BY_MODEL, Room
 from gpulake.schemas.records.gpu_node import GpuNode
 from gpulake.schemas.resources import amount, resource_name
+from gpulake.schemas.telemetry.catalogue import LABELS
 from gpulake.tasks.advise.capacity.cluster_state import ClusterState, Key
 
 Amounts = dict[str, float]
@@ -47,13 +48,12 @@ class _Books:
             if resource and node not in closed:
                 self.allocatable[resource][node] = value
 
-        phases = state.read("pod_phase", *_POD, "phase", column="max_value")
-        active = {key[:2] for key, value in phases.items() if value and key[2] not in ("Succeeded", "Failed")}
+        active = state.active_pods()
         asked, placed = _pod_requests(state), _placement(state)
-        self._has_phases, self._has_requests = bool(phases), bool(asked)
+        self._has_phases, self._has_requests = active is not None, bool(asked)
         self._requested: dict[str, Amounts] = defaultdict(lambda: defaultdict(float))
         for (namespace, pod, name), value in asked.items():
-            is_active = not phases or (namespace, pod) in active  # Finished pods report too.
+            is_active = active is None or (namespace, pod) in active
             resource = resource_name(name)
             if is_active and resource:
                 self._requested[resource][placed.get((namespace, pod), "")] += value
@@ -197,9 +197,10 @@ def _devices_used(state: ClusterState, closed: set[str], gpu_nodes: Sequence[Gpu
     left_out = closed | {node.name for node in gpu_nodes if node.names_replicas}
     slices_are_gpus = {node.name or "" for node in gpu_nodes if node.offers_slices_as_gpus}
     used: dict[str, Amounts] = defaultdict(lambda: defaultdict(float))
-    device = ("node", "gpu_uuid", "gpu_instance", "GPU_I_PROFILE")
+    device = ("node", "gpu_uuid", "gpu_instance", *LABELS.mig_profile)
     busy = state.read("gpu_engine_active_ratio", *device) | state.read("gpu_busy_ratio", *device)
-    for (node, _, _, profile), value in busy.items():
+    for (node, _, _, *profiles), value in busy.items():
+        profile = max(profiles)
         if node not in left_out:
             resource = slice_resource(profile) if profile and node not in slices_are_gpus else "gpu"
             used[resource][node] += min(value, 1)

@@ -7,7 +7,6 @@ from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.settings import Advise
 from gpulake.schemas.records.recommendation import TERMS, Recommendation
 from gpulake.tasks.advise.capacity.gpu_nodes import nodes_of_cluster
-from gpulake.tasks.advise.lookback import lookbacks
 from gpulake.tasks.advise.savings import HOURS_A_MONTH, with_packed_savings
 from gpulake.tasks.advise.sizing.benchmarks import benchmark_workloads
 from gpulake.tasks.advise.sizing.fleet import Fleet
@@ -18,6 +17,7 @@ from gpulake.tasks.advise.sizing.policy import LiveSizes
 from gpulake.tasks.advise.sizing.proof import with_proofs
 from gpulake.tasks.advise.sizing.recommend import recommend
 from gpulake.tasks.advise.sizing.replicas import with_fewer_replicas
+from gpulake.tasks.advise.terms import models_of_clusters
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.query import Snapshot
 
@@ -29,15 +29,15 @@ def size_workloads(
     """The largest saving first."""
     rows: list[Recommendation] = []
     live_sizes: dict[tuple[str, str], float] = {}
-    for lookback in lookbacks(snapshot, as_of):
-        nodes = nodes_of_cluster(lookback)
-        fleet = Fleet(lookback, nodes, POLICIES[policy].columns, settings.kv_bytes_per_token)
+    for models in models_of_clusters(snapshot, as_of):
+        nodes = nodes_of_cluster(models)
+        fleet = Fleet(models, nodes, POLICIES[policy].columns, settings.kv_bytes_per_token)
         live_sizes |= fleet.live_sizes
         advised = [
             row for workload in fleet.workloads() for row in recommend(workload, policy, fleet.live_sizes, settings)
         ]
-        advised = with_fewer_replicas(advised, fleet.members, lookback, settings.target_utilization)
-        advised = with_owners(advised, fleet.members, lookback, owner_labels, settings.opt_out)
+        advised = with_fewer_replicas(advised, fleet.members, models, settings.target_utilization)
+        advised = with_owners(advised, fleet, owner_labels, settings.opt_out)
         rows += with_packed_savings(advised, nodes, settings.prices)
     rows += size_benchmarks(snapshot, settings, policy, as_of, live_sizes)
     return sorted(rows, key=_order)

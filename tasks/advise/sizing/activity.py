@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpulake.schemas.gpu.nvidia.mig import Card, MigProfile
-from gpulake.tasks.advise.fleet.boards import BLIP_BELOW, IDLE_BELOW
 from gpulake.tasks.advise.sizing.history import Rows, percentile
+from gpulake.tasks.models.values import BLIP_BELOW, IDLE_BELOW
 
 # The best first. Time busy is only an upper bound on the share of SMs, or of bandwidth, that is needed.
 COMPUTE = {"sm_active": "SM activity", "engine_active": "time active", "busy": "time busy"}

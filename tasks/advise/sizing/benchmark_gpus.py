@@ -8,7 +8,6 @@ import numpy as np
 
 from gpulake.base.quantities import quantity
 from gpulake.schemas.records.measurements import SummaryRow
-from gpulake.tasks.advise.fleet.boards import IDLE_BELOW
 from gpulake.tasks.advise.sizing.history import (
     GLANCED_MEMORY,
     GPU_COLUMNS,
@@ -21,6 +20,7 @@ from gpulake.tasks.advise.sizing.history import (
 )
 from gpulake.tasks.advise.sizing.past_runs import PastRun
 from gpulake.tasks.advise.sizing.vllm import describe_cache
+from gpulake.tasks.models.values import IDLE_BELOW
 
 
 @dataclass(frozen=True)

@@ -3,61 +3,46 @@
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from gpulake.schemas.gpu.nvidia import SHARED
 from gpulake.schemas.records.gpu_node import GpuNode
-from gpulake.tasks.advise.lookback import INTERVAL, ROW_END, Lookback
 from gpulake.tasks.advise.sizing.gpu_doubts import GpuDoubts
 from gpulake.tasks.advise.sizing.history import (
-    GLANCED_MEMORY,
     GPU_COLUMNS,
-    GPU_SIGNALS,
     SHARED_GPU,
     Cache,
     GpuUse,
     Rows,
 )
-from gpulake.tasks.advise.sizing.holdings import DEVICE, HOLDER, Holding, Holdings
+from gpulake.tasks.advise.sizing.holdings import Holding, Holdings
 from gpulake.tasks.advise.sizing.lives import Lives
 from gpulake.tasks.advise.sizing.pods import ContainerKey, Pods
-from gpulake.tasks.advise.sizing.unnamed_time import read_unnamed_time
 from gpulake.tasks.advise.sizing.vllm import describe_cache
+from gpulake.tasks.models import Models, table_of
+from gpulake.tasks.models.values import QUARTER
 
 _NO_ROWS = Rows(GPU_COLUMNS, np.empty((len(GPU_COLUMNS), 0)))
-
-
-class _DeviceCount(NamedTuple):
-    holder: str
-    devices: int
-
-
-class _ServerLabels(NamedTuple):
-    namespace: str
-    pod: str
-    labels: str
 
 
 class FleetGpus:
     def __init__(
         self,
-        lookback: Lookback,
+        models: Models,
         holdings: Holdings,
         lives: Lives,
         pods: Pods,
         nodes: Sequence[GpuNode],
         bytes_per_token: Mapping[str, int],
     ) -> None:
-        self._lookback, self._holdings, self._lives, self._pods = lookback, holdings, lives, pods
+        self._models, self._holdings, self._lives, self._pods = models, holdings, lives, pods
         self._nodes = {node.name: node for node in nodes}
         self._askers = {key for key in pods.containers if pods.gpu_requests(key) and not lives.had_finished(key)}
         # A pod lends its device from an init container to the others, and is named by only one of them.
         users = {key for key in self._askers | {holding.key for holding in holdings.all} if not pods.is_init(key)}
-        unnamed = read_unnamed_time(lookback, users, holdings.all, lives.has_phases) if holdings.all else {}
-        self._doubts = GpuDoubts(lookback, holdings, unnamed, pods, nodes)
-        self._counts = self._read_counts()
+        unnamed = holdings.unnamed_time(users, lives.has_phases)
+        self._doubts = GpuDoubts(models, holdings, unnamed, pods, nodes)
         self._caches = self._read_caches(bytes_per_token)
 
     def by_workload(self, members: Sequence[Sequence[ContainerKey]]) -> dict[int, GpuUse]:
@@ -76,8 +61,8 @@ class FleetGpus:
 
     def _use(self, keys: Sequence[ContainerKey], holdings: Sequence[Holding], rows: Rows) -> GpuUse:
         newest, ours = holdings[-1], _of_newest_kind(holdings)
-        recent = [holding for holding in holdings if holding.last > newest.last - INTERVAL]
-        count = max(self._counts.get(holding.holder, 1) for holding in ours)
+        recent = [holding for holding in holdings if holding.last > newest.last - QUARTER]
+        count = max(holding.devices_at_once for holding in ours)
         has_hidden_sharers = any(map(self._doubts.has_hidden_sharers, recent))
         is_shared = has_hidden_sharers or self._asks_to_share(newest.key) or any(held.is_shared for held in recent)
         return GpuUse(
@@ -101,7 +86,7 @@ class FleetGpus:
         is_shared = self._asks_to_share(key) or bool(node and (node.is_time_sliced or node.may_hide_sharers))
         if self._lives.is_unscheduled(key, self._pods):
             doubt = "It requests a GPU, and waits for a node."
-        elif self._holdings.last_heard is None:
+        elif self._holdings.last_reported is None:
             doubt = "It requests a GPU, but the lake has no GPU's metrics. Collect the `dcgm` profile."
         else:
             doubt = (
@@ -124,51 +109,23 @@ class FleetGpus:
         return Cache() if "vllm" in f"{self._pods.image(newest)} {newest.pod} {newest.container}".lower() else None
 
     def _read_rows(self, current: Mapping[int, Sequence[Holding]]) -> dict[int, Rows]:
-        lookback = self._lookback
-        holdings = [
-            (number, holding.first, holding.last, holding.holder, holding.device, *holding.key.pod_key)
+        holdings = (
+            (number, held.first, held.last, held.named, held.device, held.namespace, held.pod)
             for number, ours in current.items()
-            for holding in ours
-        ]
-        texts = dict.fromkeys(("holder", "device", "namespace", "pod"), "string")
-        lookback.lend("holdings", holdings, number="int32", first="int64", last="int64", **texts)
-        signals = {name: [signal] for name, signal in GPU_SIGNALS.items()}
-        signals["memory_max"].append(GLANCED_MEMORY)
-        columns = ", ".join(f"max(max_value) FILTER (signal IN {own}) AS {name}" for name, own in signals.items())
-        of_devices = lookback.usage([signal for own in signals.values() for signal in own if signal.startswith("gpu_")])
-        found = lookback.snapshot.sql(f"""
-            SELECT number, ({ROW_END})::DOUBLE AS "end", {columns}
-            FROM (
-                SELECT number, ts, signal, max_value
-                FROM (SELECT *, {HOLDER} AS holder, {DEVICE} AS device FROM {of_devices})
-                JOIN holdings USING (holder, device)
-                UNION ALL
-                SELECT number, ts, signal, max_value FROM {lookback.usage([GPU_SIGNALS["cache_used"]])}
-                JOIN holdings USING (namespace, pod) WHERE {ROW_END} BETWEEN first AND last
-            )
-            GROUP BY 1, 2 ORDER BY 1, 2""")
-        owner, values = found["number"].to_numpy(), np.stack([found[name].to_numpy() for name in GPU_COLUMNS])
+            for held in ours
+        )
+        texts = dict.fromkeys(("named", "device", "namespace", "pod"), "string")
+        table = table_of(holdings, number="int32", first="int64", last="int64", **texts)
+        rows = self._models.table("gpu_history", current_holdings=table)
+        owner, values = rows["number"].to_numpy(), np.stack([rows[name].to_numpy() for name in GPU_COLUMNS])
         return {
             number: Rows(GPU_COLUMNS, values[:, slice(*owner.searchsorted([number, number + 1]))]) for number in current
         }
 
-    def _read_counts(self) -> dict[str, int]:
-        """The most devices held at once. Two that each cover over half of five minutes were held together."""
-        query = f"""
-            SELECT holder, max(devices) AS devices FROM (
-                SELECT {HOLDER} AS holder, count(DISTINCT {DEVICE}) AS devices
-                FROM {self._lookback.usage([GPU_SIGNALS["memory_max"]])} WHERE seconds > 150 GROUP BY holder, ts
-            ) GROUP BY holder"""
-        return {row.holder: row.devices for row in self._lookback.snapshot.rows(_DeviceCount, query)}
-
     def _read_caches(self, bytes_per_token: Mapping[str, int]) -> dict[tuple[str, str], Cache]:
-        usage = self._lookback.usage(["kv_cache_config_info", GPU_SIGNALS["cache_used"], "output_tokens_per_second"])
-        query = f"""
-            SELECT namespace, pod, arg_max(labels, ts) AS labels FROM {usage}
-            WHERE profile = 'vllm' OR signal = 'kv_cache_config_info' GROUP BY namespace, pod, signal"""
         said: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-        for row in self._lookback.snapshot.rows(_ServerLabels, query):
-            said[row.namespace, row.pod] |= json.loads(row.labels)
+        for row in self._models.table("server_labels").to_pylist():
+            said[row["namespace"], row["pod"]] |= json.loads(row["labels"])
         return {pod: describe_cache(labels, labels.get("model_name"), bytes_per_token) for pod, labels in said.items()}
 
 

@@ -6,17 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from gpulake.base.quantities import counted, quantity
 from gpulake.base.times import HOUR, MINUTE, SECOND, format_duration, format_minute
 from gpulake.schemas.records.gpu_node import GpuNode
-from gpulake.tasks.advise.fleet.broken_gpus import read_broken_gpus
-from gpulake.tasks.advise.lookback import INTERVAL, Lookback
 from gpulake.tasks.advise.sizing.activity import highest_activity
 from gpulake.tasks.advise.sizing.history import Rows
-from gpulake.tasks.advise.sizing.holdings import Holding, Holdings
+from gpulake.tasks.advise.sizing.holdings import Holding, Holdings, UnnamedTime
 from gpulake.tasks.advise.sizing.pods import ContainerKey, Pods
-from gpulake.tasks.advise.sizing.unnamed_time import UnnamedTime
+from gpulake.tasks.models import Models
+from gpulake.tasks.models.values import QUARTER
 
 _GRACE_SECONDS = 10 * MINUTE / SECOND  # for a pod's label to arrive
 _MOST_UNNAMED_SHARE = 0.1
-_LONGEST_SILENCE = HOUR + INTERVAL  # One profile may be collected an hour ahead of another.
+_LONGEST_SILENCE = HOUR + QUARTER  # One profile may be collected an hour ahead of another.
 _MARGIN = 0.05
 _CHECK_LABELS = "Check dcgm-exporter's pod labels."
 _USE_UNKNOWN = f"So its use is not known. {_CHECK_LABELS}"
@@ -25,15 +24,15 @@ _USE_UNKNOWN = f"So its use is not known. {_CHECK_LABELS}"
 class GpuDoubts:
     def __init__(
         self,
-        lookback: Lookback,
+        models: Models,
         holdings: Holdings,
         unnamed: Mapping[ContainerKey, UnnamedTime],
         pods: Pods,
         nodes: Sequence[GpuNode],
     ) -> None:
-        self._end, self._holdings, self._unnamed, self._pods = lookback.window.end, holdings, unnamed, pods
+        self._end, self._holdings, self._unnamed, self._pods = models.period.end, holdings, unnamed, pods
         self._nodes = {node.name: node for node in nodes}
-        self._broken = read_broken_gpus(lookback)
+        self._broken = {row["gpu_uuid"]: row for row in models.table("broken_boards").to_pylist()}
         self._left_out: dict[str | None, list[UnnamedTime]] = defaultdict(list)
         """By node, the containers that its GPUs' labels leave out."""
         for key, time in unnamed.items():
@@ -62,12 +61,12 @@ class GpuDoubts:
         for holding in recent:
             if fault := self._broken.get(holding.gpu_uuid):
                 yield (
-                    f"Its GPU {holding.gpu_uuid} shows XID {fault.code}, and has done no work since "
-                    f"{format_minute(fault.first)} UTC. It may be broken: check its node."
+                    f"Its GPU {holding.gpu_uuid} shows XID {fault['code']}, and has done no work since "
+                    f"{format_minute(fault['first'])} UTC. It may be broken: check its node."
                 )
-        last_heard = self._holdings.last_heard or 0
-        if recent[-1].last == last_heard < self._end - _LONGEST_SILENCE:
-            yield f"No GPU has reported since {format_minute(last_heard)} UTC. Check the exporter, and `collect`."
+        last_reported = self._holdings.last_reported or 0
+        if recent[-1].last == last_reported < self._end - _LONGEST_SILENCE:
+            yield f"No GPU has reported since {format_minute(last_reported)} UTC. Check the exporter, and `collect`."
 
     def _of_labels(self, keys: Sequence[ContainerKey], rows: Rows) -> Iterator[str]:
         times = [self._unnamed[key] for key in keys if key in self._unnamed]
@@ -96,4 +95,4 @@ class GpuDoubts:
 
 
 def _overlap(time: UnnamedTime, holding: Holding) -> bool:
-    return (time.first or 0) < holding.last and (time.last or 0) >= holding.first - INTERVAL
+    return (time.first or 0) < holding.last and (time.last or 0) >= holding.first - QUARTER

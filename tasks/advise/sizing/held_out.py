@@ -8,11 +8,11 @@ from gpulake.base.quantities import counted, quantity
 from gpulake.base.times import HOUR
 from gpulake.schemas.gpu.nvidia.mig import IDLE, card_of
 from gpulake.schemas.records.recommendation import Resource
-from gpulake.tasks.advise.lookback import INTERVAL
 from gpulake.tasks.advise.sizing.activity import is_idle
 from gpulake.tasks.advise.sizing.history import PEAK_COLUMNS, Rows, cpu_need
 from gpulake.tasks.advise.sizing.policy import Policy, Question, Sizing
 from gpulake.tasks.advise.sizing.slices import need_of
+from gpulake.tasks.models.values import QUARTER
 
 _HELD_OUT_SHARE = 0.25
 _LEAST_HELD_OUT = 6 * HOUR  # To hold for less proves nothing.
@@ -40,7 +40,7 @@ def try_on_held_out(policy: Policy, question: Question, resource: Resource, rows
     """Only `advice` itself is ever said to have fallen short. It has seen those rows, so it has held only if the advice
     from before them did too."""
     held_out_count = max(round(len(rows) * _HELD_OUT_SHARE), 1)
-    is_sliver = not question.workload.subject.benchmark and held_out_count * INTERVAL < _LEAST_HELD_OUT
+    is_sliver = not question.workload.subject.benchmark and held_out_count * QUARTER < _LEAST_HELD_OUT
     if len(rows) < 2 or is_sliver or question.is_provisional(resource):
         return HeldOut()
     cut = int(rows["end"][-1 - held_out_count])
@@ -98,4 +98,4 @@ def _earlier_words(question: Question, later: Rows) -> str:
 def _describe_span(question: Question, later: Rows) -> str:
     if question.workload.subject.benchmark:
         return f"the last {counted(len(later), 'run')}"
-    return f"the last {len(later) * INTERVAL // HOUR}h"
+    return f"the last {len(later) * QUARTER // HOUR}h"

@@ -4,27 +4,26 @@ kube-state-metrics knows best, since a pod that crashes holds its resources and 
 pod that it does not know, a container ran while cAdvisor or a GPU told of it.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gpulake.schemas.records.recommendation import TERMS
-from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
-from gpulake.tasks.advise.lookback import INTERVAL, Lookback
 from gpulake.tasks.advise.sizing.pods import ContainerKey, Pods
+from gpulake.tasks.models import Models
+from gpulake.tasks.models.values import QUARTER
 
-_CPU, _MEMORY, _GPU_MEMORY, _PHASE = "cpu_used_cores", "memory_used_bytes", "gpu_memory_used_bytes", "pod_phase"
+_EXPORTERS = ("cadvisor", "gpus", "kube-state")
 _FINISHED = {"Succeeded", "Failed"}
 
 
 class _Presence(NamedTuple):
-    """Of one series, or with no pod, of all those that a query reads."""
+    """A row of the model `presence`."""
 
     namespace: str | None
     pod: str | None
     name: str | None
-    """A container's, or a phase's labels."""
+    """A container's, or a phase's."""
     first: int
     last: int
     """The start of its last interval."""
@@ -37,30 +36,29 @@ class _Source:
     """What one exporter told of. An hour that was not collected says nothing about how many replicas ran."""
 
     def __init__(self, rows: Sequence[_Presence]) -> None:
-        self.heard = next((row for row in rows if row.pod is None), None)
+        self.reported = next((row for row in rows if row.pod is None), None)
         self.rows = {
             ContainerKey(row.namespace, row.pod, row.name or ""): row for row in rows if row.namespace and row.pod
         }
 
     def share(self, row: _Presence, span: str) -> float:
-        """Of a term, or of the last interval that was heard."""
-        assert self.heard
+        """Of a term, or of the last interval that was reported."""
+        assert self.reported
         if span != "now":
-            return row.seconds[span] / self.heard.seconds[span] if self.heard.seconds[span] else 0
-        if row.last < self.heard.last:
+            return row.seconds[span] / self.reported.seconds[span] if self.reported.seconds[span] else 0
+        if row.last < self.reported.last:
             return 0
-        return row.last_seconds / self.heard.last_seconds if self.heard.last_seconds else 1
+        return row.last_seconds / self.reported.last_seconds if self.reported.last_seconds else 1
 
 
 class Lives:
-    def __init__(self, lookback: Lookback) -> None:
-        self._lookback = lookback
-        self._cadvisor = self._read([_MEMORY, _CPU], "container", f"container NOT IN ('POD', '{OUTPUT_SIDECAR}')")
-        self._gpus = self._read([_GPU_MEMORY], "container", "true")
-        self._state = self._read([_PHASE], "labels", "max_value > 0", share="mean_value")
+    def __init__(self, models: Models) -> None:
+        cadvisor, gpus, phases = (models.rows(_Presence, "presence", exporter=name) for name in _EXPORTERS)
+        self._cadvisor, self._gpus, self._state = _Source(cadvisor), _Source(gpus), _Source(phases)
         self._phases: dict[tuple[str, str], dict[str, list[_Presence]]] = defaultdict(lambda: defaultdict(list))
-        for key, row in self._state.rows.items():
-            self._phases[key.pod_key][json.loads(key.container).get("phase")].append(row)
+        for row in phases:
+            if row.namespace and row.pod:
+                self._phases[row.namespace, row.pod][row.name or ""].append(row)
         self._namespaces = {namespace for namespace, _ in self._phases}
         self.containers = self._cadvisor.rows.keys() | self._gpus.rows.keys()
         """Those whose use was measured."""
@@ -85,8 +83,8 @@ class Lives:
     def replicas(self, keys: Iterable[ContainerKey], pods: Pods) -> dict[str, float]:
         """The mean number by term, and the number `now`. A term whose samples cover no time has none."""
         shares = [self._shares(key, pods) for key in keys]
-        heard = [source.heard for source in (self._cadvisor, self._gpus, self._state) if source.heard]
-        terms = [term for term in TERMS if any(presence.seconds[term] for presence in heard)]
+        reported = [source.reported for source in (self._cadvisor, self._gpus, self._state) if source.reported]
+        terms = [term for term in TERMS if any(presence.seconds[term] for presence in reported)]
         replicas = {span: sum(share[span] for share in shares) for span in ("now", *terms)}
         return replicas | {"now": round(replicas["now"])}
 
@@ -112,26 +110,5 @@ class Lives:
         return phases.get("Running", [])
 
     def _is_state_current(self, other: _Source) -> bool:
-        assert self._state.heard
-        return not other.heard or self._state.heard.last >= other.heard.last - INTERVAL
-
-    def _read(self, signals: Sequence[str], name: str, condition: str, share: str = "1") -> _Source:
-        """Each signal, GPU and profile tells of the same time, so the longest counts."""
-        usage, end = self._lookback.usage(signals), self._lookback.window.end
-        sums = [f'sum(if(epoch_ms(ts) >= {end - length}, seconds, 0)) AS "{term}"' for term, length in TERMS.items()]
-        totals = f"min(ts) AS first, max(ts) AS last, arg_max(seconds, ts) AS last_seconds, {', '.join(sums)}"
-        longest = ", ".join(f'"{term}" := max("{term}")' for term in TERMS)
-        query = f"""
-            WITH parts AS (
-                SELECT namespace, pod, {name} AS name, signal, profile, gpu_uuid, gpu_instance, {totals}
-                FROM (SELECT * REPLACE (seconds * {share} AS seconds) FROM {usage})
-                WHERE namespace IS NOT NULL AND pod IS NOT NULL AND {condition} GROUP BY ALL
-                UNION ALL BY NAME
-                SELECT {totals} FROM (
-                    SELECT ts, max(seconds) AS seconds FROM {usage} GROUP BY ts
-                ) HAVING count(*) > 0
-            )
-            SELECT namespace, pod, name, epoch_ms(min(first)) AS first, epoch_ms(max(last)) AS last,
-                arg_max(last_seconds, (last, last_seconds)) AS last_seconds, struct_pack({longest}) AS seconds
-            FROM parts GROUP BY ALL"""
-        return _Source(self._lookback.snapshot.rows(_Presence, query))
+        assert self._state.reported
+        return not other.reported or self._state.reported.last >= other.reported.last - QUARTER

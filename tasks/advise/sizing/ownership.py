@@ -1,30 +1,27 @@
 """Whose each workload's advice is, and whether they want it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from gpulake.schemas.records.recommendation import Recommendation, Subject
-from gpulake.tasks.advise.fleet.owners import read_labels
-from gpulake.tasks.advise.lookback import Lookback
-from gpulake.tasks.advise.sizing.pods import ContainerKey
+from gpulake.schemas.records.recommendation import Recommendation
+from gpulake.tasks.advise.sizing.fleet import Fleet
 
 OPT_OUT_LABEL = "gpulake/advise"
 
 
 def with_owners(
     rows: Sequence[Recommendation],
-    members: Mapping[Subject, Sequence[ContainerKey]],
-    lookback: Lookback,
+    fleet: Fleet,
     label_names: Sequence[str],
     opt_out: Sequence[str],
 ) -> list[Recommendation]:
     """A workload has the labels of its newest pod."""
-    newest = {subject: keys[-1].pod_key for subject, keys in members.items()}
-    labels = read_labels(lookback, set(newest.values()), [*label_names, OPT_OUT_LABEL])
+    names = [*label_names, OPT_OUT_LABEL]
+    labels = {subject: fleet.pods.owner_labels(keys[-1], names) for subject, keys in fleet.members.items()}
     owned = []
     for row in rows:
-        own = labels[newest[row.subject]]
+        own = labels[row.subject]
         if label_names:
             row = replace(row, owner_labels={name: own[name] for name in label_names if name in own})
         if own.get(OPT_OUT_LABEL) == "false":

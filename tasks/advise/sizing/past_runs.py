@@ -104,7 +104,7 @@ def read_configurations(snapshot: Snapshot, as_of: int) -> list[list[PastRun]]:
     query = f"""
         SELECT * FROM runs WHERE {days} AND epoch_ms(ended_at) BETWEEN $1 + 1 AND $2 AND {IS_NOT_EXCLUDED_SQL}
         ORDER BY ended_at"""
-    rows = snapshot.records(RUNS, query, [start, as_of])
+    rows = snapshot.rows(RUNS, query, [start, as_of])
     results = by_run(RESULTS, "true")
     summaries = by_run(SUMMARIES, f"signal IN {tuple(_SIGNALS)}")
     devices = by_run(DEVICES, "assigned")

@@ -1,18 +1,22 @@
-"""What kube-state-metrics says about a fleet's pods: their containers, nodes, owners, sizes and OOM kills."""
+"""What kube-state-metrics says about a fleet's pods: their containers, nodes, owners, labels, sizes and OOM kills."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.recommendation import Subject
 from gpulake.schemas.resources import resource_name
-from gpulake.tasks.advise.fleet.owners import read_owners
-from gpulake.tasks.advise.lookback import INTERVAL, Lookback
+from gpulake.schemas.telemetry.workloads import owner_labels_in
 from gpulake.tasks.advise.sizing.history import Observation
+from gpulake.tasks.models import Models, table_of
+from gpulake.tasks.models.values import QUARTER
+
+CONTAINER_COLUMNS = {"namespace": "string", "pod": "string", "container": "string"}
 
 _DESCRIBING = ("container_info", "resource_request", "resource_limit")
 
@@ -25,6 +29,12 @@ class ContainerKey(NamedTuple):
     @property
     def pod_key(self) -> tuple[str, str]:
         return self.namespace, self.pod
+
+
+def numbered(members: Sequence[Sequence[ContainerKey]]) -> pa.Table:
+    """Each workload's containers, with its place in the list, for a model to join."""
+    rows = ((*key, number) for number, keys in enumerate(members) for key in keys)
+    return table_of(rows, **CONTAINER_COLUMNS, number="int32")
 
 
 class _Fact(NamedTuple):
@@ -52,17 +62,17 @@ class _Increase(NamedTuple):
     namespace: str
     pod: str
     container: str
-    ts: int
+    start: int
 
 
 class Pods:
-    def __init__(self, lookback: Lookback, seen: set[tuple[str, str]]) -> None:
+    def __init__(self, models: Models, seen: set[tuple[str, str]]) -> None:
         """`seen` has the namespace and name of each pod that other sources tell of."""
-        self._lookback = lookback
+        self._models = models
         self._init: set[ContainerKey] = set()
         self._facts: dict[tuple[str, ContainerKey], list[_Fact]] = defaultdict(list)
         self._nodes: dict[tuple[str, str], str] = {}
-        for fact in sorted(self._read_facts(), key=lambda fact: fact.last):
+        for fact in models.rows(_Fact, "container_facts"):
             key = ContainerKey(fact.namespace, fact.pod, fact.container)
             if fact.node:
                 self._nodes[key.pod_key] = fact.node
@@ -73,11 +83,19 @@ class Pods:
         self.oom_kills = list(self._find_oom_kills())
         self.containers = {key for _, key in self._facts if all(key)} | {key for key, _ in self.oom_kills}
         """A container that waits, crashes or is killed at once is one of them, though cAdvisor never sees it."""
-        self._owners = read_owners(lookback, seen | {key.pod_key for key in self.containers})
+        pods = table_of(seen | {key.pod_key for key in self.containers}, namespace="string", pod="string")
+        holders = models.table(
+            "kubernetes", "DISTINCT namespace, holder, workload, workload_kind, labels, until", more_pods=pods
+        )
+        self._holders = {(row["namespace"], row["holder"]): row for row in holders.to_pylist() if row["until"] is None}
 
     def subject(self, key: ContainerKey) -> Subject:
-        owner = self._owners[key.pod_key]
-        return Subject(self._lookback.cluster, key.namespace, owner.workload, owner.workload_kind, key.container)
+        holder = self._holders[key.pod_key]
+        return Subject(self._models.cluster, key.namespace, holder["workload"], holder["workload_kind"], key.container)
+
+    def owner_labels(self, key: ContainerKey, names: Sequence[str]) -> dict[str, str]:
+        """Those that its pod last had, or else its namespace."""
+        return owner_labels_in(self._holders[key.pod_key]["labels"], names)
 
     def sizes(self, signal: str, key: ContainerKey) -> dict[str, float]:
         """Its latest requests or limits."""
@@ -103,16 +121,6 @@ class Pods:
         """Sidecars of the newer kind run beside the others, and are listed apart, if those metrics are kept."""
         return key in self._init or (key.pod_key in self._described and not self.is_described(key))
 
-    def _read_facts(self) -> list[_Fact]:
-        signals = [*_DESCRIBING, *(f"init_{signal}" for signal in _DESCRIBING), "container_terminated_info", "pod_info"]
-        query = f"""
-            SELECT signal, labels, max_value AS value, epoch_ms(min(ts)) AS first, epoch_ms(max(ts)) AS last,
-                any_value(namespace) AS namespace, any_value(pod) AS pod, any_value(container) AS container,
-                any_value(node) AS node
-            FROM {self._lookback.usage(signals)} WHERE min_value = max_value AND max_value > 0
-            GROUP BY signal, labels, max_value"""
-        return self._lookback.snapshot.rows(_Fact, query)
-
     def _find_oom_kills(self) -> Iterator[tuple[ContainerKey, Observation]]:
         """A pod goes on saying why it last ended. That counts when it is new, or when the container restarts."""
         first_heard = min((fact.first for facts in self._facts.values() for fact in facts), default=0)
@@ -123,25 +131,18 @@ class Pods:
             if signal == "container_terminated_info" and fact.label("reason") == "OOMKilled"
         }
         kills = {(key, fact.first) for key, fact in killed.items() if fact.first > first_heard}
-        for increase in self._read_increases():
+        for increase in self._models.rows(_Increase, "restarts"):
             key = ContainerKey(increase.namespace, increase.pod, increase.container)
             said = killed.get(key)
-            if increase.is_oom_count or (said and said.first - USAGE_INTERVAL <= increase.ts < said.last):
-                kills.add((key, increase.ts))
-        for key, end in sorted({(key, (ts // INTERVAL + 1) * INTERVAL) for key, ts in kills if all(key)}):
+            if increase.is_oom_count or (said and said.first - USAGE_INTERVAL <= increase.start < said.last):
+                kills.add((key, increase.start))
+        for key, end in sorted({(key, (ts // QUARTER + 1) * QUARTER) for key, ts in kills if all(key)}):
             yield key, Observation(self._memory_limit(key, end), end)
-
-    def _read_increases(self) -> list[_Increase]:
-        oom_count = "memory_oom_count_per_second"
-        query = f"""
-            SELECT DISTINCT signal = '{oom_count}' AS is_oom_count, namespace, pod, container, epoch_ms(ts) AS ts
-            FROM {self._lookback.usage([oom_count, "container_restart_count_per_second"])} WHERE max_value > 0"""
-        return self._lookback.snapshot.rows(_Increase, query)
 
     def _memory_limit(self, key: ContainerKey, at: int) -> float:
         limits = [
             fact.value
             for fact in self._facts.get(("resource_limit", key), ())
-            if fact.label("resource") == "memory" and fact.first < at and fact.last >= at - 2 * INTERVAL
+            if fact.label("resource") == "memory" and fact.first < at and fact.last >= at - 2 * QUARTER
         ]
         return float(min(limits, default=np.nan))

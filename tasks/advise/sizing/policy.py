@@ -8,8 +8,8 @@ from typing import ClassVar, Literal
 from gpulake.base.times import DAY, format_minute
 from gpulake.schemas.choices import Term
 from gpulake.schemas.records.recommendation import TERMS, Evidence, Resource
-from gpulake.tasks.advise.lookback import INTERVAL
 from gpulake.tasks.advise.sizing.history import COMPUTE_COLUMNS, JOB_KINDS, PEAK_COLUMNS, Observation, Rows, Workload
+from gpulake.tasks.models.values import QUARTER
 
 LiveSizes = Mapping[tuple[str, str], float]
 """Usable bytes as this lake has seen them, by card and profile."""
@@ -40,8 +40,8 @@ class Question:
         if subject.benchmark or history is None:
             return False
         if subject.workload_kind in JOB_KINDS and len(history):
-            return bool(history["end"][-1] - history["end"][0] + INTERVAL < DAY)
-        return history.count(PEAK_COLUMNS[resource]) * INTERVAL < DAY
+            return bool(history["end"][-1] - history["end"][0] + QUARTER < DAY)
+        return history.count(PEAK_COLUMNS[resource]) * QUARTER < DAY
 
     def oom_kills_in_term(self) -> list[Observation]:
         return [kill for kill in self.workload.oom_kills if self.start < kill.at <= self.until]

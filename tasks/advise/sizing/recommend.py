@@ -11,13 +11,13 @@ from gpulake.schemas.config.prices import Prices
 from gpulake.schemas.config.settings import Advise
 from gpulake.schemas.gpu.nvidia.mig import IDLE
 from gpulake.schemas.records.recommendation import TERMS, Recommendation, Resource
-from gpulake.tasks.advise.lookback import INTERVAL
 from gpulake.tasks.advise.savings import with_saving
 from gpulake.tasks.advise.sizing.gpu_columns import with_gpu_columns
 from gpulake.tasks.advise.sizing.held_out import HeldOut, try_on_held_out
 from gpulake.tasks.advise.sizing.history import PEAK_COLUMNS, Rows, Workload
 from gpulake.tasks.advise.sizing.policies import POLICIES
 from gpulake.tasks.advise.sizing.policy import LiveSizes, Question, Sizing, declined
+from gpulake.tasks.models.values import QUARTER
 
 
 def recommend(
@@ -115,7 +115,7 @@ def _row(
             role=workload.role,
             is_growing=trial.is_growing,
         ),
-        coverage=None if is_benchmark else count * INTERVAL / TERMS[question.term],
+        coverage=None if is_benchmark else count * QUARTER / TERMS[question.term],
         held_out=trial.words,
         held_out_breached=trial.is_breached,
         mean_replicas=workload.replicas.get(question.term),

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from gpulake.base.quantities import counted
 from gpulake.schemas.choices import Term
-from gpulake.schemas.records.recommendation import TERMS, Recommendation, Subject
-from gpulake.tasks.advise.fleet.boards import device_activity
-from gpulake.tasks.advise.fleet.waste import units_needed
-from gpulake.tasks.advise.lookback import Lookback
-from gpulake.tasks.advise.sizing.pods import ContainerKey
+from gpulake.schemas.records.recommendation import Recommendation, Subject
+from gpulake.tasks.advise.sizing.pods import ContainerKey, numbered
+from gpulake.tasks.advise.waste import units_needed
+from gpulake.tasks.models import Models
 
 _KINDS_WITH_REPLICAS = ("Deployment", "StatefulSet", "ReplicaSet", None)
 _FAR_FEWER = 0.5
@@ -28,14 +27,16 @@ class _Demand(NamedTuple):
 def with_fewer_replicas(
     rows: Sequence[Recommendation],
     members: Mapping[Subject, Sequence[ContainerKey]],
-    lookback: Lookback,
+    models: Models,
     target_utilization: float,
 ) -> list[Recommendation]:
     subjects = list(dict.fromkeys(row.subject for row in rows if _could_shrink(row)))
     if not subjects:
         return list(rows)
-    found = _read_demand(lookback, [members[subject] for subject in subjects])
-    demands = {(subjects[demand.number], demand.term): demand for demand in found}
+    containers = numbered([members[subject] for subject in subjects])
+    demands = {
+        (subjects[own.number], own.term): own for own in models.rows(_Demand, "replica_demand", containers=containers)
+    }
 
     advised = []
     for row in rows:
@@ -62,20 +63,3 @@ def _with_replicas(row: Recommendation, demand: _Demand, target_utilization: flo
         f"that follows is for all {replicas:,}, so do not do both."
     )
     return replace(row, replicas_needed=needed, reason=f"{words} {row.reason}")
-
-
-def _read_demand(lookback: Lookback, members: Sequence[Sequence[ContainerKey]]) -> list[_Demand]:
-    """A device that is unmeasured for a while is taken to be as busy as the workload's others."""
-    containers = [(*key, number) for number, keys in enumerate(members) for key in keys]
-    lookback.lend("replicas", containers, namespace="string", pod="string", container="string", number="int32")
-    starts = [(term, lookback.window.end - length) for term, length in TERMS.items()]
-    lookback.lend("terms", starts, term="string", term_start="int64")
-    query = f"""
-        WITH summed AS (
-            SELECT number, start, sum(seconds) AS held, sum(measured_seconds) AS measured,
-                sum(busy * measured_seconds) / nullif(measured, 0) * held / nullif(max(seconds), 0) AS devices_busy
-            FROM {device_activity(lookback)} JOIN replicas USING (namespace, pod, container) GROUP BY number, start
-        )
-        SELECT number, term, max(devices_busy) AS peak, sum(measured) / sum(held) AS measured_share
-        FROM summed JOIN terms ON start >= term_start GROUP BY ALL HAVING peak IS NOT NULL"""
-    return lookback.snapshot.rows(_Demand, query)

@@ -6,9 +6,9 @@ import numpy as np
 
 from gpulake.schemas.gpu.nvidia.mig import WHOLE, Card, MigProfile
 from gpulake.schemas.records.recommendation import SliceOption
-from gpulake.tasks.advise.fleet.boards import IDLE_BELOW
 from gpulake.tasks.advise.sizing.activity import BANDWIDTH, COMPUTE, activity_of, is_on_a_plateau
 from gpulake.tasks.advise.sizing.history import Rows
+from gpulake.tasks.models.values import IDLE_BELOW
 
 # Without SM activity, all that is known is how much of the time the GPU was busy. On real A100 slices, work that kept a
 # card busy for a tenth of the time was too narrow to need any of it. Work that kept it busy for 40% of the time, with

@@ -8,7 +8,6 @@ import numpy as np
 from gpulake.base.quantities import MIB, quantity
 from gpulake.base.times import DAY, HOUR, format_duration
 from gpulake.schemas.records.recommendation import TERMS, Resource
-from gpulake.tasks.advise.lookback import INTERVAL
 from gpulake.tasks.advise.sizing.history import (
     JOB_KINDS,
     PEAK_COLUMNS,
@@ -20,6 +19,7 @@ from gpulake.tasks.advise.sizing.history import (
 )
 from gpulake.tasks.advise.sizing.policy import Policy, Question, Sizing, declined
 from gpulake.tasks.advise.sizing.slices import size_gpu
+from gpulake.tasks.models.values import QUARTER
 
 _NO_MEMORY = "No memory use was measured."
 _LEAST_CORES = 0.01
@@ -58,8 +58,8 @@ class Headroom(Policy):
             if question.term != "1d" and span < least:
                 return f"Its runs span less than {format_duration(least)}."
             return None
-        if count * INTERVAL < least:
-            return f"It has {format_duration(count * INTERVAL)} of data; {format_duration(least)} are needed."
+        if count * QUARTER < least:
+            return f"It has {format_duration(count * QUARTER)} of data; {format_duration(least)} are needed."
         return None
 
     def size(self, question: Question, resource: Resource) -> Sizing:

@@ -10,9 +10,9 @@ from gpulake.base.times import DAY, MINUTE, format_duration
 from gpulake.schemas.gpu.nvidia.mig import card_of
 from gpulake.schemas.records.recommendation import Evidence, Resource
 from gpulake.schemas.telemetry.series import Floats
-from gpulake.tasks.advise.lookback import INTERVAL
 from gpulake.tasks.advise.sizing.history import PEAK_COLUMNS, Rows, highest, percentile
 from gpulake.tasks.advise.sizing.policy import Policy, Question, Sizing, declined
+from gpulake.tasks.models.values import QUARTER
 
 _LEAST_DATA = {"1d": 30 * MINUTE, "7d": 2 * DAY, "15d": 8 * DAY}
 
@@ -23,7 +23,7 @@ class Kruize(Policy):
     """60 in its cost model, and 98 in its performance model."""
 
     def too_thin(self, question: Question, resource: Resource, history: Rows) -> str | None:
-        length = _window(question, history).count(PEAK_COLUMNS[resource]) * INTERVAL
+        length = _window(question, history).count(PEAK_COLUMNS[resource]) * QUARTER
         least = _LEAST_DATA[question.term]
         if question.workload.subject.benchmark or length >= least:
             return None

@@ -10,12 +10,12 @@ from gpulake.base.times import DAY
 from gpulake.schemas.config.prices import Prices
 from gpulake.schemas.config.settings import Advise
 from gpulake.schemas.records.recommendation import Subject
-from gpulake.tasks.advise.lookback import INTERVAL
 from gpulake.tasks.advise.sizing.history import COMPUTE_COLUMNS, GPU_COLUMNS, GpuUse, Observation, Rows, Workload
 from gpulake.tasks.advise.sizing.policies import POLICIES
 from gpulake.tasks.advise.sizing.policy import Question
 from gpulake.tasks.advise.sizing.recommend import recommend
 from gpulake.tasks.advise.sizing.vllm import describe_cache
+from gpulake.tasks.models.values import QUARTER
 from tests.support.series import T0
 from tests.support.traces import TRACES, read_trace
 from tests.support.user import needs_shared_data
@@ -25,7 +25,7 @@ OURS = ["balanced", "cost", "performance"]
 
 
 def ends(count):
-    return T0 - INTERVAL * np.arange(count)[::-1]
+    return T0 - QUARTER * np.arange(count)[::-1]
 
 
 def workload(count=96, cpu=1.0, memory=GIB, kind="Deployment", **more):

@@ -1,4 +1,4 @@
-"""Adding `gpu_hours` up by workload, namespace, node, model or owner."""
+"""The rows of `gpu_hours`, and their sums by workload, namespace, node, model or owner."""
 
 import math
 from collections import defaultdict
@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from gpulake.base.errors import UsageError, suggest
 from gpulake.base.times import HOUR, MINUTE, Window
+from gpulake.schemas.config.prices import Prices
 from gpulake.schemas.records.gpu_hours import GpuHours, Waste
+from gpulake.schemas.telemetry.workloads import owner_labels_in
+from gpulake.tasks.models import Models
 
 GROUPINGS = ("workload", "namespace", "node", "model")
 
@@ -21,6 +24,21 @@ class _Group(NamedTuple):
     namespace: str | None
     name: str | None
     is_unallocated: bool
+
+
+def count_gpu_hours(models: Models, label_names: Sequence[str], prices: Prices) -> list[GpuHours]:
+    rows = []
+    for held in models.table("held_hours").to_pylist():
+        owner_labels, price = owner_labels_in(held.pop("labels"), label_names), prices.of_gpu(held["model"])
+        held_cost, unused_cost = (
+            price * held[f"{kind}_gpu_hours"] if price is not None else None for kind in ("held", "unused")
+        )
+        rows.append(
+            GpuHours(
+                cluster=models.cluster, owner_labels=owner_labels, held_cost=held_cost, unused_cost=unused_cost, **held
+            )
+        )
+    return rows
 
 
 def check_grouping(by: str, label_names: Sequence[str]) -> None:

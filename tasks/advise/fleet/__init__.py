@@ -1,1 +1,0 @@
-"""A fleet owner's questions: who wastes GPUs, and which are sick."""
