@@ -11,10 +11,10 @@ from gpulake.schemas.fields import Time
 from gpulake.schemas.records.advice import Advice
 from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
 from gpulake.tasks.notify.alerts import alert
-from gpulake.tasks.report.capacity import capacity_cells
-from gpulake.tasks.report.health import describe_finding
+from gpulake.tasks.report.fleet import CAPACITY_COLUMNS, describe_finding
 from gpulake.tasks.report.markdown import markdown_table
 from gpulake.tasks.report.sizing import recommendations_markdown
+from gpulake.tasks.report.tables import tabulate
 
 
 @flow("advise")
@@ -32,7 +32,7 @@ def advise(as_of: Time | None = None, policy: PolicyName | None = None) -> Advic
     adviser.land()
     advice = adviser.advice()
     attach_markdown("recommendations", lambda: recommendations_markdown(advice.preferred))
-    attach_markdown("capacity", lambda: markdown_table(capacity_cells(advice.capacity)))
+    attach_markdown("capacity", lambda: markdown_table(tabulate(CAPACITY_COLUMNS, advice.capacity), "note"))
 
     land_gpu_hours(config)
     for found in land_gpu_health(config):

@@ -134,8 +134,8 @@ def _parameters_to_rerun(config: Config, suspect: Verdict) -> Parameters | None:
 
 
 def _came_of_a_tools_sweep(config: Config, suspect: Verdict) -> bool:
-    query = "SELECT count(launch_id) FROM runs WHERE benchmark = $1 AND params = $2"
-    return bool(Snapshot(config).value(query, [suspect.benchmark, suspect.params]))
+    query = "SELECT run_id FROM runs WHERE benchmark = $1 AND params = $2 AND launch_id IS NOT NULL"
+    return bool(Snapshot(config).sql(query, [suspect.benchmark, suspect.params]))
 
 
 def _rerun(config: Config, name: str, parameters: Parameters) -> None:

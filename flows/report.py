@@ -11,10 +11,12 @@ from gpulake.base.logging import log
 from gpulake.base.times import now, to_datetime
 from gpulake.flows.runtime.configuration import REPORTS_URL, current_config
 from gpulake.flows.runtime.decorator import flow
-from gpulake.flows.steps.report_inputs import read_advice, read_fleet_use
+from gpulake.flows.steps.report_inputs import read_fleet, report_snapshot
 from gpulake.schemas.config.settings import Config
+from gpulake.tasks.advise.standing import read_standing
 from gpulake.tasks.engine import task
 from gpulake.tasks.engine.artifacts import attach_image, attach_markdown, name_flow_run, set_final_message
+from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.store import Store, open_store
 from gpulake.tasks.report.markdown import markdown_block, markdown_text
 
@@ -71,9 +73,13 @@ def write_report(config: Config, file: Path, runs: Sequence[str] = (), benchmark
 
     as_of = now()
     if benchmark:
-        page = benchmark_page(config, as_of, benchmark, runs)
+        snapshot = Snapshot(config)
+        snapshot.check_benchmarks([benchmark])
+        page = benchmark_page(snapshot, config, as_of, read_standing(snapshot, config, benchmark, as_of), runs)
     elif runs or open_store(config.lake).exists():
-        page = lake_page(config, as_of, runs, read_fleet_use(config, as_of), read_advice(config, as_of))
+        snapshot = report_snapshot(config, as_of)
+        standings = [read_standing(snapshot, config, name, as_of) for name in snapshot.benchmarks]
+        page = lake_page(snapshot, config, as_of, standings, read_fleet(snapshot, config, as_of), runs)
     else:
         page = empty_page(config, as_of)
     try:

@@ -20,4 +20,8 @@ def as_quantities(amounts: Mapping[str, float]) -> dict[str, str]:
 
 def amount(value: float | None, resource: str) -> str:
     """Of a scheduler's resource."""
-    return quantity(value, {"cpu": "cores", "memory": "bytes"}.get(resource))
+    return quantity(value, unit_of(resource))
+
+
+def unit_of(resource: str) -> str | None:
+    return {"cpu": "cores", "memory": "bytes"}.get(resource)

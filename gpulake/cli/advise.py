@@ -91,8 +91,8 @@ def recommend(
     from gpulake.tasks.report.mig_layouts import mig_parted
     from gpulake.tasks.report.patch_files import write_patches
     from gpulake.tasks.report.patches import patches, plan_patches
-    from gpulake.tasks.report.sizing import describe_term_ends, recommendation_cells
-    from gpulake.tasks.report.terminal.rows import print_cells, print_rows
+    from gpulake.tasks.report.sizing import SIZING_COLUMNS, describe_term_ends
+    from gpulake.tasks.report.terminal.rows import print_answer
 
     if to_prove and (as_of or term):
         raise UsageError("--prove tries today's advice from the longest term. Leave out --as-of and --term.")
@@ -120,14 +120,12 @@ def recommend(
         advice = [row for row in advice if row.benchmark in to_prove]
     rows = list(filter(wanted.admits, advice))
 
-    if form in ("json", "csv"):
-        print_rows(adviser.stamp.table(RECOMMENDATIONS, rows), form)
-    elif form == "patches":
+    if form == "patches":
         click.echo(patches(rows, adviser.gpu_nodes), nl=False)
     elif form == "mig-parted":
         click.echo(mig_parted(rows, adviser.gpu_nodes), nl=False)
-    elif rows:
-        print_cells(recommendation_cells(rows), below="why")
+    else:
+        print_answer(SIZING_COLUMNS, rows, form, adviser.stamp.table(RECOMMENDATIONS, rows))
     if output_dir:
         documents, remarks = plan_patches(rows, adviser.gpu_nodes)
         write_patches(output_dir, documents, remarks)
@@ -163,17 +161,14 @@ def capacity(
     from gpulake.base.text import printable
     from gpulake.flows.steps.adviser import Adviser
     from gpulake.schemas.tables.advice import CAPACITY
-    from gpulake.tasks.report.capacity import capacity_cells, describe_measuring_times
-    from gpulake.tasks.report.terminal.rows import print_cells, print_rows
+    from gpulake.tasks.report.fleet import CAPACITY_COLUMNS, describe_measuring_times
+    from gpulake.tasks.report.terminal.rows import print_answer
 
     start = options.period(since, as_of).start if since else None
     adviser = Adviser(options.configure_reader(file, lake), as_of, policy, start)
     if land:
         adviser.land()
     rooms = adviser.capacity
-    if form != "table":
-        print_rows(adviser.stamp.table(CAPACITY, rooms), form)
-    elif rooms:
-        print_cells(capacity_cells(rooms), below="note")
+    print_answer(CAPACITY_COLUMNS, rooms, form, adviser.stamp.table(CAPACITY, rooms))
     nothing = "No scheduler's metrics are in the lake. " + _NO_DATA.format("kube-state, kueue, mcad or opencue")
     click.echo(printable(describe_measuring_times(rooms)) or nothing, err=True)

@@ -26,9 +26,9 @@ def waste(
     rows add up to the fleet."""
     from gpulake.base.text import printable
     from gpulake.flows.steps.fleet_days import land_gpu_hours, read_gpu_hours
-    from gpulake.tasks.advise.fleet.waste import add_up, check_grouping
-    from gpulake.tasks.report.terminal.rows import print_cells, print_rows
-    from gpulake.tasks.report.waste import describe_fleet, waste_cells, waste_table
+    from gpulake.tasks.advise.waste import add_up, check_grouping
+    from gpulake.tasks.report.fleet import describe_fleet, waste_columns, waste_table
+    from gpulake.tasks.report.terminal.rows import print_answer
 
     config, period = options.configure_reader(file, lake), options.period(since, as_of)
     check_grouping(by, config.owner_labels)
@@ -36,10 +36,7 @@ def waste(
         land_gpu_hours(config)
     hours = read_gpu_hours(config, period)
     rows = add_up(hours.rows, by, config.advise.target_utilization)
-    if form != "table":
-        print_rows(waste_table(rows, by), form)
-    elif rows:
-        print_cells(waste_cells(rows, by))
+    print_answer(waste_columns(by), rows, form, waste_table(rows, by))
     click.echo(printable("\n".join(describe_fleet(hours.rows, hours.collected))) or _describe_no_gpus(period), err=True)
 
 
@@ -52,15 +49,12 @@ def health(since: datetime | None, as_of: datetime | None, form: str, file: Path
     """List XIDs, memory and link errors, heat, slowdowns and silent GPUs, each with its pods and a next step."""
     from gpulake.base.text import printable
     from gpulake.flows.steps.fleet_days import examine_fleet
-    from gpulake.tasks.report.health import describe_checkup, health_cells, health_table
-    from gpulake.tasks.report.terminal.rows import print_cells, print_rows
+    from gpulake.tasks.report.fleet import HEALTH_COLUMNS, describe_checkup, health_table
+    from gpulake.tasks.report.terminal.rows import print_answer
 
     period = options.period(since, as_of)
     checkup = examine_fleet(options.configure_reader(file, lake), period)
-    if form != "table":
-        print_rows(health_table(checkup.findings), form)
-    elif checkup.findings:
-        print_cells(health_cells(checkup.findings), below="why")
+    print_answer(HEALTH_COLUMNS, checkup.findings, form, health_table(checkup.findings))
     click.echo(printable(describe_checkup(checkup)) or _describe_no_gpus(period), err=True)
 
 

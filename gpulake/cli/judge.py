@@ -167,8 +167,8 @@ def best(
     from gpulake.tasks.advise.sweeps.best import Goal, rank
     from gpulake.tasks.advise.sweeps.points import read_latest_batch
     from gpulake.tasks.lake.query import Snapshot
-    from gpulake.tasks.report.ranking import describe_winners, ranking_cells, ranking_table
-    from gpulake.tasks.report.terminal.rows import print_cells, print_rows
+    from gpulake.tasks.report.ranking import describe_winners, ranking_columns, ranking_table
+    from gpulake.tasks.report.terminal.rows import print_answer
 
     if maximize and minimize:
         raise UsageError("--maximize and --minimize both choose what is best. Keep one, and make the other an --slo.")
@@ -186,11 +186,9 @@ def best(
     snapshot = Snapshot(config)
     snapshot.check_benchmarks([benchmark])
     ranking = rank(read_latest_batch(snapshot, benchmark), objectives, goal, by)
-    if form != "table":
-        print_rows(ranking_table(ranking), form)
-        return
-    print_cells(ranking_cells(ranking))
-    click.echo(printable("\n".join(describe_winners(ranking))))
+    print_answer(ranking_columns(ranking), ranking.standings, form, ranking_table(ranking))
+    if form == "table":
+        click.echo(printable("\n".join(describe_winners(ranking))))
 
 
 def _print_verdicts(rows: "Sequence[Verdict]", stamp: "AdviceStamp", form: str) -> None:
@@ -198,7 +196,7 @@ def _print_verdicts(rows: "Sequence[Verdict]", stamp: "AdviceStamp", form: str) 
     from gpulake.schemas.tables.advice import VERDICTS
     from gpulake.tasks.report import verdicts as shown
     from gpulake.tasks.report.junit import verdicts_junit
-    from gpulake.tasks.report.terminal.rows import print_cells, print_rows
+    from gpulake.tasks.report.terminal.rows import print_answer, print_rows
 
     if form in ("json", "csv"):
         print_rows(stamp.table(VERDICTS, rows), form)
@@ -207,8 +205,7 @@ def _print_verdicts(rows: "Sequence[Verdict]", stamp: "AdviceStamp", form: str) 
     elif form == "junit":
         click.echo(verdicts_junit(rows), nl=False)
     else:
-        if cells := shown.verdict_cells(shown.notable(rows)):
-            print_cells(cells)
+        print_answer(shown.VERDICT_COLUMNS, shown.notable(rows))
         click.echo(
             printable("\n".join([*shown.describe_candidates(rows), *shown.other_changes(rows), shown.tally(rows)]))
         )

@@ -81,11 +81,11 @@ def show(run: str, log_name: str | None, slowest: int | None, form: str, file: P
     if slowest:
         found = read_slowest(snapshot, unit, slowest)
         if form == "table":
-            print_cells(found.cells())
+            print_cells(found.rows())
         else:
             print_rows(found.table(unit.rpartition("/")[2]), form)
         return
-    (run_row,) = RUNS.to_records(snapshot.of_run(RUNS, unit))
+    (run_row,) = snapshot.inventory.records(RUNS, unit)
     logged_unit = snapshot.find_run(run_row.launch_id) if run_row.launch_id else unit
     if log_name:
         text = snapshot.store.read(f"logs/{logged_unit}/{log_name}.log")
@@ -96,7 +96,7 @@ def show(run: str, log_name: str | None, slowest: int | None, form: str, file: P
             text = printable(text.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")).encode()
         sys.stdout.buffer.write(text)
         return
-    tables = {table: snapshot.of_run(table, unit) for table in (RUNS, RESULTS, SOURCES, DEVICES)}
+    tables = {table: snapshot.inventory.read(table, unit) for table in (RUNS, RESULTS, SOURCES, DEVICES)}
     if form == "table":
         details = RunDetails(run_row, RESULTS.to_records(tables[RESULTS]), SOURCES.to_records(tables[SOURCES]))
         tails = [] if run_row.status == "succeeded" else read_log_tails(snapshot.store, logged_unit)
@@ -120,10 +120,10 @@ def get(run: str, folder: Path | None, file: Path | None, lake: str | None) -> N
     from gpulake.tasks.lake.query import Snapshot
 
     snapshot = Snapshot(options.configure_reader(file, lake))
-    (row,) = RUNS.to_records(snapshot.of_run(RUNS, snapshot.find_run(run)))
+    (row,) = snapshot.inventory.records(RUNS, snapshot.find_run(run))
     folder = folder or Path(row.run_id)
     if row.launch_id:
-        (row,) = RUNS.to_records(snapshot.of_run(RUNS, snapshot.find_run(row.launch_id)))
+        (row,) = snapshot.inventory.records(RUNS, snapshot.find_run(row.launch_id))
     for name in bring_back(snapshot.store, row, folder):
         click.echo(f"Its {name} has been deleted, by maintain.keep_output.", err=True)
     click.echo(f"Wrote {folder}.")
@@ -145,7 +145,7 @@ def exclude(run: str, reason: str | None, undo: bool, file: Path | None, lake: s
     config = options.configure_reader(file, lake)
     snapshot = Snapshot(config)
     identity = snapshot.find_run(run).rpartition("/")[2]
-    if undo and not snapshot.value("SELECT count(*) FROM excluded_runs WHERE run_id = $1", [identity]):
+    if undo and not snapshot.sql("FROM excluded_runs WHERE run_id = $1", [identity]):
         click.echo(f"Run {identity} is not excluded.")
         return
     set_excluded(snapshot, identity, not undo, reason and known_secrets(config).redact(reason))

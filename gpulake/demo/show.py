@@ -3,7 +3,7 @@
 import shlex
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -20,13 +20,12 @@ from gpulake.flows.steps.adviser import Adviser
 from gpulake.flows.steps.fleet_days import examine_fleet, land_gpu_health, land_gpu_hours, read_gpu_hours
 from gpulake.schemas.config.file import with_benchmark
 from gpulake.schemas.config.settings import Config
-from gpulake.tasks.advise.fleet.waste import add_up
+from gpulake.tasks.advise.waste import add_up
 from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.report.capacity import capacity_cells
-from gpulake.tasks.report.health import health_cells
-from gpulake.tasks.report.sizing import recommendation_cells
+from gpulake.tasks.report.fleet import CAPACITY_COLUMNS, HEALTH_COLUMNS, waste_columns
+from gpulake.tasks.report.sizing import SIZING_COLUMNS
+from gpulake.tasks.report.tables import Row, tabulate
 from gpulake.tasks.report.terminal.rows import print_cells, print_rows
-from gpulake.tasks.report.waste import waste_cells
 
 FLEET_DAYS = 7
 
@@ -86,20 +85,20 @@ def _show_fleet(config: Config, adviser: Adviser, week: Window) -> None:
     hours = [row for row in read_gpu_hours(config, week).rows if row.cluster == fleet.CLUSTER]
     target = config.advise.target_utilization
     sick = [found for found in examine_fleet(config, week).findings if found.cluster == fleet.CLUSTER]
-    sizes = recommendation_cells([row for row in adviser.advice().preferred if row.cluster == fleet.CLUSTER])
+    sizes = [row for row in adviser.advice().preferred if row.cluster == fleet.CLUSTER]
     rooms = [room for room in adviser.capacity if room.cluster == fleet.CLUSTER]
     owner = config.owner_labels[0]
 
-    def show(command: str, cells: Sequence[Mapping[str, str]], below: str = "") -> None:
+    def show(command: str, rows: Sequence[Row]) -> None:
         print(f"\n{command}\n")
-        print_cells(cells, below)
+        print_cells(rows)
 
-    show(_command("waste", config), waste_cells(add_up(hours, "workload", target), "workload"))
     by_owner = f"{_command('waste', config)} --by {owner}    # with `owner_labels: [{owner}]` in gpulake.yaml"
-    show(by_owner, waste_cells(add_up(hours, owner, target), owner))
-    show(_command("health", config), health_cells(sick), below="why")
-    show(_command("recommend", config), [{name: text for name, text in row.items() if name != "why"} for row in sizes])
-    show(_command("capacity", config), capacity_cells(rooms), below="note")
+    for command, by in ((_command("waste", config), "workload"), (by_owner, owner)):
+        show(command, tabulate(waste_columns(by), add_up(hours, by, target)))
+    show(_command("health", config), tabulate(HEALTH_COLUMNS, sick))
+    show(_command("recommend", config), [row._replace(detail="") for row in tabulate(SIZING_COLUMNS, sizes)])
+    show(_command("capacity", config), tabulate(CAPACITY_COLUMNS, rooms))
     print("\nTo see the reasons, the patches, the MIG layout, and the week's means and peaks:\n")
     for flags in ("", " --format patches", " --resource gpu --output-dir patches", " --format mig-parted"):
         print(f"  {_command('recommend', config)}{flags}")

@@ -1,10 +1,14 @@
-"""How a fleet's GPUs were used over a period, as the report shows it."""
+"""All that the report shows of a fleet."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from gpulake.schemas.records.advice import Advice
+from gpulake.schemas.records.capacity import Room
 from gpulake.schemas.records.finding import Checkup
 from gpulake.schemas.records.gpu_hours import GpuHours
+from gpulake.schemas.records.gpu_node import NodesByCluster
 
 
 @dataclass(frozen=True)
@@ -22,11 +26,28 @@ class HourlyUse:
     unmeasured_gpu_hours: float
 
 
+class LandedHours(NamedTuple):
+    cluster: str
+    profile: str
+    first: int
+    last: int
+    hours: int
+    partial: int
+    empty: int
+
+
 @dataclass(frozen=True)
-class FleetUse:
+class FleetFacts:
     hours: Sequence[GpuHours]
     collected: Mapping[str, Collection[int]]
     """By cluster, the starts of the hours that are in the lake."""
     hourly: Mapping[str, Sequence[HourlyUse]]
     """By cluster, in order. An hour of which nothing is known is not among them."""
     checkup: Checkup
+    advice: Advice
+    earlier_capacity: Sequence[Room]
+    gpu_nodes: NodesByCluster
+    landed_hours: Sequence[LandedHours]
+    """Within the horizon of `collect`."""
+    newest_hour: str | None
+    """Its unit, however old it is."""

@@ -9,21 +9,22 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
 
+from gpulake.base.errors import StoreError
 from gpulake.base.text import compact_json
 from gpulake.base.times import DAY, HOUR, Window, parse_time, to_datetime
 from gpulake.schemas.tables.columns import Table
 from gpulake.schemas.tables.fleet import HARVESTS
 from gpulake.schemas.tables.record_table import RecordTable
 from gpulake.tasks.lake.keys import key_of, partitions_of
-from gpulake.tasks.lake.parquet import read_table, write_table
+from gpulake.tasks.lake.parquet import write_table
 from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.lake.rollups import with_unit
 from gpulake.tasks.lake.store import Store
 from gpulake.tasks.lake.store.base import REQUESTS_AT_ONCE, date_folder
 
@@ -56,7 +57,7 @@ class FleetDay:
 def list_days(snapshot: Snapshot, settings: object) -> list[FleetDay]:
     """Those in which any hour has landed, in order."""
     commits: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for unit, stat in snapshot.commits(HARVESTS).items():
+    for unit, stat in snapshot.inventory.units(HARVESTS).items():
         place = partitions_of(unit)
         start = parse_time(place["dt"]) + int(unit[-2:]) * HOUR
         commits[place["cluster"]][start].append(f"{unit} {stat.version}")
@@ -73,7 +74,7 @@ def list_days(snapshot: Snapshot, settings: object) -> list[FleetDay]:
 
 def read_days(snapshot: Snapshot, table: Table, days: Sequence[FleetDay]) -> Iterator[tuple[FleetDay, pa.Table | None]]:
     """Each with its landed rows, or with None if those are missing, damaged or out of date."""
-    landed = snapshot.commits(table)
+    landed = snapshot.inventory.units(table)
 
     def read(day: FleetDay) -> pa.Table | None:
         rows = _read(snapshot, table, day.unit) if day.unit in landed else None
@@ -89,7 +90,7 @@ def landed_records(snapshot: Snapshot, table: RecordTable[R], window: Window) ->
     """Of the days that a window touches, in order, whether or not they are up to date. A damaged day is left out
     until it has landed again."""
     records = []
-    for unit in snapshot.commits(table):
+    for unit in snapshot.inventory.units(table):
         start = parse_time(partitions_of(unit)["dt"])
         rows = _read(snapshot, table, unit) if window.start < start + DAY and start < window.end else None
         if rows is not None:
@@ -106,9 +107,6 @@ def land_day(store: Store, table: RecordTable[R], day: FleetDay, rows: Sequence[
 
 def _read(snapshot: Snapshot, table: Table, unit: str) -> pa.Table | None:
     """None if it is damaged."""
-    file = snapshot.open(table, unit)
-    if file is None:
-        return None
-    with file:
-        rows = read_table(file.read(), table.schema)
-    return None if rows is None else with_unit(table, unit, rows)
+    with suppress(StoreError):
+        return snapshot.inventory.read(table, unit)
+    return None

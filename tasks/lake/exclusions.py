@@ -14,7 +14,9 @@ from gpulake.tasks.lake.query import Snapshot
 
 
 def set_excluded(snapshot: Snapshot, identity: str, is_excluded: bool, reason: str | None) -> None:
-    latest = snapshot.value("SELECT epoch_ms(max(changed_at)) FROM exclusions WHERE run_id = $1", [identity])
+    latest = snapshot.sql("SELECT epoch_ms(max(changed_at)) FROM exclusions WHERE run_id = $1", [identity])[0][
+        0
+    ].as_py()
     at = max(now(), (latest or 0) + 1)  # It must come last, even from a machine whose clock is behind.
     row = Exclusion(run_id=identity, changed_at=at, is_excluded=is_excluded, reason=reason)
     unit = f"dt={to_datetime(at):%Y-%m-%d}/{run_id(at, secrets.token_hex(4))}"

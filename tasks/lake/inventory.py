@@ -6,7 +6,7 @@ import threading
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -16,12 +16,15 @@ from gpulake.schemas.records.commits import StoredObject
 from gpulake.schemas.tables import commit_table_of
 from gpulake.schemas.tables.columns import Table
 from gpulake.schemas.tables.fleet import HARVESTS
+from gpulake.schemas.tables.record_table import RecordTable
 from gpulake.tasks.lake.cache import ObjectCache
 from gpulake.tasks.lake.commits import agrees, list_hours, parse_objects
 from gpulake.tasks.lake.keys import key_of, units_in
 from gpulake.tasks.lake.parquet import file_sha256, read_table
-from gpulake.tasks.lake.rollups import UNIT, rolled_up
+from gpulake.tasks.lake.rollups import UNIT, rolled_up, with_unit
 from gpulake.tasks.lake.store import Stat, Store
+
+R = TypeVar("R")
 
 
 class _Object(NamedTuple):
@@ -82,6 +85,19 @@ class Inventory:
     def open(self, table: Table, unit: str) -> BinaryIO:
         """An object that the lake `has`."""
         return self._open(self._committed(table, unit))
+
+    def read(self, table: Table, unit: str) -> pa.Table:
+        """One unit's rows of a small table, with its partitions, and without a query."""
+        rows = table.schema.empty_table()
+        if self.has(table, unit):
+            with self.open(table, unit) as file:
+                rows = read_table(file.read(), table.schema)
+        if rows is None:
+            raise self._damaged(key_of(table, unit))
+        return with_unit(table, unit, rows).select([column.name for column in (*table.partitions, *table.columns)])
+
+    def records(self, table: RecordTable[R], unit: str) -> list[R]:
+        return table.to_records(self.read(table, unit))
 
     def pin(self, table: Table, unit: str) -> bool:
         """Link an object that has been opened into the cache's `pins`, if that can be done."""

@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -24,11 +24,10 @@ from gpulake.tasks.lake.cache import ObjectCache
 from gpulake.tasks.lake.committed_files import ROOT, CommittedFiles
 from gpulake.tasks.lake.inventory import Inventory
 from gpulake.tasks.lake.keys import key_of, partitions_of
-from gpulake.tasks.lake.parquet import read_table
-from gpulake.tasks.lake.rollups import UNIT, with_unit
+from gpulake.tasks.lake.rollups import UNIT
 from gpulake.tasks.lake.scan_hints import likely_scans
 from gpulake.tasks.lake.sql_text import column_names, select_from_files
-from gpulake.tasks.lake.store import Stat, open_store
+from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.lake.views import VIEWS
 
 R = TypeVar("R")
@@ -62,17 +61,22 @@ class Snapshot:
         self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         self._connection.execute("SET enable_external_file_cache = false")  # It would grow with all that is scanned.
         self._cache = ObjectCache(config.cache)
-        self._inventory = Inventory(self.store, self._cache, fleet_window)
+        self.inventory = Inventory(self.store, self._cache, fleet_window)
         self._files = None
         # DuckDB would take a `cluster=prod` in the folder's own path for a partition.
         if self.store.is_remote or "=" in self.store.url:
-            self._files = CommittedFiles(self._inventory, config.cache.size)
+            self._files = CommittedFiles(self.inventory, config.cache.size)
             self._connection.register_filesystem(self._files)
         self._tables_read_by: dict[str, set[Table]] = {}
         """By each table and view that has been offered."""
         self._offers: dict[Table, _Offer] = {}
 
-    def sql(self, query: str, parameters: Sequence[Any] | None = None) -> pa.Table:
+    def sql(
+        self, query: str, parameters: Sequence[Any] | None = None, *, tables: Mapping[str, pa.Table] | None = None
+    ) -> pa.Table:
+        """`tables` are more that the query may name."""
+        for name, table in (tables or {}).items():
+            self._connection.register(name, table)
         with self._explained():
             rows = self._relation(query, parameters)
             return pa.table({}) if rows is None else rows.to_arrow_table()
@@ -91,45 +95,16 @@ class Snapshot:
         with batches:
             yield pa.RecordBatchReader.from_batches(batches.schema, explained_batches())
 
-    def records(self, table: RecordTable[R], query: str, parameters: Sequence[Any] | None = None) -> list[R]:
-        """For a query that selects a table's own columns."""
-        return table.to_records(self.sql(query, parameters))
-
-    def rows(self, kind: Callable[..., R], query: str, parameters: Sequence[Any] | None = None) -> list[R]:
-        """For any other query. `kind` is a record with a field for each column."""
-        return [kind(**row) for row in self.sql(query, parameters).to_pylist()]
-
-    def value(self, query: str, parameters: Sequence[Any] | None = None) -> Any:
-        """The first column of the first row, or None if there is no row."""
-        found = self.sql(query, parameters)
-        return found[0][0].as_py() if found.num_rows else None
-
-    def register(self, name: str, rows: pa.Table) -> None:
-        self._connection.register(name, rows)
-
-    def open(self, table: Table, unit: str) -> BinaryIO | None:
-        """One unit's object, unless it has none in that table."""
-        return self._inventory.open(table, unit) if self._inventory.has(table, unit) else None
-
-    def of_run(self, table: Table, unit: str) -> pa.Table:
-        """One run's part of a small table, without a query."""
-        rows = table.schema.empty_table()
-        if file := self.open(table, unit):
-            with file:
-                rows = read_table(file.read(), table.schema)
-        if rows is None:
-            key = key_of(table, unit)
-            raise StoreError(f"{self.store.url}/{key} is missing or damaged. `gpulake verify` says what to do.")
-        return with_unit(table, unit, rows).select([column.name for column in (*table.partitions, *table.columns)])
-
-    @property
-    def runs(self) -> Collection[str]:
-        """Their units."""
-        return self._inventory.units(RUNS)
+    def rows(
+        self, kind: RecordTable[R] | Callable[..., R], query: str, parameters: Sequence[Any] | None = None
+    ) -> list[R]:
+        """As a table's own records, or as those of a kind that has a field for each of the query's columns."""
+        rows = self.sql(query, parameters)
+        return kind.to_records(rows) if isinstance(kind, RecordTable) else [kind(**row) for row in rows.to_pylist()]
 
     @cached_property
     def benchmarks(self) -> list[str]:
-        return sorted({partitions_of(unit)["benchmark"] for unit in self.runs})
+        return sorted({partitions_of(unit)["benchmark"] for unit in self.inventory.units(RUNS)})
 
     def check_benchmarks(self, names: Iterable[str]) -> None:
         for name in names:
@@ -138,21 +113,13 @@ class Snapshot:
 
     def find_run(self, name: str) -> str:
         """The unit of the run with that in its id, or of the `latest`."""
-        if name == "latest" and self.runs:
-            name = self.value("SELECT arg_max(run_id, started_at) FROM runs")
-        units = [unit for unit in self.runs if name in unit.rpartition("/")[2]]
+        if name == "latest":
+            name = self.sql("SELECT arg_max(run_id, started_at) FROM runs")[0][0].as_py() or name
+        units = [unit for unit in self.inventory.units(RUNS) if name in unit.rpartition("/")[2]]
         if len(units) != 1:
             problem = f"{len(units)} runs have" if units else "No run has"
             raise UsageError(f'{problem} "{name}" in their id. `gpulake runs` lists them.')
         return units[0]
-
-    @property
-    def hours(self) -> Collection[str]:
-        return self._inventory.units(HARVESTS)
-
-    def commits(self, table: Table) -> Mapping[str, Stat]:
-        """By unit, from a listing alone."""
-        return self._inventory.units(table)
 
     def _relation(self, query: str, parameters: Sequence[Any] | None) -> duckdb.DuckDBPyRelation | None:
         """None for a statement such as COPY, which has run by then."""
@@ -211,7 +178,7 @@ class Snapshot:
             definition = self._whole(TABLES[name])
             self._tables_read_by[name] = {TABLES[name]}
         elif advice := VIEWS[name].of_newest:
-            newest = self._select(advice, self._offered_keys(advice, list(self._inventory.units(advice))[-1:]))
+            newest = self._select(advice, self._offered_keys(advice, list(self.inventory.units(advice))[-1:]))
             definition = f"WITH {advice.name} AS ({newest}) {VIEWS[name].sql(self._config)}"
         else:
             definition = VIEWS[name].sql(self._config)
@@ -219,15 +186,15 @@ class Snapshot:
         self._connection.execute(f"CREATE VIEW {name} AS {definition}")
 
     def _first_offer(self, table: Table) -> _Offer:
-        rows, covered = self._inventory.rolled_up(table)
-        loose = [unit for unit in self._inventory.units(table) if unit not in covered]
+        rows, covered = self.inventory.rolled_up(table)
+        loose = [unit for unit in self.inventory.units(table) if unit not in covered]
         keys = self._offered_keys(table, loose)
         if not covered:
             return _Offer(keys)
         if table is HARVESTS:
-            rows = rows.filter([self._inventory.is_sound(hour) for hour in rows[UNIT].to_pylist()])
+            rows = rows.filter([self.inventory.is_sound(hour) for hour in rows[UNIT].to_pylist()])
         rollup = f"gpulake_rollup_of_{table.name}"
-        self.register(rollup, rows)
+        self._connection.register(rollup, rows)
         return _Offer(keys, rollup)
 
     def _whole(self, table: Table) -> str:
@@ -248,7 +215,7 @@ class Snapshot:
         """A run's commit needs reading only where its object is absent."""
         if commit_table_of(table) is RUNS and os.path.exists(f"{self.store.url}/{key_of(table, unit)}"):
             return True
-        return self._inventory.has(table, unit)
+        return self.inventory.has(table, unit)
 
     def _select(self, table: Table, keys: Sequence[str]) -> str:
         return select_from_files(table, ROOT if self._files else self.store.url, keys)

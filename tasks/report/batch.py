@@ -12,6 +12,7 @@ from gpulake.tasks.advise.sweeps.best import usual_goal
 from gpulake.tasks.advise.sweeps.points import Point, points_of, results_named, why_run_misses
 from gpulake.tasks.report.markdown import markdown_table, markdown_text
 from gpulake.tasks.report.ranking import heading_of
+from gpulake.tasks.report.tables import Cell, Row, without_blank_columns
 from gpulake.tasks.report.terminal.progress import bars_hidden
 from gpulake.tasks.report.terminal.rows import print_cells
 
@@ -38,7 +39,7 @@ class BatchSummary:
     def print(self) -> None:
         with bars_hidden():
             print(printable(self._title()))
-            print_cells(self._cells(), below="note")
+            print_cells(self._rows())
             print("".join(f"{printable(line)}\n" for line in self._conclusions()), flush=True)
 
     def in_short(self) -> str:
@@ -46,7 +47,7 @@ class BatchSummary:
 
     def markdown(self) -> str:
         conclusions = "".join(f"\n{markdown_text(line)}\n" for line in self._conclusions())
-        return f"## {markdown_text(self._title())}\n\n{markdown_table(self._cells())}{conclusions}"
+        return f"## {markdown_text(self._title())}\n\n{markdown_table(self._rows(), 'note')}{conclusions}"
 
     @property
     def _probes(self) -> list[RunDetails]:
@@ -62,7 +63,7 @@ class BatchSummary:
         good = sum(run.row.status == "succeeded" for run in listed)
         return f"{self.runs[0].row.benchmark}: {good} of {counted(len(listed), 'run')} succeeded"
 
-    def _cells(self) -> list[dict[str, str]]:
+    def _rows(self) -> list[Row]:
         listed = self._probes or self.runs
         settings = [run.row.parameters for run in listed]
         names = dict.fromkeys(name for params in settings for name in params)
@@ -86,8 +87,8 @@ class BatchSummary:
                 remark for remark in (run.row.reason, *troubles, *run.row.notes) if remark and remark not in said
             ]
             said.update(remarks)
-            rows.append(cells | {"note": " ".join(remarks)})
-        return rows
+            rows.append(Row([Cell(heading, text) for heading, text in cells.items()], " ".join(remarks)))
+        return without_blank_columns(rows)
 
     def _conclusions(self) -> Iterator[str]:
         yield from self.winners

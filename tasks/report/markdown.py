@@ -1,9 +1,10 @@
 """Markdown in which outside text stays text."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from gpulake.base.text import printable
+from gpulake.tasks.report.tables import Row
 
 
 def markdown_text(text: str) -> str:
@@ -18,8 +19,11 @@ def markdown_block(text: str) -> str:
     return f"{fence}\n{printable(text)}\n{fence}\n"
 
 
-def markdown_table(rows: Sequence[Mapping[str, str]]) -> str:
+def markdown_table(rows: Sequence[Row], detail_heading: str = "why") -> str:
     if not rows:
         return "No rows.\n"
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *([markdown_text(text) for text in row.values()] for row in rows)]
+    has_details = any(row.detail for row in rows)
+    headings = [cell.heading for cell in rows[0].cells] + [detail_heading] * has_details
+    texts = ([cell.text for cell in row.cells] + [row.detail] * has_details for row in rows)
+    lines = [headings, ["---"] * len(headings), *(map(markdown_text, line) for line in texts)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)

@@ -10,6 +10,7 @@ from gpulake.base.text import compact_json
 from gpulake.schemas.records.ranking import Ranking, Standing
 from gpulake.schemas.records.run import stored_params
 from gpulake.schemas.templates import describe_parameters
+from gpulake.tasks.report.tables import Column
 
 _SHORT_NAMES = {
     "time_to_first_token_seconds": "first token",
@@ -41,25 +42,19 @@ def ranking_table(ranking: Ranking) -> pa.Table:
     return pa.table(columns)
 
 
-def ranking_cells(ranking: Ranking) -> list[dict[str, str]]:
-    has_several_kinds = len({row.hardware for row in ranking.standings}) > 1
-    cells = []
-    for row in ranking.standings:
-        figures = {
-            heading_of(name): "" if value is None else quantity(value, ranking.units[name])
-            for name, value in row.figures.items()
-        }
-        standing = "within noise" if row.is_within_noise else ""
-        if row.is_best:
-            standing = "best"
-        outcome = "met" if row.meets_slo else "missed"
-        cells.append(
-            {"setting": _name(row, ranking), "hardware": (row.hardware or "") if has_several_kinds else ""}
-            | {"runs": str(len(row.run_ids)), **figures}
-            | {"slo": outcome if ranking.slo else "", "standing": standing}
-            | {"why": row.miss or ""}
-        )
-    return cells
+def ranking_columns(ranking: Ranking) -> list[Column[Standing]]:
+    def of_figure(name: str) -> Column[Standing]:
+        return Column(heading_of(name), lambda row: row.figures[name], ranking.units[name])
+
+    return [
+        Column("setting", lambda row: _name(row, ranking)),
+        Column("hardware", "hardware", priority="if_it_varies"),
+        Column("runs", lambda row: len(row.run_ids), "whole"),
+        *map(of_figure, ranking.units),
+        Column("slo", lambda row: ("met" if row.meets_slo else "missed") if ranking.slo else None),
+        Column("standing", lambda row: "best" if row.is_best else "within noise" * bool(row.is_within_noise)),
+        Column("why", "miss"),
+    ]
 
 
 def describe_winners(ranking: Ranking) -> list[str]:

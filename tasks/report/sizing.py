@@ -1,4 +1,4 @@
-"""Recommendations as people read them: the same cells in a terminal, in Markdown and on the page."""
+"""Recommendations as people read them."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,6 +8,7 @@ from gpulake.schemas.records.recommendation import Recommendation, Resource, Sli
 from gpulake.schemas.resources import amount
 from gpulake.schemas.templates import describe_parameters
 from gpulake.tasks.report.markdown import markdown_table
+from gpulake.tasks.report.tables import Column, tabulate
 
 _MOST_ARTIFACT_ROWS = 50
 _HELD_OUT_WORDS = {None: "", True: "fell short", False: "held"}
@@ -15,13 +16,8 @@ _HELD_OUT_WORDS = {None: "", True: "fell short", False: "held"}
 PROVISIONAL = "It rests on less than a day of history, so it may not have seen the day's peak."
 
 
-def recommendation_cells(rows: Sequence[Recommendation]) -> list[dict[str, str]]:
-    has_several_clusters = len({row.cluster for row in rows}) > 1
-    return [{"cluster": row.cluster} | _cells(row) if has_several_clusters else _cells(row) for row in rows]
-
-
 def recommendations_markdown(rows: Sequence[Recommendation]) -> str:
-    table = markdown_table(recommendation_cells(rows[:_MOST_ARTIFACT_ROWS]))
+    table = markdown_table(tabulate(SIZING_COLUMNS, rows[:_MOST_ARTIFACT_ROWS]))
     if len(rows) > _MOST_ARTIFACT_ROWS:
         return f"{table}\nThe first {_MOST_ARTIFACT_ROWS} of {len(rows):,}."
     return table
@@ -79,25 +75,15 @@ def describe_saving(row: Recommendation) -> str:
     return quantity(row.saving, "GPUs") if row.resource == "gpu" else amount(row.saving, row.resource)
 
 
-def _cells(row: Recommendation) -> dict[str, str]:
-    advised = advised_size(row)
-    if row.replicas_needed:
-        fewer = counted(row.replicas_needed, "replica")
-        advised = f"{fewer}, or {advised}" if (row.saving or 0) > 0 else fewer
-    return {
-        "workload": row.title,
-        "owner": describe_parameters(row.owner_labels or {}),
-        "resource": row.resource,
-        "term": row.term,
-        "now": current_size(row),
-        "advised": advised,
-        "peak": amount(row.peak_value, "cpu" if row.resource == "cpu" else "memory"),
-        "saves": describe_saving(row),
-        "slowdown": _slowdown_range(row),
-        "held out": "growing" if row.evidence.is_growing else _HELD_OUT_WORDS[row.held_out_breached],
-        "seen": counted(row.evidence.runs, "run") if row.evidence.runs else f"{min(row.coverage or 0, 1):.0%}",
-        "why": _why(row),
-    }
+def _advice(row: Recommendation) -> str:
+    if not row.replicas_needed:
+        return advised_size(row)
+    fewer = counted(row.replicas_needed, "replica")
+    return f"{fewer}, or {advised_size(row)}" if (row.saving or 0) > 0 else fewer
+
+
+def _history_seen(row: Recommendation) -> str:
+    return counted(row.evidence.runs, "run") if row.evidence.runs else f"{min(row.coverage or 0, 1):.0%}"
 
 
 def _slowdown_range(choice: Recommendation | SliceOption) -> str:
@@ -128,3 +114,20 @@ def _why(row: Recommendation) -> str:
     if row.proof:
         sentences.append(f"{row.proof.capitalize()}: {row.proof_detail}")
     return " ".join(filter(None, sentences))
+
+
+SIZING_COLUMNS: list[Column[Recommendation]] = [
+    Column("cluster", "cluster", priority="if_it_varies"),
+    Column("workload", "title"),
+    Column("owner", lambda row: describe_parameters(row.owner_labels or {})),
+    Column("resource", "resource"),
+    Column("term", "term"),
+    Column("now", "current_request", words=current_size),
+    Column("advised", "request_value", words=_advice),
+    Column("peak", "peak_value", lambda row: "cores" if row.resource == "cpu" else "bytes"),
+    Column("saves", lambda row: row.saving_per_month or row.saving, words=describe_saving),
+    Column("slowdown", "slowdown_high", words=_slowdown_range),
+    Column("held out", lambda row: "growing" if row.evidence.is_growing else _HELD_OUT_WORDS[row.held_out_breached]),
+    Column("seen", lambda row: row.evidence.runs or row.coverage, words=_history_seen),
+    Column("why", _why, priority="below"),
+]

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from gpulake.base.errors import UsageError
-from gpulake.base.quantities import quantity
-from gpulake.base.times import SECOND, Window, format_time
+from gpulake.base.times import SECOND, Window
 from gpulake.schemas.records.measurements import ENOUGH_COVERAGE
 from gpulake.schemas.records.request import RequestRow
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.tables.runs import DEVICES, REQUESTS, SAMPLES
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.samples_file import read_record
+from gpulake.tasks.report.tables import Column, Row, tabulate
 from gpulake.tasks.summarize.devices import is_targets
 from gpulake.tasks.summarize.figures import merge_copies
 from gpulake.tasks.summarize.readings import Reading, read_run
@@ -42,6 +42,11 @@ _SIGNALS = {
 _POINTS = 1000
 
 
+class _Moment(NamedTuple):
+    request: RequestRow | None
+    means: Mapping[str, float | None]
+
+
 @dataclass(frozen=True)
 class Slowest:
     requests: Sequence[RequestRow]
@@ -56,29 +61,44 @@ class Slowest:
             rows = rows.append_column(signal, pa.array([means[signal] for means in self.meanwhile], pa.float64()))
         return rows
 
-    def cells(self) -> list[dict[str, str]]:
-        rows = [
-            _cells(request) | _signal_cells(means) for request, means in zip(self.requests, self.meanwhile, strict=True)
+    def rows(self) -> list[Row]:
+        """With a last one for the whole run."""
+
+        def of_request(heading: str, name: str, unit: str | None = None) -> Column[_Moment]:
+            return Column(heading, lambda moment: getattr(moment.request, name, None), unit)
+
+        def of_signal(signal: str) -> Column[_Moment]:
+            return Column(_SIGNALS[signal].heading, lambda moment: moment.means[signal], _SIGNALS[signal].unit)
+
+        columns = [
+            Column[_Moment](
+                "request", lambda moment: moment.request.request_index if moment.request else "whole run", "whole"
+            ),
+            of_request("started", "started_at", "second"),
+            of_request("first token", "time_to_first_token_seconds", "seconds"),
+            of_request("latency", "latency_seconds", "seconds"),
+            of_request("in", "input_tokens", "whole"),
+            of_request("out", "output_tokens", "whole"),
+            of_request("error", "error"),
+            *map(of_signal, self.usual),
         ]
-        if self.usual:
-            rows.append(dict.fromkeys(rows[0], "") | {"request": "whole run"} | _signal_cells(self.usual))
-        return rows
+        moments = list(map(_Moment, self.requests, self.meanwhile))
+        return tabulate(columns, [*moments, _Moment(None, self.usual)] if self.usual else moments)
 
 
 def read_slowest(snapshot: Snapshot, unit: str, count: int) -> Slowest:
-    measured = [request for request in REQUESTS.to_records(snapshot.of_run(REQUESTS, unit)) if not request.is_warmup]
+    measured = [request for request in snapshot.inventory.records(REQUESTS, unit) if not request.is_warmup]
     requests = sorted(measured, key=lambda request: -(request.latency_seconds or 0))[:count]
     if not requests:
         raise UsageError(
             f"Run {unit.rpartition('/')[2]} has no requests. AIPerf and GuideLLM record them, vLLM does with "
             "--save-detailed, and SGLang with --output-details."
         )
-    samples = snapshot.open(SAMPLES, unit)
-    if samples is None:  # Retention has deleted them.
+    if not snapshot.inventory.has(SAMPLES, unit):  # Retention has deleted them.
         return Slowest(requests, [{}] * len(requests), {})
-    with samples:
+    with snapshot.inventory.open(SAMPLES, unit) as samples:
         run = read_record(samples, Run)
-        run = replace(run, devices=DEVICES.to_records(snapshot.of_run(DEVICES, unit)))
+        run = replace(run, devices=snapshot.inventory.records(DEVICES, unit))
         with read_run(samples, run, _SIGNALS) as readings:
             by_signal = _own_readings(readings, run)
             meanwhile = [_means(by_signal, _life_of(request)) for request in requests]
@@ -128,25 +148,3 @@ def _mean(reading: Reading, window: Window) -> float | None:
         grown = growth(reading.ts, increments(reading.values), time_shares(reading.ts, window), window)
         return grown.rate if grown else None
     return float(np.interp(np.linspace(window.start, window.end, _POINTS), reading.ts, reading.values).mean())
-
-
-def _cells(request: RequestRow) -> dict[str, str]:
-    def seconds(value: float | None) -> str:
-        return "" if value is None else quantity(value, "seconds")
-
-    return {
-        "request": str(request.request_index),
-        "started": format_time(request.started_at) if request.started_at else "",
-        "first token": seconds(request.time_to_first_token_seconds),
-        "latency": seconds(request.latency_seconds),
-        "in": "" if request.input_tokens is None else str(request.input_tokens),
-        "out": "" if request.output_tokens is None else str(request.output_tokens),
-        "error": request.error or "",
-    }
-
-
-def _signal_cells(means: Mapping[str, float | None]) -> dict[str, str]:
-    return {
-        _SIGNALS[signal].heading: "" if mean is None else quantity(mean, _SIGNALS[signal].unit)
-        for signal, mean in means.items()
-    }

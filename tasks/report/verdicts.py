@@ -10,10 +10,12 @@ import yaml
 from gpulake.base.quantities import counted, quantity
 from gpulake.schemas.records.verdict import FAILED_RUNS, Verdict, describe_look_alike
 from gpulake.tasks.report.markdown import markdown_table, markdown_text
+from gpulake.tasks.report.tables import Column, Tone, tabulate
 
 _MOST_QUIET_ROWS = 20
 _MOST_MARKDOWN_ROWS = 150  # A comment on a pull request holds 65,536 characters.
 _MOST_NAMED = 3
+_TONES: dict[str, Tone] = {"regression": "bad", "improvement": "good"}
 _ACCEPTED_STEP = 0.05
 
 
@@ -73,21 +75,6 @@ def notable(rows: Sequence[Verdict]) -> list[Verdict]:
     return [*(row for row in rows if row.has_moved), *unsure.values()]
 
 
-def verdict_cells(rows: Sequence[Verdict]) -> list[dict[str, str]]:
-    return [
-        {
-            "benchmark": row.configuration,
-            "figure": str(row.figure),
-            "verdict": row.verdict.replace("_", " ") + _qualifier(row),
-            "before": "" if row.baseline_value is None else quantity(row.baseline_value, row.unit),
-            "now": "" if row.candidate_value is None else quantity(row.candidate_value, row.unit),
-            "change": describe_change(row),
-            "why": row.reason,
-        }
-        for row in rows
-    ]
-
-
 def describe_change(row: Verdict) -> str:
     if row.change_ratio is None:
         return ""
@@ -110,15 +97,27 @@ def describe_regressions(rows: Sequence[Verdict]) -> list[Regression]:
 
 def verdicts_markdown(rows: Sequence[Verdict]) -> str:
     shown = notable(rows)[:_MOST_MARKDOWN_ROWS]
-    table = markdown_table(verdict_cells(shown)) if shown else ""
+    table = markdown_table(tabulate(VERDICT_COLUMNS, shown)) if shown else ""
     notes = "".join(f"\n- {markdown_text(line)}" for line in [*describe_candidates(rows), *other_changes(shown)])
     return f"### gpulake: {tally(rows)}\n\n{table}{notes}\n"
 
 
-def _qualifier(row: Verdict) -> str:
+def _describe_verdict(row: Verdict) -> str:
     if row.is_blocking:
-        return ", fails the gate"
-    return ", confirmed" if row.confirmation == "confirmed" else ""
+        return f"{row.verdict}, fails the gate"
+    return row.verdict.replace("_", " ") + (", confirmed" if row.confirmation == "confirmed" else "")
+
+
+VERDICT_COLUMNS: list[Column[Verdict]] = [
+    Column("benchmark", "configuration"),
+    Column("hardware", "hardware", priority="if_it_varies"),
+    Column("figure", lambda row: str(row.figure)),
+    Column("verdict", _describe_verdict, tone=lambda row: _TONES.get(row.verdict, "")),
+    Column("before", "baseline_value", lambda row: row.unit),
+    Column("now", "candidate_value", lambda row: row.unit),
+    Column("change", "change_ratio", words=describe_change),
+    Column("why", "reason", priority="below"),
+]
 
 
 def _describe_values(row: Verdict) -> str:

@@ -104,10 +104,10 @@ class _Telemetry(NamedTuple):
 
     @classmethod
     def of(cls, snapshot: Snapshot, run: RunRow) -> "_Telemetry":
-        devices = [device for device in DEVICES.to_records(snapshot.of_run(DEVICES, run.unit)) if device.assigned]
+        devices = [device for device in snapshot.inventory.records(DEVICES, run.unit) if device.assigned]
         own_gpus = {None, *(device.gpu_uuid for device in devices)}
         values = defaultdict(list)
-        for summary in SUMMARIES.to_records(snapshot.of_run(SUMMARIES, run.unit)):
+        for summary in snapshot.inventory.records(SUMMARIES, run.unit):
             value = summary.increase if summary.mean_value is None else summary.mean_value
             if summary.signal in _SIGNALS and summary.gpu_uuid in own_gpus and value is not None:
                 values[summary.signal, summary.unit].append(value)

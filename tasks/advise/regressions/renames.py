@@ -49,7 +49,7 @@ def _vanished_look_alike(snapshot: Snapshot, config: Config, runs: Sequence[RunR
     if not runs or len(batches) > LEAST_BATCHES or len(snapshot.benchmarks) < 2:
         return None
     name, first = runs[0].benchmark, next((run for run in runs if not run.pull_request), runs[-1])
-    last_runs = snapshot.records(RUNS, _LAST_RUNS, [as_of])
+    last_runs = snapshot.rows(RUNS, _LAST_RUNS, [as_of])
     present = {name, *config.benchmarks, *(former for own in config.benchmarks for former in config.former_names(own))}
     present |= {last.benchmark for last in last_runs if last.started_at > first.started_at}
     settings = {(run.params, run.hardware) for run in runs}

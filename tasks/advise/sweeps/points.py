@@ -61,7 +61,7 @@ def points_of(runs: Iterable[RunDetails]) -> list[Point]:
 
 
 def read_latest_batch(snapshot: Snapshot, benchmark: str) -> list[RunDetails]:
-    rows = snapshot.records(RUNS, _LATEST_BATCH, [benchmark])
+    rows = snapshot.rows(RUNS, _LATEST_BATCH, [benchmark])
     if not rows:
         return []
     first_day = rows[0].unit.partition("/")[0].removeprefix("dt=")

@@ -7,14 +7,16 @@ from typing import Literal
 from gpulake.base.times import HOUR
 from gpulake.tasks.lake.logs import LogTail
 from gpulake.tasks.report.html.charts import Chart
-from gpulake.tasks.report.html.tables import Table, Tone
 from gpulake.tasks.report.markdown import markdown_text
+from gpulake.tasks.report.tables import Row, Tone, without_blank_columns
 
 SYNTHETIC = "synthetic"
 """The cluster of made-up data."""
 
 OVERDUE = 26 * HOUR
 """What should land each night is missing after this long."""
+
+_ROWS_BEFORE_FOLD = 12
 
 ItemKind = Literal["regression", "sick", "failed", "missed", "degraded", "missing", "full", "grow", "saving"]
 """The most urgent first."""
@@ -48,6 +50,27 @@ class Log:
     title: str
     text: str
     tails: Sequence[LogTail]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    rows: Sequence[Row]
+    """All have the same headings."""
+    command: str = ""
+    """The one that prints the same figures."""
+    anchor: str = ""
+    may_fold: bool = True
+
+    @property
+    def shown_rows(self) -> list[Row]:
+        return without_blank_columns(self.rows)
+
+    @property
+    def rows_before_fold(self) -> int:
+        """The others are in the page too, behind a button. Only a few rows are not worth one."""
+        is_long = len(self.rows) > 1.5 * _ROWS_BEFORE_FOLD
+        return _ROWS_BEFORE_FOLD if self.may_fold and is_long else len(self.rows)
 
 
 @dataclass(frozen=True)

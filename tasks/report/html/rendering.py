@@ -12,8 +12,8 @@ import jinja2
 from gpulake.base.text import xml_text
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
-from gpulake.tasks.report.html.elements import Log, Note, Page
-from gpulake.tasks.report.html.tables import Table
+from gpulake.tasks.report.html.elements import Log, Note, Page, Table
+from gpulake.tasks.report.tables import Row
 
 _PACKAGE = "gpulake.tasks.report.html"
 _CODE = re.compile(r"`([a-z][\w .=-]*)`")
@@ -42,6 +42,7 @@ def render(page: Page, config: Config) -> str:
         finalize=fit_to_show,
     )
     environment.filters["pieces"] = pieces
+    environment.filters["number_columns"] = _number_columns
     environment.filters["kind"] = lambda part: _KINDS.get(type(part), "charts")
 
     script = (files(_PACKAGE) / "tables.js").read_text("utf-8")
@@ -49,3 +50,8 @@ def render(page: Page, config: Config) -> str:
     checksum = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     style = (files(_PACKAGE) / "page.css").read_text("utf-8")
     return environment.get_template("page.html").render(page=page, style=style, script=script, checksum=checksum)
+
+
+def _number_columns(rows: Sequence[Row]) -> list[bool]:
+    columns = zip(*(row.cells for row in rows), strict=True)
+    return [any(cell.text and cell.number is not None for cell in cells) for cells in columns]

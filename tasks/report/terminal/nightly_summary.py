@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gpulake.base.errors import CancelledError, GpulakeError, RegressionError
 from gpulake.tasks.report.markdown import markdown_table
+from gpulake.tasks.report.tables import Column, tabulate
 from gpulake.tasks.report.terminal.output import say
 
 
@@ -29,5 +30,9 @@ def print_stages(stages: Sequence[Stage]) -> None:
 
 def night_markdown(stages: Sequence[Stage], report: str | None) -> str:
     """`report` is the report's own summary, with the link to it."""
-    rows = [{"Stage": stage.name, "Outcome": stage.outcome, "Why": str(stage.error or "")} for stage in stages]
-    return f"{report or 'No report was made.'}\n\n## Stages\n\n{markdown_table(rows)}"
+    columns: list[Column[Stage]] = [
+        Column("Stage", "name"),
+        Column("Outcome", "outcome"),
+        Column("Why", lambda stage: str(stage.error or "")),
+    ]
+    return f"{report or 'No report was made.'}\n\n## Stages\n\n{markdown_table(tabulate(columns, stages))}"

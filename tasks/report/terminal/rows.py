@@ -5,17 +5,20 @@ import math
 import re
 import sys
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import chain, islice, repeat
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from rich.cells import cell_len
 
 from gpulake.base.errors import UsageError
 from gpulake.base.text import CONTROL_CODES, printable
+from gpulake.tasks.report.tables import Column, Row, blank_where_unmeasured, tabulate
+
+R = TypeVar("R")
 
 _MOST_TABLE_ROWS = 1000
 _BATCH_ROWS = 10_000
@@ -32,11 +35,22 @@ def print_rows(data: pa.Table | pa.RecordBatchReader, form: str) -> None:
         _print_table(batches)
 
 
-def print_cells(rows: Sequence[Mapping[str, str]], below: str = "") -> None:
-    """A table of text, without the columns that are empty throughout. The column `below` goes under its row."""
-    names = [name for name in (rows[0] if rows else ()) if name != below and any(row[name] for row in rows)]
-    columns = pa.table({name: [row[name] for row in rows] for name in names})
-    _print_table(columns.to_reader(), [row.get(below, "") for row in rows])
+def print_answer(
+    columns: Sequence[Column[R]], records: Sequence[R], form: str = "table", table: pa.Table | None = None
+) -> None:
+    """`table` has the records as programs get them, for JSON and CSV."""
+    if form == "csv":
+        print_rows(blank_where_unmeasured(table, columns, records), form)
+    elif form == "json":
+        print_rows(table, form)
+    elif records:
+        print_cells(tabulate(columns, records))
+
+
+def print_cells(rows: Sequence[Row]) -> None:
+    headings = [cell.heading for cell in rows[0].cells]
+    columns = [[cell.text for cell in cells] for cells in zip(*(row.cells for row in rows), strict=True)]
+    _print_table(pa.table(columns, names=headings).to_reader(), [row.detail for row in rows])
 
 
 def json_text(value: Any) -> str:

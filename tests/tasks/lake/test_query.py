@@ -242,7 +242,7 @@ def test_a_cache_without_hard_links_gives_the_same_answers(user, fleet, s3, monk
 
     monkeypatch.setattr(Path, "hardlink_to", refuse)
     snapshot = snapshot_of(s3.lake)
-    assert [snapshot.value("SELECT count(*) FROM usage") for _ in range(2)] == [2 * 2 * 288] * 2
+    assert [snapshot.sql("SELECT count(*) FROM usage")[0][0].as_py() for _ in range(2)] == [2 * 2 * 288] * 2
 
 
 def test_a_killed_readers_pins_are_removed_and_a_live_ones_stay(user, fleet, s3):

@@ -4,31 +4,35 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gpulake.base.errors import UsageError
+from gpulake.base.quantities import counted
+from gpulake.base.times import format_minute
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.commits import RunRow
-from gpulake.schemas.records.verdict import Verdict
-from gpulake.tasks.advise.regressions.pairings import Comparison
-from gpulake.tasks.advise.regressions.renames import read_history
-from gpulake.tasks.advise.regressions.verdicts import judge_benchmark
-from gpulake.tasks.advise.sweeps.points import read_latest_batch
-from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.report.html.benchmark.batch import Batch, rank_batch, varying_names
-from gpulake.tasks.report.html.benchmark.failures import failures_section, read_failures
+from gpulake.schemas.records.commits import RunRow as RunRow
+from gpulake.schemas.records.verdict import Verdict as Verdict
+from gpulake.tasks.advise.regressions.pairings import Comparison as Comparison
+from gpulake.tasks.advise.regressions.renames import read_history as read_history
+from gpulake.tasks.advise.regressions.verdicts import judge_benchmark as judge_benchmark
+from gpulake.tasks.advise.standing import Failure, Standing
+from gpulake.tasks.advise.sweeps.points import read_latest_batch as read_latest_batch
+from gpulake.tasks.lake.query import Snapshot as Snapshot
+from gpulake.tasks.report.html.benchmark.batch import Batch, describe_some, rank_batch, varying_names
 from gpulake.tasks.report.html.benchmark.results import results_anchor, results_section
 from gpulake.tasks.report.html.benchmark.trends import history_section
-from gpulake.tasks.report.html.elements import Section
+from gpulake.tasks.report.html.elements import Log, Section
 
 
 @dataclass(frozen=True)
 class BenchmarkReport:
-    name: str
+    standing: Standing
     batch: Batch | None
-    verdicts: Sequence[Verdict]
-    failed: Sequence[RunRow]
     varying: Sequence[str]
     """The parameters that tell its runs apart."""
     sections: Sequence[Section]
     """Its results, and then any failed runs and history."""
+
+    @property
+    def name(self) -> str:
+        return self.standing.benchmark
 
     @property
     def is_synthetic(self) -> bool:
@@ -36,34 +40,59 @@ class BenchmarkReport:
 
     @property
     def has_regressed(self) -> bool:
-        return any(row.verdict == "regression" for row in self.verdicts)
+        return any(row.verdict == "regression" for row in self.standing.verdicts)
 
 
-def report_benchmark(snapshot: Snapshot, config: Config, name: str, as_of: int, is_alone: bool) -> BenchmarkReport:
+def report_benchmark(config: Config, standing: Standing, is_alone: bool) -> BenchmarkReport:
     """Alone on a page, its sections need not repeat its name."""
-    batch, results = _results(snapshot, config, name, "Results" if is_alone else name)
-    history = read_history(snapshot, config, name, as_of)
-    verdicts = list(judge_benchmark(snapshot, history, config, Comparison(as_of)))
-    failed = read_failures(snapshot, name)
-    runs = [*failed, *(run.row for run in batch.runs)] if batch else failed
+    name = standing.benchmark
+    batch, results = _results(config, standing, "Results" if is_alone else name)
+    runs = [run for failure in standing.failures for run in failure.runs]
+    runs += [run.row for run in batch.runs] if batch else []
     varying = varying_names([run.parameters for run in runs])
 
-    failures = failures_section(snapshot, failed, varying, "Failed runs" if is_alone else f"{name}: failed runs")
-    trends = history_section(history.configurations, verdicts, "History" if is_alone else f"{name}: history")
+    failures = _failures_section(standing, varying, "Failed runs" if is_alone else f"{name}: failed runs")
+    trends = history_section(standing.history, standing.verdicts, "History" if is_alone else f"{name}: history")
     if batch and not trends:
         results = replace(results, subtitle=f"{results.subtitle} · no earlier batch to compare with")
     further = [replace(section, is_in_menu=is_alone) for section in (failures, trends) if section]
-    return BenchmarkReport(name, batch, verdicts, failed, varying, [results, *further])
+    return BenchmarkReport(standing, batch, varying, [results, *further])
 
 
-def _results(snapshot: Snapshot, config: Config, name: str, title: str) -> tuple[Batch | None, Section]:
-    slo = config.benchmarks[name].slo if name in config.benchmarks else []
-    runs = read_latest_batch(snapshot, name)
+def failures_anchor(benchmark: str) -> str:
+    return f"failures-{benchmark}"
+
+
+def describe_failure(failure: Failure, name: str) -> Log:
+    latest = failure.runs[0]
+    title = f"{name}: {counted(len(failure.runs), 'run')} {latest.status.replace('_', ' ')}"
+    sentences = [latest.reason, f"Run {latest.run_id} started at {format_minute(latest.started_at)} UTC."]
+    if failure.log_tails == []:
+        sentences.append("The lake has no line of its log.")
+    else:
+        sentences.append(f"`gpulake show {latest.run_id} --log` prints its whole log.")
+    return Log(title, " ".join(filter(None, sentences)), failure.log_tails or [])
+
+
+def _failures_section(standing: Standing, varying: Sequence[str], title: str) -> Section | None:
+    logs = [
+        describe_failure(failure, describe_some(failure.runs[0].parameters, varying) or standing.benchmark)
+        for failure in standing.failures
+    ]
+    clusters = {run.cluster for failure in standing.failures for run in failure.runs}
+    return (
+        Section(title=title, anchor=failures_anchor(standing.benchmark), clusters=clusters, parts=logs)
+        if logs
+        else None
+    )
+
+
+def _results(config: Config, standing: Standing, title: str) -> tuple[Batch | None, Section]:
+    name, runs = standing.benchmark, standing.latest_batch
     try:
-        batch = rank_batch(runs, slo)
+        batch = rank_batch(runs, config.benchmarks[name].slo if name in config.benchmarks else [])
     except UsageError as error:
         why = str(error) if runs else "Its runs are all excluded, or are those of proofs or of `gpulake ab`."
-        clusters = snapshot.sql("SELECT DISTINCT cluster FROM runs WHERE benchmark = $1", [name])["cluster"]
         answer = f"There are no results to rank. {why}"
-        return None, Section(title=title, anchor=results_anchor(name), clusters=clusters.to_pylist(), answer=answer)
+        return None, Section(title=title, anchor=results_anchor(name), clusters=standing.clusters, answer=answer)
     return batch, results_section(batch, title)

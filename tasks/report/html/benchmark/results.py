@@ -10,8 +10,8 @@ from gpulake.schemas.templates import describe_parameters, text_of
 from gpulake.tasks.advise.sweeps.points import results_named
 from gpulake.tasks.report.html.benchmark.batch import COST, Batch, Setting, describe_some
 from gpulake.tasks.report.html.benchmark.sweeps import sweep_charts
-from gpulake.tasks.report.html.elements import Note, Section, Tile
-from gpulake.tasks.report.html.tables import Cell, Row, Table, Tone
+from gpulake.tasks.report.html.elements import Note, Section, Table, Tile
+from gpulake.tasks.report.tables import Cell, Row, Tone
 
 _MOST_PARAMETER_COLUMNS = 3
 _MOST_FIGURE_TILES = 4

@@ -14,18 +14,17 @@ from matplotlib.figure import Figure as Canvas
 from gpulake.base.quantities import scale_for
 from gpulake.base.times import to_datetime
 from gpulake.schemas.records.commits import RunRow
-from gpulake.schemas.records.verdict import Verdict, VerdictName
+from gpulake.schemas.records.verdict import Verdict
 from gpulake.tasks.advise.regressions.configurations import Configuration
 from gpulake.tasks.advise.sweeps.best import THROUGHPUTS
 from gpulake.tasks.report.html.benchmark.batch import FIRST_TOKEN, LATENCY, describe_some, varying_names
 from gpulake.tasks.report.html.charts import BLUE, GREEN, GREY, ORANGE, RED, Chart, add_legend, label, use_dates
-from gpulake.tasks.report.html.elements import Note, Section
-from gpulake.tasks.report.html.tables import Row, Table, Tone, row_of
-from gpulake.tasks.report.verdicts import other_changes, tally, verdict_cells
+from gpulake.tasks.report.html.elements import Note, Section, Table
+from gpulake.tasks.report.tables import Column, tabulate
+from gpulake.tasks.report.verdicts import VERDICT_COLUMNS, other_changes, tally
 
 _HEADLINES = (THROUGHPUTS[0], FIRST_TOKEN, LATENCY, "tokens_per_joule", "gpu_memory_peak_bytes", "memory_peak_bytes")
 _COLOURS = {"regression": RED, "improvement": GREEN, "inconclusive": ORANGE, "no_change": BLUE, "accepted": BLUE}
-_TONES: dict[VerdictName, Tone] = {"regression": "bad", "improvement": "good"}
 _MOST_TRENDS = 6
 _MOST_RUNS = 400
 _MOST_MARKS = 6
@@ -49,8 +48,8 @@ def history_section(history: Sequence[Configuration], verdicts: Sequence[Verdict
         return None
 
     benchmark = verdicts[0].benchmark
-    has_several_kinds = len({row.hardware for row in verdicts}) > 1
-    rows = [_row(row, varying, has_several_kinds) for row in ranked]
+    setting = Column[Verdict]("setting", lambda row: describe_some(row.parameters, varying))
+    rows = tabulate([setting, *VERDICT_COLUMNS[1:]], ranked)
     regressions = sum(row.verdict == "regression" for row in verdicts)
     command = f"gpulake compare {benchmark}"
     return Section(
@@ -79,15 +78,6 @@ def _interest(row: Verdict) -> tuple[int, bool, bool, int, float]:
     is_tail = row.stat not in ("value", "mean")
     fame = _HEADLINES.index(row.metric) if row.metric in _HEADLINES else len(_HEADLINES)
     return moved, is_tail, row.origin != "tool", fame, -abs(row.change_ratio or 0)
-
-
-def _row(verdict: Verdict, varying: Sequence[str], with_hardware: bool) -> Row:
-    (cells,) = verdict_cells([verdict])
-    setting = describe_some(verdict.parameters, varying)
-    hardware = verdict.hardware if with_hardware else None
-    texts = {"setting": setting, "hardware": hardware or "", **cells}
-    numbers = {"before": verdict.baseline_value, "now": verdict.candidate_value, "change": verdict.change_ratio}
-    return row_of(texts, numbers, "why", {"verdict": _TONES.get(verdict.verdict, "")}, without=["benchmark"])
 
 
 def _caption(row: Verdict, varying: Sequence[str]) -> str:

@@ -1,19 +1,16 @@
 """What somebody should look at, of a fleet. A long list gives its first few, and says how many more there are."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from gpulake.base.quantities import counted
 from gpulake.base.times import DAY, HOUR, format_minute
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.advice import Advice
 from gpulake.schemas.records.capacity import Room
-from gpulake.schemas.records.finding import GpuFinding
+from gpulake.schemas.records.fleet_use import FleetFacts
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.resources import amount
 from gpulake.tasks.lake.keys import partitions_of
-from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.report.health import describe_finding
+from gpulake.tasks.report.fleet import describe_finding
 from gpulake.tasks.report.html.elements import OVERDUE, SYNTHETIC, Item
 from gpulake.tasks.report.html.fleet.sizing import can_shrink, growing_first
 from gpulake.tasks.report.sizing import (
@@ -29,33 +26,17 @@ _MOST_FINDINGS = 5
 _MOST_POOLS = 3
 _SOON = 30 * DAY
 
-_HOURS = """
-    SELECT cluster, profile, epoch_ms(min(slot_start)) AS first, epoch_ms(max(slot_end)) AS last, count(*) AS hours,
-        count(*) FILTER (status = 'partial') AS partial, count(*) FILTER (status = 'no_data') AS empty
-    FROM harvests WHERE epoch_ms(slot_end) > $1 GROUP BY ALL ORDER BY ALL"""
 
-
-class _LandedHours(NamedTuple):
-    cluster: str
-    profile: str
-    first: int
-    last: int
-    hours: int
-    partial: int
-    empty: int
-
-
-def fleet_items(
-    snapshot: Snapshot, config: Config, as_of: int, findings: Sequence[GpuFinding], advice: Advice
-) -> list[Item]:
+def fleet_items(config: Config, as_of: int, fleet: FleetFacts) -> list[Item]:
+    advice = fleet.advice
     sick = [
         Item("sick", describe_finding(found), "health", found.cluster == SYNTHETIC)
-        for found in findings
+        for found in fleet.checkup.findings
         if found.is_of_hardware
     ]
     return [
         *_first_few(sick, _MOST_FINDINGS, "finding"),
-        *_hours(snapshot, config, as_of),
+        *_hours(config, as_of, fleet),
         *_first_few(list(_full_pools(advice.capacity, as_of)), _MOST_POOLS, "pool"),
         *_first_few(list(map(_growth, growing_first(advice.preferred))), _MOST_SIZES, "size"),
         *_savings(advice.preferred),
@@ -70,13 +51,15 @@ def _first_few(items: Sequence[Item], most: int, noun: str) -> list[Item]:
     return shown
 
 
-def _hours(snapshot: Snapshot, config: Config, as_of: int) -> Iterator[Item]:
-    profiles = snapshot.rows(_LandedHours, _HOURS, [as_of - config.collect.horizon])
-    heard = {landed.profile for landed in profiles if landed.cluster == config.cluster}
-    for profile in sorted(set(config.collect.profiles) - heard):
+def _hours(config: Config, as_of: int, fleet: FleetFacts) -> Iterator[Item]:
+    profiles = fleet.landed_hours
+    reported = {landed.profile for landed in profiles if landed.cluster == config.cluster}
+    for profile in sorted(set(config.collect.profiles) - reported):
         yield Item("missing", f"No recent hour of {profile} has landed. Run `gpulake collect`.")
-    if not profiles:
-        yield from _old_fleet(config)
+    if not profiles and fleet.newest_hour:
+        newest = partitions_of(fleet.newest_hour)
+        text = f"The fleet's newest hour is of {newest['dt']}, on {newest['cluster']}. Run `gpulake collect`."
+        yield Item("missing", text, is_synthetic=newest["cluster"] == SYNTHETIC)
     for landed in profiles:
         missing = (landed.last - landed.first) // HOUR - landed.hours
         counts = {"missing": missing, "partial": landed.partial, "without data": landed.empty}
@@ -86,14 +69,6 @@ def _hours(snapshot: Snapshot, config: Config, as_of: int) -> Iterator[Item]:
         if words:
             text = f"{landed.profile} on {landed.cluster} has {', '.join(words)}."
             yield Item("missing", text, is_synthetic=landed.cluster == SYNTHETIC)
-
-
-def _old_fleet(config: Config) -> Iterator[Item]:
-    """The page's own snapshot knows only recent hours."""
-    if units := Snapshot(config).hours:
-        newest = partitions_of(max(units))
-        text = f"The fleet's newest hour is of {newest['dt']}, on {newest['cluster']}. Run `gpulake collect`."
-        yield Item("missing", text, is_synthetic=newest["cluster"] == SYNTHETIC)
 
 
 def _full_pools(rooms: Sequence[Room], as_of: int) -> Iterator[Item]:

@@ -8,27 +8,26 @@ import numpy as np
 from matplotlib.figure import Figure as Canvas
 
 from gpulake.base.quantities import scale_for
-from gpulake.base.times import DAY, to_datetime
 from gpulake.schemas.records.capacity import BY_MODEL, Room
-from gpulake.schemas.tables.advice import CAPACITY
-from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.report.capacity import capacity_cells, describe_measuring_times
+from gpulake.schemas.resources import unit_of
+from gpulake.tasks.report.fleet import CAPACITY_COLUMNS, describe_measuring_times
 from gpulake.tasks.report.html.charts import BLUE, GREY, INK, RED, Chart, add_legend, use_dates
-from gpulake.tasks.report.html.elements import Note, Section
-from gpulake.tasks.report.html.tables import Row, Table, row_of
+from gpulake.tasks.report.html.elements import Note, Section, Table
+from gpulake.tasks.report.tables import Column, tabulate
 
 _MOST_CHARTS = 6
-_DAYS_SHOWN = 60
 
 
-def capacity_section(snapshot: Snapshot, rooms: Sequence[Room], as_of: int) -> Section | None:
+def capacity_section(rooms: Sequence[Room], earlier: Sequence[Room]) -> Section | None:
     if not rooms:
         return None
     clusters = {room.cluster for room in rooms}
-    same_everywhere = ["cluster"] if len(clusters) == 1 else []
-    of_models = [_model_row(room, same_everywhere) for room in rooms if _is_of_one_model(room, rooms)]
-    of_pools = [_row(room, same_everywhere) for room in rooms if room.scheduler != BY_MODEL]
-    charts = _history_charts(snapshot, rooms, as_of)
+    cluster, _, _, *amounts = CAPACITY_COLUMNS
+    clusters_column = [cluster] * (len(clusters) > 1)
+    model = Column[Room]("model", lambda room: room.gpu_model or room.pool)
+    of_models = tabulate([*clusters_column, model, *amounts], [room for room in rooms if _is_of_one_model(room, rooms)])
+    of_pools = tabulate(clusters_column + CAPACITY_COLUMNS[1:], [room for room in rooms if room.scheduler != BY_MODEL])
+    charts = _history_charts(rooms, earlier)
     notes = []
     if len(charts) > _MOST_CHARTS:
         notes.append(Note(f"The charts show {_MOST_CHARTS} of {len(charts)} rows: GPUs, and then what binds first."))
@@ -52,33 +51,8 @@ def _is_of_one_model(room: Room, rooms: Sequence[Room]) -> bool:
     return room.scheduler == BY_MODEL if is_divided else room.gpu_model is not None
 
 
-def _model_row(room: Room, without: Sequence[str]) -> Row:
-    (texts,) = capacity_cells([room])
-    named = {"cluster": room.cluster, "model": room.gpu_model or room.pool} | texts
-    return row_of(named, _numbers(room), "note", without=[*without, "scheduler", "pool"])
-
-
-def _row(room: Room, without: Sequence[str]) -> Row:
-    (texts,) = capacity_cells([room])
-    return row_of(texts, _numbers(room), "note", without=without)
-
-
-def _numbers(room: Room) -> dict[str, float | None]:
-    return {
-        "allocatable": room.allocatable,
-        "requested": room.requested,
-        "used": room.used,
-        "pending": room.pending,
-        "headroom": room.headroom,
-        "largest free": room.largest_free,
-        "advice frees": room.advice_frees,
-    }
-
-
-def _history_charts(snapshot: Snapshot, rooms: Sequence[Room], as_of: int) -> list[Chart]:
+def _history_charts(rooms: Sequence[Room], earlier: Sequence[Room]) -> list[Chart]:
     """A point for each time that advice landed. One point is no history."""
-    first_day = to_datetime(as_of - _DAYS_SHOWN * DAY).date()
-    earlier = snapshot.records(CAPACITY, "SELECT * FROM capacity WHERE dt >= $1", [first_day])
     by_time: dict[tuple[str, ...], dict[int, Room]] = defaultdict(dict)
     for room in (*earlier, *rooms):
         by_time[room.cluster, *room.key][room.measured_at] = room
@@ -95,7 +69,7 @@ def _history_charts(snapshot: Snapshot, rooms: Sequence[Room], as_of: int) -> li
 
 def _draw(history: Sequence[Room], canvas: Canvas) -> None:
     axes, latest = canvas.subplots(), history[-1]
-    size, unit = scale_for(latest.allocatable or 0, {"cpu": "cores", "memory": "bytes"}.get(latest.resource, "count"))
+    size, unit = scale_for(latest.allocatable or 0, unit_of(latest.resource) or "count")
     times = np.array([room.measured_at for room in history], "datetime64[ms]")
     lines = [
         ("allocatable", GREY, [room.allocatable for room in history]),

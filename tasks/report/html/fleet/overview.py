@@ -1,28 +1,59 @@
-"""The page's lead for a cluster: its week in a few figures, its use over time, and whose GPUs were unused."""
+"""The sections on a fleet's week: its lead with a few figures and charts, its GPU-hours, and its sick GPUs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from gpulake.base.quantities import counted
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.fleet_use import FleetUse
+from gpulake.schemas.records.finding import Checkup, GpuFinding
+from gpulake.schemas.records.fleet_use import FleetFacts
 from gpulake.schemas.records.gpu_hours import GpuHours
 from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.tasks.advise.fleet.waste import add_up
+from gpulake.tasks.advise.waste import add_up
+from gpulake.tasks.report.fleet import HEALTH_COLUMNS, describe_checkup, describe_fleet, waste_columns
 from gpulake.tasks.report.html.charts import Chart
-from gpulake.tasks.report.html.elements import Section, Tile
+from gpulake.tasks.report.html.elements import Section, Table, Tile
 from gpulake.tasks.report.html.fleet.sizing import must_grow
 from gpulake.tasks.report.html.fleet.use_charts import draw_hourly_use, draw_shares, most_unused
-from gpulake.tasks.report.html.fleet.waste import waste_table
-from gpulake.tasks.report.waste import describe_fleet
+from gpulake.tasks.report.tables import Column, tabulate, written
 
 
-def overview_sections(config: Config, fleet: FleetUse, sizes: Sequence[Recommendation]) -> list[Section]:
+def overview_sections(config: Config, fleet: FleetFacts, sizes: Sequence[Recommendation]) -> list[Section]:
     """One for each cluster, so that no figure adds a made-up cluster to a real one."""
     return [_overview(config, fleet, cluster, sizes) for cluster in fleet.hourly]
 
 
-def _overview(config: Config, fleet: FleetUse, cluster: str, sizes: Sequence[Recommendation]) -> Section:
+def waste_section(config: Config, hours: Sequence[GpuHours]) -> Section | None:
+    if not hours:
+        return None
+    # Without owner labels, the page's lead has the table by namespace.
+    groupings = ["model", "workload", "namespace"] if config.owner_labels else ["model", "workload"]
+    return Section(
+        title="GPU-hours",
+        anchor="waste",
+        clusters={row.cluster for row in hours},
+        subtitle="Of the past week, the most unused first. Held hours are busy, unused or unmeasured.",
+        parts=[_waste_table(hours, by, config.advise.target_utilization) for by in groupings],
+    )
+
+
+def health_section(checkup: Checkup, clusters: Collection[str]) -> Section | None:
+    """It is there even without findings, to say what could not be checked."""
+    if not checkup.gpu_count and not checkup.findings:
+        return None
+    columns = [Column[GpuFinding]("cluster", "cluster")] * (len(clusters) > 1) + HEALTH_COLUMNS[1:]
+    findings = Table("Findings of the past week", tabulate(columns, checkup.findings), "gpulake health", may_fold=False)
+    return Section(
+        title="Sick GPUs", anchor="health", clusters=clusters, subtitle=describe_checkup(checkup), parts=[findings]
+    )
+
+
+def _waste_table(hours: Sequence[GpuHours], by: str, target_utilization: float) -> Table:
+    rows = tabulate(waste_columns(by), add_up(hours, by, target_utilization))
+    return Table(f"By {by}", rows, f"gpulake waste --by {by}")
+
+
+def _overview(config: Config, fleet: FleetFacts, cluster: str, sizes: Sequence[Recommendation]) -> Section:
     hours = [row for row in fleet.hours if row.cluster == cluster]
     target = config.advise.target_utilization
     groupings = config.owner_labels or ["namespace"]
@@ -45,7 +76,7 @@ def _overview(config: Config, fleet: FleetUse, cluster: str, sizes: Sequence[Rec
         clusters=[cluster],
         subtitle=" ".join(describe_fleet(hours, fleet.collected)),
         tiles=tiles,
-        parts=[charts, *(waste_table(add_up(hours, by, target), by) for by in groupings)],
+        parts=[charts, *(_waste_table(hours, by, target) for by in groupings)],
     )
 
 
@@ -73,7 +104,7 @@ def _cost_tile(with_unused: Sequence[GpuHours]) -> Tile:
     return Tile(title, f"{cost:,.2f}", "at advise.prices", anchor="waste")
 
 
-def _health_tile(fleet: FleetUse, cluster: str) -> Tile:
+def _health_tile(fleet: FleetFacts, cluster: str) -> Tile:
     if not any(row.gpu_uuid for row in fleet.hours if row.cluster == cluster):
         return Tile("GPUs with findings", "unknown", "no GPU has any metrics", "warning")
     findings = [found for found in fleet.checkup.findings if found.cluster == cluster]
@@ -94,4 +125,4 @@ def _growth_tile(sizes: Sequence[Recommendation]) -> Tile:
 
 
 def _hours(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.2f}"
+    return written(value, "gpu_hours")

@@ -9,10 +9,10 @@ from gpulake.base.quantities import counted
 from gpulake.schemas.records.gpu_node import NodesByCluster
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.tasks.report.html.benchmark.batch import varying_names
-from gpulake.tasks.report.html.elements import Section, Tile
+from gpulake.tasks.report.html.elements import Section, Table, Tile
 from gpulake.tasks.report.html.fleet.sizing_charts import layout_charts, size_charts
-from gpulake.tasks.report.html.tables import Row, Table, row_of
-from gpulake.tasks.report.sizing import describe_term_ends, recommendation_cells
+from gpulake.tasks.report.sizing import SIZING_COLUMNS, describe_term_ends
+from gpulake.tasks.report.tables import tabulate
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,11 @@ def sizing_section(rows: Sequence[Recommendation], nodes: NodesByCluster) -> Sec
         _Group("Can shrink", "the largest saving first", list(filter(can_shrink, rows))),
         _Group("No saving", "advice that frees nothing", unchanged),
     ]
+    drawn = dict(zip(map(id, rows), tabulate(SIZING_COLUMNS, rows), strict=True))
     tables = [
         Table(
             group.title,
-            [_row(row, with_cluster=len(clusters) > 1) for row in group.rows],
+            [drawn[id(row)] for row in group.rows],
             "gpulake recommend",
             group.anchor,
             may_fold=not group.needs_action,
@@ -96,16 +97,3 @@ def _with_varying_parameters(rows: Sequence[Recommendation]) -> list[Recommendat
 def _was_killed_for_memory(row: Recommendation) -> bool:
     has_higher_limit = (row.limit_value or 0) > (row.current_limit or 0)
     return bool(row.evidence.oom_kills and has_higher_limit)
-
-
-def _row(row: Recommendation, with_cluster: bool) -> Row:
-    (texts,) = recommendation_cells([row])
-    numbers = {
-        "now": row.current_request,
-        "advised": row.request_value,
-        "peak": row.peak_value,
-        "saves": row.saving if row.saving_per_month is None else row.saving_per_month,
-        "slowdown": row.slowdown_high,
-        "seen": row.evidence.runs or row.coverage,
-    }
-    return row_of({"cluster": row.cluster if with_cluster else "", **texts}, numbers, "why")

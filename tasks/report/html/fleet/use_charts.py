@@ -8,8 +8,8 @@ from matplotlib.figure import Figure as Canvas
 from gpulake.base.times import HOUR
 from gpulake.schemas.records.fleet_use import HourlyUse
 from gpulake.schemas.records.gpu_hours import Waste
+from gpulake.tasks.report.fleet import title_of
 from gpulake.tasks.report.html.charts import BLUE, ORANGE, PALE, add_legend, is_narrow, label, use_dates
-from gpulake.tasks.report.waste import title_of
 
 _COLOURS = {"busy": BLUE, "held, unused": ORANGE, "unallocated": "#f5d99a", "not measured": PALE}
 _MOST_BARS = 10

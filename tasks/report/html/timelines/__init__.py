@@ -6,10 +6,10 @@ from functools import partial
 from gpulake.base.times import format_time
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.tables.runs import RUNS
+from gpulake.tasks.advise.standing import read_failure
 from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.report.html.benchmark import BenchmarkReport
+from gpulake.tasks.report.html.benchmark import BenchmarkReport, describe_failure
 from gpulake.tasks.report.html.benchmark.batch import describe_some
-from gpulake.tasks.report.html.benchmark.failures import describe_failure
 from gpulake.tasks.report.html.charts import Chart
 from gpulake.tasks.report.html.elements import Log, Note, Section
 from gpulake.tasks.report.html.timelines.drawing import colours_of, draw_timeline, height_of
@@ -35,8 +35,12 @@ def timelines_section(snapshot: Snapshot, reports: Sequence[BenchmarkReport], as
             timelines[unit] = timeline
         elif not timeline or unit in asked_units:
             notes.append(Note(f"Run {unit.rpartition('/')[2]} has no samples to draw."))
-    asked_rows = [row for unit in asked_units for row in RUNS.to_records(snapshot.of_run(RUNS, unit))]
-    notes += [describe_failure(snapshot, [row], row.benchmark) for row in asked_rows if row.status != "succeeded"]
+    asked_rows = [row for unit in asked_units for row in snapshot.inventory.records(RUNS, unit)]
+    notes += [
+        describe_failure(read_failure(snapshot, [row]), row.benchmark)
+        for row in asked_rows
+        if row.status != "succeeded"
+    ]
     if not timelines and not notes:
         return None
     if len(reports) > _MOST_BENCHMARKS:
@@ -67,7 +71,7 @@ def timelines_section(snapshot: Snapshot, reports: Sequence[BenchmarkReport], as
 
 def _telling_runs(report: BenchmarkReport) -> Iterator[tuple[str, str]]:
     """Each run's id, with why it was chosen. The most telling first."""
-    regressions = [row for row in report.verdicts if row.verdict == "regression"]
+    regressions = [row for row in report.standing.verdicts if row.verdict == "regression"]
     if regressions:
         yield regressions[0].candidate_runs[-1], "regressed"
     if report.batch:
@@ -78,8 +82,8 @@ def _telling_runs(report: BenchmarkReport) -> Iterator[tuple[str, str]]:
         missing = [setting for setting in others if not setting.standing.meets_slo and not setting.has_failed]
         if missing and report.batch.objectives:
             yield missing[0].standing.run_ids[-1], "the best that misses the target"
-    if report.failed:
-        yield report.failed[0].run_id, ""
+    if report.standing.failures:
+        yield report.standing.failures[0].runs[0].run_id, ""
 
 
 def _caption(run: Run, varying: Mapping[str, Sequence[str]], reason: str) -> str:

@@ -64,9 +64,9 @@ class Timeline:
 def read_timeline(snapshot: Snapshot, unit: str) -> Timeline | None:
     """Samples that have expired or are damaged cost only their own plot."""
     with suppress(StoreError, pa.ArrowException, OSError, KeyError, TypeError):
-        if file := snapshot.open(SAMPLES, unit):
-            with file:
-                run = replace(read_record(file, Run), devices=DEVICES.to_records(snapshot.of_run(DEVICES, unit)))
+        if snapshot.inventory.has(SAMPLES, unit):
+            with snapshot.inventory.open(SAMPLES, unit) as file:
+                run = replace(read_record(file, Run), devices=snapshot.inventory.records(DEVICES, unit))
                 with read_run(file, run, _PANEL_OF) as readings:
                     drawable = [reading for reading in readings if len(reading.ts) > 1]
                     return _timeline(run, drawable, _read_requests(snapshot, unit))
@@ -86,7 +86,7 @@ def thinned(ts: Integers, places: Floats, values: Floats, spacing: float) -> tup
 
 def _read_requests(snapshot: Snapshot, unit: str) -> list[RequestRow]:
     with suppress(StoreError):
-        rows = REQUESTS.to_records(snapshot.of_run(REQUESTS, unit))
+        rows = snapshot.inventory.records(REQUESTS, unit)
         return sorted((row for row in rows if row.started_at is not None), key=lambda row: row.started_at or 0)
     return []
 
