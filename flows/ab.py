@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from gpulake.base.errors import FoundError, UsageError
+from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.base.logging import log
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
@@ -22,6 +22,7 @@ from gpulake.schemas.records.verdict import Verdict
 from gpulake.tasks.advise.regressions.changes import definition_changes
 from gpulake.tasks.advise.regressions.turns import FIRST_LOOK, Contest, Round, judge_rounds, looks, setting_of
 from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
+from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.definitions import definition_of
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.launch.cancel import catching_signals
@@ -41,7 +42,7 @@ def ab(
     parameters: Overrides = {},  # noqa: B006
     tags: Mapping[str, str] = {},
     max_rounds: Annotated[int, Field(ge=FIRST_LOOK)] = 16,
-) -> Sequence[Verdict]:
+) -> Outcome[Sequence[Verdict]]:
     """Run two revisions in turns until the verdict is clear. The runs land, and enter no baseline.
 
     Args:
@@ -96,9 +97,8 @@ def ab(
 
     attach_markdown("verdicts", lambda: verdicts_markdown(rows))
     conclude(config, [], backlog_of(landed), cancelled.by)
-    if failure := _why_no_run(rounds, base, head):
-        raise FoundError(failure, rows)
-    return rows
+    failure = _why_no_run(rounds, base, head)
+    return Outcome(rows, GpulakeError(failure) if failure else None)
 
 
 def _plan(config: Config, name: str, parameters: Overriding) -> list[PlannedRun]:

@@ -10,6 +10,7 @@ from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.fields import Time
 from gpulake.schemas.records.advice import Advice
 from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
+from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.notify.alerts import alert
 from gpulake.tasks.report.fleet import CAPACITY_COLUMNS, describe_finding
 from gpulake.tasks.report.markdown import markdown_table
@@ -18,7 +19,7 @@ from gpulake.tasks.report.tables import tabulate
 
 
 @flow("advise")
-def advise(as_of: Time | None = None, policy: PolicyName | None = None) -> Advice:
+def advise(as_of: Time | None = None, policy: PolicyName | None = None) -> Outcome[Advice]:
     """Land what each workload and benchmark should request, and what each scheduler has room for. Then bring each
     day's GPU-hours and sick GPUs up to date.
 
@@ -39,4 +40,4 @@ def advise(as_of: Time | None = None, policy: PolicyName | None = None) -> Advic
         if found.is_of_hardware:
             log.warning(describe_finding(found))
             alert("gpulake.gpu.sick", f"gpulake.gpu.{found.gpu_uuid}", describe_finding(found))
-    return advice
+    return Outcome(advice)

@@ -19,6 +19,7 @@ from gpulake.flows.steps.searching import run_search
 from gpulake.flows.steps.tally import RunTally
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.tasks.engine.artifacts import name_flow_run, set_final_message
+from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.store import Store, open_store
 from gpulake.tasks.launch.cancel import Cancellation, catching_signals
 from gpulake.tasks.launch.plan import FixedPlan, PlannedRun, describe_values
@@ -32,7 +33,7 @@ def benchmark(
     tags: Mapping[str, str] = {},
     repeats: Annotated[int, Field(ge=1)] | None = None,
     purpose: Literal["regular", "confirmation"] = "regular",
-) -> list[RunDetails]:
+) -> Outcome[list[RunDetails]]:
     """Run configured benchmarks, and land each run with its telemetry. One that has a `search` is searched.
 
     Args:
@@ -75,11 +76,11 @@ def benchmark(
     else:
         last_outage = runs[-1].outage if runs else None
         backlog = land_leftovers(config, outage=last_outage)
-    details = [landed.details for landed in runs]
-    failures, found = [*failures_of(runs), *unstarted], None if unstarted else details
-    conclude(config, failures, backlog, cancelled.by, found, notes=log_ends_of(runs))
+    trouble = conclude(config, [*failures_of(runs), *unstarted], backlog, cancelled.by, log_ends_of(runs))
+    if trouble and unstarted:
+        raise trouble
     set_final_message(f"Landed {counted(len(runs), 'run')} of {', '.join(plans)}.")
-    return details
+    return Outcome([landed.details for landed in runs], trouble)
 
 
 def _run(

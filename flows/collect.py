@@ -18,6 +18,7 @@ from gpulake.flows.steps.same_server import check_same_server
 from gpulake.schemas.fields import Time
 from gpulake.schemas.records.harvest import HourOutcome
 from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run, set_final_message
+from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.commits import list_hours, sound_hours
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.prometheus.client import Client
@@ -32,7 +33,7 @@ def collect(
     profiles: Sequence[ProfileName] = (),
     refresh: bool = False,
     force: bool = False,
-) -> list[HourOutcome]:
+) -> Outcome[list[HourOutcome]]:
     """Land each profile's settled UTC hours that the lake does not have yet, and samples that came late.
 
     Args:
@@ -76,6 +77,6 @@ def collect(
         summary.print()
         attach_markdown("collect", summary.markdown)
     trouble = summary.trouble()
-    conclude(config, [trouble] if trouble else [], backlog)
+    error = conclude(config, [trouble] if trouble else [], backlog)
     set_final_message(summary.in_short())
-    return list(outcomes.values())
+    return Outcome(list(outcomes.values()), error)

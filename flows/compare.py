@@ -26,6 +26,7 @@ from gpulake.schemas.templates import Parameters
 from gpulake.tasks.advise.regressions.pairings import Comparison
 from gpulake.tasks.advise.regressions.verdicts import judge_benchmarks
 from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
+from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.advice import AdviceStamp, land_advice
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.launch.git import checkout_of, commits_with, git_commit, pull_request
@@ -41,7 +42,7 @@ def compare(
     baseline: str | None = None,
     candidate: str | None = None,
     confirm: bool = True,
-) -> Sequence[Verdict]:
+) -> Outcome[Sequence[Verdict]]:
     """Judge each configuration against its history, rerun the suspected ones, and land the verdicts.
 
     Args:
@@ -61,9 +62,7 @@ def compare(
     regressions = describe_regressions(rows)
     for regression in regressions:
         alert("gpulake.regression", f"gpulake.benchmark.{regression.benchmark}", regression.text)
-    if regressions:
-        raise RegressionError("\n".join(regression.text for regression in regressions), rows)
-    return rows
+    return Outcome(rows, RegressionError("\n".join(own.text for own in regressions)) if regressions else None)
 
 
 class Judged(NamedTuple):
@@ -143,7 +142,7 @@ def _rerun(config: Config, name: str, parameters: Parameters) -> None:
     log.info(f"{name} looks worse than its history. Running it again to be sure")
     try:
         if not runs_elsewhere(config, name):
-            benchmark([name], parameters, repeats=config.compare.reruns, purpose="confirmation")
+            benchmark([name], parameters, repeats=config.compare.reruns, purpose="confirmation").checked()
             return
         with Dispatcher(config) as pools:
             pools.start(name, parameters=parameters, repeats=config.compare.reruns, purpose="confirmation")

@@ -19,6 +19,7 @@ from gpulake.schemas.fields import Name, Value
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.run import Run
 from gpulake.tasks.engine.artifacts import name_flow_run
+from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.report.terminal.output import conclude_with
 from gpulake.tasks.report.terminal.progress import progress
@@ -37,7 +38,7 @@ def import_results(
     timezone: str | None = None,
     dates: Literal["dmy", "mdy"] | None = None,
     decimal: Literal[".", ","] | None = None,
-) -> list[RunDetails]:
+) -> Outcome[list[RunDetails]]:
     """Land result files as runs. Nothing lands unless all can be read, and the same content lands once.
 
     Args:
@@ -64,7 +65,7 @@ def import_results(
     imported: list[LandedRun] = []
     with progress("Importing", len(sorted_runs.new)) as advance:
         for new in sorted_runs.new:
-            landed = land_past_run(config, store, new.run, profiles or [], new.requests)
+            landed = land_past_run(config, store, new.run, profiles or [], new.tool_rows)
             imported.append(landed)
             if len(candidates) <= _MOST_SUMMARIES:
                 show_summary(landed)
@@ -86,8 +87,7 @@ def import_results(
             f"{format_time(moved[0].started_at)} UTC, and keeps those. They seem to have been imported with another "
             "--timezone. If rows of a CSV are other runs after all, write their times with an offset such as +01:00."
         )
-    conclude(config, failures, backlog)
-    return [landed.details for landed in imported]
+    return Outcome([landed.details for landed in imported], conclude(config, failures, backlog))
 
 
 def _check_windows(runs: Sequence[Run]) -> None:

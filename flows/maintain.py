@@ -14,6 +14,7 @@ from gpulake.flows.steps.recover import Backlog, land_leftovers
 from gpulake.schemas.tables.fleet import FLEET_SAMPLES
 from gpulake.schemas.tables.runs import SAMPLES
 from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
+from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.scrubbing import Scrubber
 from gpulake.tasks.lake.store import Stat, open_store
 from gpulake.tasks.lake.store.base import OUTPUT_ARCHIVE
@@ -30,7 +31,7 @@ class Upkeep:
 
 
 @flow("maintain")
-def maintain(dry_run: bool = False, remove_secrets: bool = False) -> Upkeep:
+def maintain(dry_run: bool = False, remove_secrets: bool = False) -> Outcome[Upkeep]:
     """Clear hours that were never committed, expire what is past its retention, and update the rollups.
 
     Args:
@@ -91,5 +92,4 @@ def maintain(dry_run: bool = False, remove_secrets: bool = False) -> Upkeep:
         failures.append(
             f"{count} missing or damaged, such as {rolled.unreadable[0]}. `gpulake verify` says what to do."
         )
-    conclude(config, failures, backlog)
-    return Upkeep(deleted, rolled.added)
+    return Outcome(Upkeep(deleted, rolled.added), conclude(config, failures, backlog))

@@ -20,6 +20,7 @@ from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.runtime.pools import Dispatcher, runs_elsewhere
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine.artifacts import attach_markdown, keeping_markdown, name_flow_run, set_final_message
+from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.report.terminal.nightly_summary import Stage, night_markdown, print_stages
 
 _CLOCK_SLACK = 5 * MINUTE  # Runs on other pools carry their own machines' times.
@@ -29,7 +30,7 @@ _EXIT_CODE_ORDER = (UsageError.exit_code, SpooledError.exit_code, GpulakeError.e
 
 
 @flow("nightly")
-def nightly() -> list[Stage]:
+def nightly() -> Outcome[list[Stage]]:
     """Run the benchmarks, each on its pool, and judge them; collect the fleet's missing hours; maintain the lake;
     advise; and report."""
     config = current_config()
@@ -46,9 +47,8 @@ def nightly() -> list[Stage]:
         finally:
             print_stages(stages.done)
             attach_markdown("nightly", lambda: night_markdown(stages.done, attached.get("report")))
-    _raise_trouble(stages.done)
     set_final_message("Every stage went well. The artifact `nightly` says what needs attention.")
-    return stages.done
+    return Outcome(stages.done, _trouble_in(stages.done))
 
 
 def _run_stages(config: Config, names: Sequence[str], began: datetime, stages: "_Stages") -> None:
@@ -103,20 +103,20 @@ def _run_benchmarks(config: Config, names: Sequence[str], stages: _Stages) -> No
 
 def _error_of(name: str, work: Callable[[], object]) -> GpulakeError | None:
     try:
-        work()
+        made = work()
     except GpulakeError as error:
         return error
     except Exception as error:
         log.warning(f"The stage {name} broke down. This is a fault in gpulake; please report it.", exc_info=True)
         return GpulakeError(f"The stage {name} broke down: {error!r}")
-    return None
+    return made.error if isinstance(made, Outcome) else None
 
 
-def _raise_trouble(stages: Sequence[Stage]) -> None:
+def _trouble_in(stages: Sequence[Stage]) -> GpulakeError | None:
     """One error that says all that went wrong, with the exit code that comes first."""
     failed = {stage.name: stage.error for stage in stages if stage.error}
     if not failed:
-        return
+        return None
     code = min((error.exit_code for error in failed.values()), key=_EXIT_CODE_ORDER.index)
     message = "\n".join([f"Not every stage went well: {', '.join(failed)}.", *map(str, failed.values())])
     whole = RegressionError(message) if code == RegressionError.exit_code else GpulakeError(message)
@@ -124,4 +124,4 @@ def _raise_trouble(stages: Sequence[Stage]) -> None:
     for error in failed.values():
         for note in getattr(error, "__notes__", ()):
             whole.add_note(note)
-    raise whole
+    return whole

@@ -23,6 +23,7 @@ from gpulake.tasks.advise.capacity.gpu_nodes import read_gpu_nodes
 from gpulake.tasks.advise.sizing import size_benchmarks
 from gpulake.tasks.advise.sizing.proof import size_on_cluster, size_to_try
 from gpulake.tasks.engine.artifacts import name_flow_run
+from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.launch.cancel import catching_signals
 from gpulake.tasks.launch.plan import FixedPlan, PlannedRun
@@ -32,7 +33,7 @@ _REPEATS = 3
 
 
 @flow("prove")
-def prove(benchmarks: Sequence[BenchmarkName], policy: PolicyName | None = None) -> list[RunDetails]:
+def prove(benchmarks: Sequence[BenchmarkName], policy: PolicyName | None = None) -> Outcome[list[RunDetails]]:
     """Run each configuration three times at its advised size. Advice then says whether that held.
 
     Args:
@@ -56,7 +57,7 @@ def prove(benchmarks: Sequence[BenchmarkName], policy: PolicyName | None = None)
                 runs.append(landed)
                 advance()
     conclude(config, [], backlog_of(runs), cancelled.by)  # A proof that fails is a finding, and no failure.
-    return [landed.details for landed in runs]
+    return Outcome([landed.details for landed in runs])
 
 
 def _trials(

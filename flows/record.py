@@ -17,6 +17,7 @@ from gpulake.flows.steps.recover import land_leftovers
 from gpulake.schemas.fields import Name, Time, Value
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.tasks.engine.artifacts import name_flow_run
+from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.report.terminal.output import conclude_with
 
@@ -29,7 +30,7 @@ def record(
     profiles: Sequence[ProfileName] = (),
     parameters: Mapping[str, Value] = {},
     tags: Mapping[str, str] = {},
-) -> RunDetails | None:
+) -> Outcome[RunDetails | None]:
     """Land Prometheus's telemetry for a past window as a run. The same name and window land once.
 
     Args:
@@ -53,12 +54,12 @@ def record(
     store = open_store(config.lake)
     if run.unit in landed_units(store, run.unit.rpartition("/")[0]):
         conclude_with(f"Run {run.run_id} of {name} is in the lake already, so nothing was landed.")
-        return None
+        return Outcome(None)
 
     if not profiles and name in config.benchmarks:
         profiles = config.benchmarks[name].profiles
     landed = land_past_run(config, store, run, profiles or config.collect.profiles or ["node"])
     show_summary(landed)
     raise_alert(landed.run)
-    conclude(config, failures_of([landed]), land_leftovers(config, outage=landed.outage))
-    return landed.details
+    backlog = land_leftovers(config, outage=landed.outage)
+    return Outcome(landed.details, conclude(config, failures_of([landed]), backlog))

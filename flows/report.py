@@ -16,6 +16,7 @@ from gpulake.schemas.config.settings import Config
 from gpulake.tasks.advise.standing import read_standing
 from gpulake.tasks.engine import task
 from gpulake.tasks.engine.artifacts import attach_image, attach_markdown, name_flow_run, set_final_message
+from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.store import Store, open_store
 from gpulake.tasks.report.markdown import markdown_block, markdown_text
@@ -27,7 +28,7 @@ _MOST_IMAGES = 8
 
 
 @flow("report")
-def report(benchmark: str | None = None) -> str:
+def report(benchmark: str | None = None) -> Outcome[str]:
     """Store the report in the lake, and show its key tables and plots here.
 
     Args:
@@ -51,7 +52,7 @@ def report(benchmark: str | None = None) -> str:
     set_final_message(f"The report is at {address}")
     for number, chart in enumerate(page.key_charts()[:_MOST_IMAGES], start=1):
         attach_image(f"report-plot-{number}", chart.png, chart.markdown_caption)
-    return address
+    return Outcome(address)
 
 
 def _link_to(store: Store, key: str) -> str:

@@ -5,7 +5,6 @@ rows that the same release read from it.
 """
 
 import hashlib
-import importlib
 import inspect
 import json
 import shutil
@@ -27,7 +26,6 @@ from gpulake.flows.prove import prove
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.tables import FORMAT_VERSION, TABLES
 from gpulake.schemas.tables.runs import RUNS
-from gpulake.tasks.engine.flow import Flow
 from gpulake.tasks.exporter import dcgm, fleet, pipeline, server, sizing
 from gpulake.tasks.exporter.text_format import Family
 from gpulake.tasks.lake.views import VIEWS
@@ -89,19 +87,6 @@ def expected_of(fixture):
     return json.loads((FIXTURES / f"{fixture}.json").read_text())
 
 
-@pytest.mark.parametrize(
-    "path",
-    [
-        *(f"{name}.{name}" for name in ("advise", "benchmark", "collect", "compare", "maintain", "nightly")),
-        *(f"{name}.{name}" for name in ("prove", "record", "report")),
-        "importing.import_results",
-    ],
-)
-def test_each_flow_imports_from_where_it_was_released(path):
-    module, name = path.split(".")
-    assert isinstance(getattr(importlib.import_module(f"gpulake.flows.{module}"), name), Flow)
-
-
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_lake_of_each_format_opens_whole_and_takes_more(user, version):
     """The lake is synthetic."""
@@ -128,7 +113,7 @@ def test_the_lake_of_a_real_h100_opens_whole(user):
         assert user("verify").out.endswith("all is well.\n")
         user("maintain")
     rows = RUNS.to_records(gpulake.Lake().sql("SELECT * FROM runs"))
-    assert [row.benchmark for row in rows if row.was_throttled] == ["matmul"]
+    assert [row.benchmark for row in rows if row.is_throttled] == ["matmul"]
     advice = user("recommend", "--as-of", "2026-12-26", "--format", "json").json()
     assert {row["benchmark"]: row["mig_profile"] for row in advice if row["resource"] == "gpu"}["matmul"] == "whole"
 

@@ -14,8 +14,8 @@ from gpulake.flows.runtime.configuration import ambient_config, given_config, us
 from gpulake.schemas.config.secrets import known_secrets, secrets_of_benchmark
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine import working_on
-from gpulake.tasks.engine.flow import Arguments, Flow
-from gpulake.tasks.notify.alerts import alerting
+from gpulake.tasks.engine.flow import Arguments, Flow, Outcome
+from gpulake.tasks.notify.alerts import alert_of_failure, alerting
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -23,16 +23,18 @@ R = TypeVar("R")
 _SETTINGS = ("parameters", "tags")
 
 
-def flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
-    def define(function: Callable[P, R]) -> Flow[P, R]:
+def flow(name: str) -> Callable[[Callable[P, Outcome[R]]], Flow[P, R]]:
+    def define(function: Callable[P, Outcome[R]]) -> Flow[P, R]:
         @functools.wraps(function)
-        def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        def run(*args: P.args, **kwargs: P.kwargs) -> Outcome[R]:
             is_attended = given_config() is not None and name != "nightly"
             with nullcontext() if given_config() else started_from_form():
                 config = given_config() or ambient_config()
                 mask(_secrets_with(config, kwargs).values)
                 with using(config), alerting(config, name, is_attended), working_on(config.cluster):
-                    return function(*args, **kwargs)
+                    outcome = function(*args, **kwargs)
+                    alert_of_failure(config, name, outcome.error)
+                    return outcome
 
         return Flow(name, run, _without_secrets)
 

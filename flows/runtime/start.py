@@ -14,13 +14,18 @@ from gpulake.base.streams import outliving_readers
 from gpulake.flows.runtime.configuration import REPORTS_URL, using
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine.api import QUIET_PREFECT, prefect_is_configured
-from gpulake.tasks.engine.flow import Flow
+from gpulake.tasks.engine.flow import Flow, Outcome
 from gpulake.tasks.launch.service import free_port, is_taken, serving
 
 R = TypeVar("R")
 
 
 def start_flow(flow: Flow[..., R], config: Config, in_prefect: bool, **parameters: Any) -> R:
+    """For a command, whose exit code stands for whatever the flow found."""
+    return outcome_of(flow, config, in_prefect, **parameters).checked()
+
+
+def outcome_of(flow: Flow[..., R], config: Config, in_prefect: bool, **parameters: Any) -> Outcome[R]:
     """`in_prefect` asks for a flow run even where no Prefect API is configured."""
     with using(config), outliving_readers():
         if prefect_is_configured():

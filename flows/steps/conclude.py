@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gpulake.base.errors import CancelledError, FoundError, SpooledError
+from gpulake.base.errors import CancelledError, GpulakeError, SpooledError
 from gpulake.base.quantities import counted
 from gpulake.flows.steps.announce import describe_log_end, failure_of
 from gpulake.flows.steps.land_run import LandedRun
@@ -18,20 +18,18 @@ def conclude(
     failures: Sequence[str],
     backlog: Backlog,
     cancelled_by: str | None = None,
-    found: object = None,
     notes: Sequence[str] = (),
-) -> None:
-    """Data that waits in the spool comes first, then being cancelled, then every other failure."""
+) -> GpulakeError | None:
+    """Raises if data waits in the spool, or if it was cancelled. Any other failure is part of the flow's outcome."""
     if backlog.waiting:
         waits = f"{counted(backlog.waiting, 'entry waits', 'entries wait')} in the spool at {Spool(config).folder}"
         raise SpooledError("\n".join([*failures, *backlog.outages, f"{waits}. Then run `gpulake flush`."]))
     if cancelled_by:
         raise CancelledError(f"Cancelled by {cancelled_by}.")
-    if failures:
-        error = FoundError("\n".join(failures), found)
-        for note in notes:
-            error.add_note(note)
-        raise error
+    error = GpulakeError("\n".join(failures))
+    for note in notes:
+        error.add_note(note)
+    return error if failures else None
 
 
 def failures_of(runs: Sequence[LandedRun]) -> list[str]:

@@ -10,17 +10,12 @@ from zoneinfo import ZoneInfo
 from gpulake.base.errors import UsageError, suggest
 from gpulake.base.logging import log
 from gpulake.base.times import HOUR, MINUTE, SECOND, Window, format_time, now
-from gpulake.flows.steps.known_runs import (
-    Candidate,
-    digest_of_files,
-    digest_of_result,
-    digest_of_row,
-    digests_as_it_grew,
-)
+from gpulake.flows.steps.known_runs import Candidate, digest_of_files, digest_of_result, digest_of_row
 from gpulake.flows.steps.past_run import past_run
 from gpulake.schemas.choices import CUSTOM_READERS, ReaderName
 from gpulake.schemas.config.benchmark import Results
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.earlier_releases import digests_as_it_grew
 from gpulake.schemas.fields import check_zone
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.templates import Parameters
@@ -112,7 +107,9 @@ def _from_results(path: Path, zone: tzinfo, settings: Results, options: ImportOp
         runs.append(_run_of(source, place, reader, settings, own_options))
 
     whole = digest_of_files(documents)
-    as_they_grew = cache(lambda place: digests_as_it_grew(documents[place]))
+    as_they_grew = cache(
+        lambda place: digests_as_it_grew(documents[place].text, [own.end for own in documents[place].records])
+    )
     listed = []
     repeats_within = None if READERS[reader].is_appended_to else str(path)
     for run, source in zip(runs, found, strict=True):
@@ -121,7 +118,9 @@ def _from_results(path: Path, zone: tzinfo, settings: Results, options: ImportOp
             digests = as_they_grew(documents.index(source.documents[0]))
             former += [digest for file_end, digest in digests.items() if file_end >= end]
         is_dated = bool(source.parsed.window or source.parsed.at)
-        listed.append(Candidate(run, former, is_dated, requests=source.parsed.requests, repeats_within=repeats_within))
+        listed.append(
+            Candidate(run, former, is_dated, tool_rows=source.parsed.tool_rows, repeats_within=repeats_within)
+        )
     return listed
 
 

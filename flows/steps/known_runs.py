@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 
 from gpulake.base.text import compact_json
 from gpulake.base.times import DAY, MINUTE, SECOND, from_datetime
-from gpulake.schemas.records.request import RequestRow
 from gpulake.schemas.records.run import Run
 from gpulake.tasks.results.document import Document
 from gpulake.tasks.results.history import ImportedRun
@@ -23,11 +22,11 @@ _ZONES_APART = 15 * MINUTE
 class Candidate:
     run: Run
     former_digests: Collection[str] = ()
-    """Those under which the first release would have landed it, as a part of its whole file or folder."""
+    """Those under which an earlier release would have landed it, as a part of its whole file or folder."""
     is_dated: bool = True
     row: ImportedRun | None = None
     """If it is from CSV."""
-    requests: Sequence[RequestRow] = ()
+    tool_rows: Sequence[object] = ()
     repeats_within: str | None = None
     """The file or folder of a tool that repeats a setting within one launch."""
 
@@ -49,20 +48,6 @@ def digest_of_result(found: Found) -> str:
 
 def digest_of_files(documents: Sequence[Document]) -> str:
     return _digest([document.text.strip() for document in documents])
-
-
-def digests_as_it_grew(document: Document) -> dict[int, str]:
-    """What `digest_of_files` gave for a file of JSON records after each was added, by where that ends."""
-    digests = {}
-    hashed = hashlib.sha256(b'["')
-    start = len(document.text) - len(document.text.lstrip())
-    for record in document.records:
-        hashed.update(compact_json(document.text[start : record.end])[1:-1].encode(errors="replace"))
-        closed = hashed.copy()
-        closed.update(b'"]')
-        digests[record.end] = closed.hexdigest()[:_DIGITS]
-        start = record.end
-    return digests
 
 
 def digest_of_row(row: ImportedRun) -> str:

@@ -11,7 +11,7 @@ from gpulake.schemas.records.run import Run
 from gpulake.schemas.records.steps import Launch, RunRequest, ToolResults, template_values
 from gpulake.tasks.engine import task, working_on
 from gpulake.tasks.lake.definitions import DEFINITION, definition_of, definition_text
-from gpulake.tasks.lake.evidence import save_requests
+from gpulake.tasks.lake.evidence import save_tool_rows
 from gpulake.tasks.lake.spool import Entry, Spool
 from gpulake.tasks.lake.store import Store
 from gpulake.tasks.launch.plan import PlannedRun
@@ -67,8 +67,8 @@ def put_together(entry: Entry, request: RunRequest, launch: Launch, tool_results
 
 def save_runs(entry: Entry, launched: Run, tool_results: Sequence[ToolResults]) -> list[Run]:
     runs = []
-    for run, requests in runs_of(launched, tool_results):
-        save_requests(entry, run, requests)
+    for run, tool_rows in runs_of(launched, tool_results):
+        save_tool_rows(entry, run, tool_rows)
         runs.append(run)
     entry.save_runs(runs)
     return runs

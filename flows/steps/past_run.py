@@ -9,11 +9,10 @@ from gpulake.flows.steps.land_run import LandedRun, land_run
 from gpulake.flows.steps.seal_run import seal
 from gpulake.schemas.config.secrets import secrets_of_run
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.request import RequestRow
 from gpulake.schemas.records.run import Run, run_id
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.engine import flow_run_id, working_on
-from gpulake.tasks.lake.evidence import save_requests
+from gpulake.tasks.lake.evidence import save_tool_rows
 from gpulake.tasks.lake.redaction import redact_run
 from gpulake.tasks.lake.spool import Spool
 from gpulake.tasks.lake.store import Store
@@ -50,7 +49,7 @@ def past_run(
 
 
 def land_past_run(
-    config: Config, store: Store, run: Run, profiles: Sequence[str], requests: Sequence[RequestRow] = ()
+    config: Config, store: Store, run: Run, profiles: Sequence[str], tool_rows: Sequence[object] = ()
 ) -> LandedRun:
     configured = config.benchmarks.get(run.benchmark)
     values = {**run.params, "run_id": run.run_id, "repeat_index": 0}
@@ -62,7 +61,7 @@ def land_past_run(
     run = redact_run(run, secrets)
     with working_on(run.title), Spool(config).new("run", run.benchmark) as entry:
         entry.remember_secrets(secrets)
-        save_requests(entry, run, requests)
+        save_tool_rows(entry, run, tool_rows)
         sealed = seal(entry, run, config, queries, target)
         # Its id is fixed, so landing it with nothing from Prometheus would shut out a later, better try.
         asked = [health for health in sealed.sources if health.source == "prometheus"]

@@ -14,7 +14,7 @@ from gpulake.schemas.records.steps import Sampled
 from gpulake.schemas.telemetry.catalogue import REFRESH_METRIC, Catalogue
 from gpulake.schemas.telemetry.series import Block
 from gpulake.tasks.engine import task
-from gpulake.tasks.lake.evidence import seal_requests
+from gpulake.tasks.lake.evidence import seal_tool_rows
 from gpulake.tasks.lake.kept_files import keep_files
 from gpulake.tasks.lake.redaction import redact_block, redact_run
 from gpulake.tasks.lake.samples_file import SamplesWriter
@@ -41,7 +41,7 @@ def seal(
     launched_in.free_reserve()
     secrets = launched_in.secrets(known_secrets(config))
     sampled_in = launched_in if run.has_run else entry
-    seal_requests(launched_in, entry, run, secrets)
+    seal_tool_rows(launched_in, entry, run, secrets)
     run = replace(run, notes=[*run.notes, *keep_files(entry, run.keep_output_bytes, secrets)])
     with SamplesWriter(entry.samples, run) as writer:
 

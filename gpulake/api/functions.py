@@ -5,9 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import cast
 
-from gpulake.base.errors import FoundError
 from gpulake.flows.advise import advise
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.compare import compare as compare_flow
@@ -36,12 +34,7 @@ def run(
     look at `row.status`. `config` and `lake` are as `--config` and `--lake`.
     """
     with _configured(config, lake):
-        try:
-            return benchmark(_names(benchmarks), parameters or {}, tags or {}, repeats)
-        except FoundError as error:
-            if error.found is None:
-                raise
-            return cast(list[RunDetails], error.found)
+        return benchmark(_names(benchmarks), parameters or {}, tags or {}, repeats).result
 
 
 def compare(
@@ -59,10 +52,7 @@ def compare(
     A regression raises nothing, so look at each one's `verdict`, `candidate_failed` and `is_blocking`.
     """
     with _configured(config, lake):
-        try:
-            return list(compare_flow(_names(benchmarks), last, None, baseline, candidate, confirm))
-        except FoundError as error:
-            return list(cast(Sequence[Verdict], error.found))
+        return list(compare_flow(_names(benchmarks), last, None, baseline, candidate, confirm).result)
 
 
 def recommend(
@@ -71,7 +61,7 @@ def recommend(
     """Land advice as `gpulake recommend --land` does, and return a row for each subject and resource, the largest
     saving first."""
     with _configured(config, lake):
-        return list(advise(as_of, policy).preferred)
+        return list(advise(as_of, policy).result.preferred)
 
 
 @contextmanager

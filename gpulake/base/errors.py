@@ -35,15 +35,7 @@ class SpooledError(GpulakeError):
     exit_code = 4
 
 
-class FoundError(GpulakeError):
-    """The work was done, and what it found is bad. A caller in Python gets `found` in place of the error."""
-
-    def __init__(self, message: str, found: object = None) -> None:
-        super().__init__(message)
-        self.found = found
-
-
-class RegressionError(FoundError):
+class RegressionError(GpulakeError):
     """All went well, and something got worse."""
 
     exit_code = 3

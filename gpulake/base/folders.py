@@ -1,8 +1,11 @@
-"""The user's own folders for state and for caches."""
+"""The user's own folders for state and for caches, and locks on files."""
 
+import fcntl
 import os
 import stat
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gpulake.base.errors import UsageError
@@ -39,3 +42,26 @@ def files_in(folder: Path) -> list[Path]:
     """The plain files at any depth. A link may lead anywhere, so none is followed."""
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     return [path for path in paths if path.is_file() and not path.is_symlink()]
+
+
+def take_lock(descriptor: int, *, wait: bool = False, shared: bool = False) -> bool:
+    """It lasts until every process that has a copy of the descriptor has closed it, however those end."""
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool) -> Iterator[bool]:
+    """Of a file or a folder. False if another process has it, it is gone, or it is another user's."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except (FileNotFoundError, PermissionError):
+        yield False
+        return
+    try:
+        yield take_lock(descriptor, wait=wait)
+    finally:
+        os.close(descriptor)

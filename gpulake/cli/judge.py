@@ -5,11 +5,11 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import click
 
-from gpulake.base.errors import FoundError, GpulakeError, RegressionError, UsageError
+from gpulake.base.errors import GpulakeError, RegressionError, UsageError
 from gpulake.base.streams import outliving_readers
 from gpulake.cli import options
 
@@ -113,7 +113,7 @@ def ab(
     It exits as `compare` does."""
     from gpulake.base.times import now
     from gpulake.flows.ab import ab
-    from gpulake.flows.runtime.start import start_flow
+    from gpulake.flows.runtime.start import outcome_of
     from gpulake.schemas.config.file import with_benchmark
     from gpulake.schemas.tables.advice import VERDICTS
     from gpulake.tasks.lake.advice import AdviceStamp, land_advice
@@ -126,16 +126,12 @@ def ab(
         except ValueError as error:
             raise UsageError(f"--build cannot be split into words: {error}.") from None
     asked = {"benchmark": benchmark, "base": base, "head": head, "parameters": parameters}
-    try:
-        rows = start_flow(ab, config, False, **asked, tags=tags, max_rounds=max_rounds)
-    except FoundError as error:  # A side never succeeded, and a pull request's summary must say so too.
-        _print_verdicts(cast("Sequence[Verdict]", error.found or []), AdviceStamp.of(now(), asked), form)
-        raise
+    outcome = outcome_of(ab, config, False, **asked, tags=tags, max_rounds=max_rounds)
     stamp = AdviceStamp.of(now(), asked)
     if land:
-        land_advice(open_store(config.lake), VERDICTS, rows, stamp)
-    _print_verdicts(rows, stamp, form)
-    _exit_by(rows, fail_on)
+        land_advice(open_store(config.lake), VERDICTS, outcome.result, stamp)
+    _print_verdicts(outcome.result, stamp, form)
+    _exit_by(outcome.checked(), fail_on)
 
 
 @click.command(short_help="Say which setting is best.")

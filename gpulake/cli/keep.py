@@ -30,7 +30,8 @@ def flush(old: str | None, file: Path | None, lake: str | None) -> None:
     config = options.configure(file, lake, lake_only=True)
     with outliving_readers():
         backlog = land_leftovers(config, is_flush=True, moved_from=lake_address(old, Path.cwd()) if old else None)
-    conclude(config, backlog.stuck, backlog)
+    if error := conclude(config, backlog.stuck, backlog):
+        raise error
     if backlog.landed or backlog.still_running:
         click.echo(f"Landed {counted(backlog.landed, 'entry', 'entries')}.")
     else:

@@ -1,6 +1,5 @@
 """Fetching real servers into a folder, for the demo and the tests."""
 
-import fcntl
 import os
 import shutil
 import subprocess
@@ -9,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gpulake.base.errors import GpulakeError
-from gpulake.base.folders import cache_folder
+from gpulake.base.folders import cache_folder, locked
 
 _DEBIAN_PACKAGES = {
     "prometheus": "prometheus",
@@ -43,8 +42,7 @@ def find_program(name: str) -> str:
 def fetching(folder: Path) -> Iterator[None]:
     """One process at a time."""
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder, wait=True):
         yield
 
 

@@ -76,11 +76,6 @@ class RunRow:
     ] = None
 
     @property
-    def branch(self) -> str | None:
-        """Rows from before the column have only the tag."""
-        return self.git_branch or self.tags.get("branch")
-
-    @property
     def unit(self) -> str:
         return run_unit(self.benchmark, self.run_id, self.started_at)
 
@@ -95,20 +90,6 @@ class RunRow:
     @property
     def is_regular(self) -> bool:
         return self.purpose in BASELINE
-
-    # Rows from before the two columns have these facts only in their text, whose wording can never change.
-
-    @property
-    def was_oom_killed(self) -> bool:
-        if self.is_oom_killed is None:
-            return "(OOMKilled)" in (self.reason or "")
-        return self.is_oom_killed
-
-    @property
-    def was_throttled(self) -> bool:
-        if self.is_throttled is None:
-            return any(" was throttled by " in note for note in self.notes)
-        return self.is_throttled
 
 
 @dataclass(frozen=True)

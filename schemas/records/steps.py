@@ -10,7 +10,6 @@ from gpulake.base.times import Window
 from gpulake.schemas.config.prices import Prices
 from gpulake.schemas.records.measurements import Device, Health, Result
 from gpulake.schemas.records.purpose import Purpose
-from gpulake.schemas.records.request import RequestRow
 from gpulake.schemas.telemetry.catalogue import Metric
 from gpulake.schemas.telemetry.workloads import Selection
 from gpulake.schemas.templates import Parameters, describe_parameters
@@ -175,7 +174,7 @@ class ToolResults:
     """Why the run counts as failed, whatever its exit code."""
     params: Parameters = field(default_factory=dict)
     """What tells it from the command's other results, where it has several."""
-    requests: Sequence[RequestRow] = ()
+    tool_rows: Sequence[object] = ()
     measured: Window | None = None
     window_from: WindowFrom = "process"
     warmed_up: bool = False

@@ -6,12 +6,13 @@ from gpulake.schemas.tables.advice import ADVICE_TABLES
 from gpulake.schemas.tables.columns import Table
 from gpulake.schemas.tables.fleet import FLEET_SAMPLES, GPU_HEALTH, GPU_HOURS, HARVESTS, USAGE
 from gpulake.schemas.tables.record_table import RecordTable
-from gpulake.schemas.tables.runs import DEVICES, EXCLUSIONS, REQUESTS, RESULTS, RUNS, SAMPLES, SOURCES, SUMMARIES
+from gpulake.schemas.tables.runs import DEVICES, EXCLUSIONS, RESULTS, RUNS, SAMPLES, SOURCES, SUMMARIES
+from gpulake.schemas.tables.tool_tables import TOOL_TABLES
 
 FORMAT_VERSION = 1
 
 UNITS: dict[RecordTable[Any], tuple[Table, ...]] = {
-    RUNS: (SAMPLES, SUMMARIES, RESULTS, SOURCES, DEVICES, REQUESTS),
+    RUNS: (SAMPLES, SUMMARIES, RESULTS, SOURCES, DEVICES, *TOOL_TABLES),
     HARVESTS: (FLEET_SAMPLES, USAGE),
 }
 """Each commit table, with the tables that it commits in landing order: samples first."""

@@ -1,6 +1,6 @@
 """A table whose rows are records, and whose columns are declared by the record's fields."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, Generic, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -39,12 +39,19 @@ class _StoredField:
 
 class RecordTable(Table, Generic[R]):
     def __init__(
-        self, record: type[R], name: str, doc: str, partitions: tuple[Column, ...], shared: tuple[Column, ...] = ()
+        self,
+        record: type[R],
+        name: str,
+        doc: str,
+        partitions: tuple[Column, ...],
+        shared: tuple[Column, ...] = (),
+        upgrade: Callable[[R], R] = lambda record: record,
     ) -> None:
-        """`shared` columns come first. They have one value in each object, and are no fields of the record."""
+        """`shared` columns come first. They have one value in each object, and are no fields of the record. `upgrade`
+        completes a record that an earlier release wrote."""
         hints = get_type_hints(record, include_extras=True)
         declared = (_declared_field(field_name, hint) for field_name, hint in hints.items())
-        self._record = record
+        self.record, self._upgrade = record, upgrade
         self._stored = [stored for stored in declared if stored]
         self._from_path = [_StoredField(column) for column in partitions if column.name in hints]
         super().__init__(name, doc, partitions, (*shared, *(stored.column for stored in self._stored)))
@@ -63,7 +70,7 @@ class RecordTable(Table, Generic[R]):
         present = [stored for stored in (*self._from_path, *self._stored) if stored.column.name in data.column_names]
         names = [stored.column.name for stored in present]
         columns = [stored.decode(data[stored.column.name]) for stored in present]
-        return [self._record(**dict(zip(names, row, strict=True))) for row in zip(*columns, strict=True)]
+        return [self._upgrade(self.record(**dict(zip(names, row, strict=True)))) for row in zip(*columns, strict=True)]
 
 
 def _declared_field(name: str, hint: Any) -> _StoredField | None:

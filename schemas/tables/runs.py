@@ -2,10 +2,10 @@
 
 import pyarrow as pa
 
+from gpulake.schemas.earlier_releases import with_later_columns
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.exclusion import Exclusion
 from gpulake.schemas.records.measurements import Device, Health, Result, SummaryRow
-from gpulake.schemas.records.request import RequestRow
 from gpulake.schemas.tables.columns import NUMBER, TEXT, TIME, Column, Table
 from gpulake.schemas.tables.record_table import RecordTable
 from gpulake.schemas.telemetry.series import FLAGS, Entity
@@ -13,29 +13,28 @@ from gpulake.schemas.telemetry.series import FLAGS, Entity
 PHASES = ("before", "warmup", "measure", "after")
 
 DATE_PARTITION = Column("dt", pa.date32(), "The UTC date on which the run or the hour started.")
-_BY_RUN = (DATE_PARTITION, Column("benchmark", TEXT, "The benchmark's name."))
+BY_RUN = (DATE_PARTITION, Column("benchmark", TEXT, "The benchmark's name."))
 
-RUNS = RecordTable(RunRow, "runs", "One row per run. It is written last, and commits the run.", _BY_RUN)
-_RUN_ID = RUNS.pick("run_id")
+RUNS = RecordTable(
+    RunRow, "runs", "One row per run. It is written last, and commits the run.", BY_RUN, upgrade=with_later_columns
+)
+RUN_ID = RUNS.pick("run_id")
 
 SUMMARIES = RecordTable(
-    SummaryRow, "summaries", "One row per series, over the run's measured phase, in base units.", _BY_RUN, _RUN_ID
+    SummaryRow, "summaries", "One row per series, over the run's measured phase, in base units.", BY_RUN, RUN_ID
 )
 RESULTS = RecordTable(
     Result,
     "results",
     "A run's figures, from its benchmark tool and from its telemetry, in base units.",
-    _BY_RUN,
-    _RUN_ID,
+    BY_RUN,
+    RUN_ID,
 )
 SOURCES = RecordTable(
-    Health, "sources", "The health of a run's collection, with one row per source and query.", _BY_RUN, _RUN_ID
+    Health, "sources", "The health of a run's collection, with one row per source and query.", BY_RUN, RUN_ID
 )
-DEVICES = RecordTable(Device, "devices", "One row per GPU or MIG instance that the run saw.", _BY_RUN, _RUN_ID)
+DEVICES = RecordTable(Device, "devices", "One row per GPU or MIG instance that the run saw.", BY_RUN, RUN_ID)
 
-REQUESTS = RecordTable(
-    RequestRow, "requests", "One row per request, for a run whose tool recorded each one.", _BY_RUN, _RUN_ID
-)
 EXCLUSIONS = RecordTable(
     Exclusion,
     "exclusions",
@@ -55,6 +54,6 @@ SAMPLE_COLUMNS = (
 SAMPLES = Table(
     "samples",
     "A run's raw samples. The key is (source, query, series_id, ts).",
-    _BY_RUN,
-    (*_RUN_ID, SAMPLE_TIME, Column("phase", TEXT, "Where in the run it falls.", choices=PHASES), *SAMPLE_COLUMNS),
+    BY_RUN,
+    (*RUN_ID, SAMPLE_TIME, Column("phase", TEXT, "Where in the run it falls.", choices=PHASES), *SAMPLE_COLUMNS),
 )

@@ -42,6 +42,7 @@ def keeping_markdown() -> Iterator[Mapping[str, str]]:
 
 
 def set_final_message(message: str) -> None:
+    """For the flow run's state, unless it ends in an error."""
     if identity := flow_run_id():
         _final_messages[identity] = masked(message)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar
 from uuid import UUID
 
@@ -34,21 +35,36 @@ _arguments: ContextVar[Arguments] = ContextVar("arguments")
 """The innermost one's, as they were given. Prefect stores a copy that has no secrets."""
 
 
-class Flow(Generic[P, R]):
-    """A flow function. It returns what it made, and reports trouble by raising a `GpulakeError`."""
+@dataclass(frozen=True)
+class Outcome(Generic[R]):
+    """What a flow made. With an error, its work was done and what it found is bad, such as a run that failed."""
 
-    def __init__(self, name: str, function: Callable[P, R], without_secrets: Callable[[Arguments], Arguments]) -> None:
+    result: R
+    error: GpulakeError | None = None
+
+    def checked(self) -> R:
+        if self.error:
+            raise self.error
+        return self.result
+
+
+class Flow(Generic[P, R]):
+    """A flow function. It returns its `Outcome`, and raises a `GpulakeError` where it cannot do its work."""
+
+    def __init__(
+        self, name: str, function: Callable[P, Outcome[R]], without_secrets: Callable[[Arguments], Arguments]
+    ) -> None:
         self.name = name
         self._without_secrets = without_secrets
         self._function = function
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Outcome[R]:
         """Run as a subflow inside a flow run, and as a plain call outside one."""
         if flow_run_id() is None:
             return self._call(*args, **kwargs)
         return self._run_in_prefect(*args, **kwargs)
 
-    def start_in_prefect(self, *args: P.args, **kwargs: P.kwargs) -> R:
+    def start_in_prefect(self, *args: P.args, **kwargs: P.kwargs) -> Outcome[R]:
         """Run as a flow run on the configured Prefect API, and return once the API has heard of all of it."""
         check_prefect()
         from prefect.events.worker import EventsWorker
@@ -69,7 +85,7 @@ class Flow(Generic[P, R]):
         def with_final_state(*args: P.args, **kwargs: P.kwargs) -> Any:
             send_log_to_prefect()
             try:
-                _do_in_flow_run(self._call, self._by_name(*args, **kwargs))
+                _do_in_flow_run(self._call, self._by_name(*args, **kwargs)).checked()
             except GpulakeError as error:
                 return ended_by(error)
             message = take_final_message()
@@ -81,9 +97,9 @@ class Flow(Generic[P, R]):
     def _by_name(self, *args: P.args, **kwargs: P.kwargs) -> Arguments:
         return inspect.signature(self._function).bind(*args, **kwargs).arguments
 
-    def _call(self, *args: P.args, **kwargs: P.kwargs) -> R:
+    def _call(self, *args: P.args, **kwargs: P.kwargs) -> Outcome[R]:
         try:
-            checked: Callable[..., R] = validate_call(self._function)
+            checked: Callable[..., Outcome[R]] = validate_call(self._function)
             return checked(**self._by_name(*args, **kwargs))
         except ValidationError as error:
             if error.title != self._function.__qualname__:
@@ -93,11 +109,11 @@ class Flow(Generic[P, R]):
             )
             raise UsageError("\n".join(problems)) from None
 
-    def _run_in_prefect(self, *args: P.args, **kwargs: P.kwargs) -> R:
+    def _run_in_prefect(self, *args: P.args, **kwargs: P.kwargs) -> Outcome[R]:
         """The work's own outcome counts, even if Prefect's server is no longer there to hear of it."""
         from httpx import HTTPError
 
-        outcome: Future[R] = Future()
+        outcome: Future[Outcome[R]] = Future()
         arguments = self._by_name(*args, **kwargs)
         outer, outer_arguments = _outcome.set(outcome), _arguments.set(arguments)
         try:
@@ -112,17 +128,19 @@ class Flow(Generic[P, R]):
             log.warning(
                 f"Prefect's API does not answer, so its record of the flow {self.name} is incomplete. Check it."
             )
-        elif isinstance(in_prefect, BaseException):
+        elif isinstance(in_prefect, BaseException) and not (isinstance(in_prefect, GpulakeError) and outcome.done()):
             raise in_prefect
         return outcome.result() if outcome.done() else self._call(*args, **kwargs)
 
 
-def _do_in_flow_run(work: Callable[..., object], stored: Arguments) -> None:
+def _do_in_flow_run(work: Callable[..., Outcome[R]], stored: Arguments) -> Outcome[R]:
     """Kept out of the flow's own function, which Dask pickles along with the variables that it names."""
     outcome = _outcome.get(Future())
     outer = _lineage.set((*_lineage.get(), str(flow_run_id())))
     try:
-        outcome.set_result(work(**_arguments.get(stored)))
+        made = work(**_arguments.get(stored))
+        outcome.set_result(made)
+        return made
     except Exception as error:
         outcome.set_exception(error)
         raise

@@ -1,18 +1,24 @@
-"""What lands beside a run's tables, for somebody who wants to look again: its requests, and getting its files back."""
+"""A run's evidence: landing its tool's own rows, and getting its files back."""
 
 import tarfile
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import fields, replace
+from functools import cache
 from pathlib import Path
+from types import GenericAlias
+from typing import Any
+
+from pydantic import TypeAdapter
 
 from gpulake.base.errors import StoreError, UsageError
 from gpulake.base.secrets.redaction import Secrets
 from gpulake.schemas.records.commits import RunRow
-from gpulake.schemas.records.declaring import from_json
-from gpulake.schemas.records.request import RequestRow
+from gpulake.schemas.records.declaring import adapter_of
 from gpulake.schemas.records.run import Run
-from gpulake.schemas.tables.runs import REQUESTS
+from gpulake.schemas.tables.columns import TEXT
+from gpulake.schemas.tables.record_table import RecordTable
+from gpulake.schemas.tables.tool_tables import TOOL_TABLES
 from gpulake.tasks.lake.logs import LogTail, log_tail
 from gpulake.tasks.lake.parquet import file_sha256, write_table
 from gpulake.tasks.lake.spool import Entry
@@ -20,28 +26,30 @@ from gpulake.tasks.lake.store import Store
 from gpulake.tasks.lake.store.base import OUTPUT_ARCHIVE
 
 _LOGS = ("command.log", "server.log", "slurm.log")
-_LONGEST_ERROR = 500
+_LONGEST_TEXT = 500
 
 
-@dataclass(frozen=True)
-class _Requests:
-    rows: Sequence[RequestRow]
+def save_tool_rows(entry: Entry, run: Run, rows: Sequence[object]) -> None:
+    for table in TOOL_TABLES:
+        if own := [row for row in rows if isinstance(row, table.record)]:
+            entry.write(entry.unredacted_rows(table, run).name, _as_json(table).dump_json({"rows": own}))
 
 
-def save_requests(entry: Entry, run: Run, rows: Sequence[RequestRow]) -> None:
-    if rows:
-        entry.save(entry.unredacted_requests(run).name, _Requests(rows))
-
-
-def seal_requests(launched_in: Entry, entry: Entry, run: Run, secrets: Secrets) -> None:
+def seal_tool_rows(launched_in: Entry, entry: Entry, run: Run, secrets: Secrets) -> None:
     """A server's error can repeat a key."""
-    saved = launched_in.unredacted_requests(run)
-    if not saved.exists():
-        return
-    rows = from_json(_Requests, saved.read_bytes()).rows
-    hidden = {error: secrets.redact(error)[:_LONGEST_ERROR] for error in {row.error for row in rows} if error}
-    rows = [replace(row, error=hidden[row.error]) if row.error else row for row in rows]
-    write_table(entry.requests, REQUESTS.from_records(rows, run_id=run.run_id), {})
+    hidden = cache(lambda text: secrets.redact(text)[:_LONGEST_TEXT])
+    for table in TOOL_TABLES:
+        if (saved := launched_in.unredacted_rows(table, run)).exists():
+            texts = [field.name for field in fields(table.record) if table.schema.field(field.name).type == TEXT]
+            rows = (
+                replace(row, **{name: hidden(text) for name in texts if isinstance(text := getattr(row, name), str)})
+                for row in _as_json(table).validate_json(saved.read_bytes())["rows"]
+            )
+            write_table(entry.sealed_rows(table), table.from_records(rows, run_id=run.run_id), {})
+
+
+def _as_json(table: RecordTable[Any]) -> TypeAdapter[Any]:
+    return adapter_of(GenericAlias(dict, (str, GenericAlias(list, table.record))))
 
 
 def read_log_tails(store: Store, unit: str) -> list[LogTail]:

@@ -3,7 +3,6 @@
 A link keeps its object readable whoever trims the cache meanwhile.
 """
 
-import fcntl
 import os
 import re
 import shutil
@@ -11,6 +10,8 @@ import uuid
 import weakref
 from contextlib import suppress
 from pathlib import Path
+
+from gpulake.base.folders import locked, take_lock
 
 _OWN_NAME = re.compile(r"[0-9a-f]{32}\.pins")
 
@@ -43,27 +44,16 @@ class Pins:
         self.folder.mkdir(exist_ok=True)
         lock = os.open(self.folder, os.O_RDONLY)
         weakref.finalize(self, _remove, self.folder, lock)
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        take_lock(lock, wait=True)
         self._is_made = True
 
 
 def remove_abandoned_pins(cache_folder: Path) -> None:
     """Those of a process that was killed. An empty folder stays, since its owner may be about to lock it."""
     for folder in cache_folder.glob("*.pins"):
-        with suppress(OSError):
-            if _OWN_NAME.fullmatch(folder.name) and any(folder.iterdir()) and not _is_locked(folder):
+        with suppress(OSError), locked(folder, wait=False) as is_abandoned:
+            if is_abandoned and _OWN_NAME.fullmatch(folder.name) and any(folder.iterdir()):
                 shutil.rmtree(folder)
-
-
-def _is_locked(folder: Path) -> bool:
-    lock = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    finally:
-        os.close(lock)
-    return False
 
 
 def _remove(folder: Path, lock: int) -> None:

@@ -13,7 +13,7 @@ from gpulake.schemas.records.commits import CommitRow, StoredObject
 from gpulake.schemas.tables import UNITS
 from gpulake.schemas.tables.columns import Table
 from gpulake.schemas.tables.record_table import RecordTable
-from gpulake.schemas.tables.runs import REQUESTS
+from gpulake.schemas.tables.tool_tables import TOOL_TABLES
 from gpulake.tasks.lake.keys import key_of
 from gpulake.tasks.lake.parquet import file_sha256, write_table
 from gpulake.tasks.lake.samples_file import is_sealed
@@ -60,9 +60,11 @@ def publish(
     for table, data in derived.tables.items():
         key, path = key_of(table, unit), entry.folder / f"{table.name}.parquet"
         objects[key] = _create_derived(store, key, path, data, origin=objects[samples_key].sha256)
-    if entry.requests.exists():
-        key = key_of(REQUESTS, unit)
-        objects[key] = _create_attachment(store, key, entry.requests, entry)
+    for table in TOOL_TABLES:
+        if entry.sealed_rows(table).exists():
+            objects[key_of(table, unit)] = _create_attachment(
+                store, key_of(table, unit), entry.sealed_rows(table), entry
+            )
     for path in sorted(entry.attachments.glob("*")):
         key = f"logs/{unit}/{path.name}"
         objects[key] = _create_attachment(store, key, path, entry)
@@ -118,7 +120,7 @@ def fetch_whole_samples(store: Store, key: str, entry: Entry) -> Path | None:
 def _checked(commit_table: RecordTable[CommitRow], derived: Derived[CommitRow]) -> Derived[CommitRow]:
     """Refuse a wrong shape before anything is uploaded."""
     commit_table.from_records([derived.commit_row])
-    from_samples = [table for table in UNITS[commit_table][1:] if table is not REQUESTS]
+    from_samples = [table for table in UNITS[commit_table][1:] if table not in TOOL_TABLES]
     tables = {table: table.checked(derived.tables[table]) for table in from_samples}
     return Derived(derived.commit_row, tables)
 

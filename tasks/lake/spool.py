@@ -1,6 +1,5 @@
 """The spool: a local folder for each run or hour, from its first sample until its commit."""
 
-import fcntl
 import os
 import re
 import shutil
@@ -16,7 +15,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from gpulake.base.errors import GpulakeError
-from gpulake.base.folders import state_folder
+from gpulake.base.folders import locked, state_folder
 from gpulake.base.http import public_url
 from gpulake.base.logging import log
 from gpulake.base.secrets.fingerprints import Fingerprint, recognised_spans
@@ -26,6 +25,7 @@ from gpulake.base.times import now
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.declaring import from_json, to_json
 from gpulake.schemas.records.run import Run
+from gpulake.schemas.tables.columns import Table
 from gpulake.tasks.lake.store import FolderStore, S3Store, Store, s3_endpoint
 
 _RUN = "run.json"
@@ -81,8 +81,6 @@ class Entry:
         """How far each of a Job's logs has been copied."""
         self.output = folder / "output"
         """A run's `output_dir`."""
-        self.requests = folder / "requests.parquet"
-        """A run's rows of `requests`, if it has any."""
         self.margins = folder / "margins"
         """An hour's samples from just outside it."""
         self._own_secrets: list[str] = []
@@ -102,9 +100,12 @@ class Entry:
             self.save(_FURTHER_RUNS, _FurtherRuns(further))
         self.save_run(first)
 
-    def unredacted_requests(self, run: Run) -> Path:
-        """Where those of one of the command's runs wait until it is sealed."""
-        return self.folder / f"requests-{run.run_id}.json"
+    def unredacted_rows(self, table: Table, run: Run) -> Path:
+        """Where a tool's rows for one of the command's runs wait until that is sealed."""
+        return self.folder / f"{table.name}-{run.run_id}.json"
+
+    def sealed_rows(self, table: Table) -> Path:
+        return self.folder / f"{table.name}.parquet"
 
     def further_runs(self) -> Sequence[Run]:
         file = self.folder / _FURTHER_RUNS
@@ -130,13 +131,16 @@ class Entry:
         return known.including(self._own_secrets, *finders)
 
     def save(self, name: str, record: object) -> None:
+        self.write(name, to_json(record))
+
+    def write(self, name: str, data: bytes) -> None:
         draft = self.folder / f"{name}.partial"
         try:
-            draft.write_bytes(to_json(record))
+            draft.write_bytes(data)
         except OSError:
             if not self.free_reserve():
                 raise
-            draft.write_bytes(to_json(record))
+            draft.write_bytes(data)
         draft.replace(self.folder / name)
 
     @property
@@ -187,7 +191,7 @@ class Spool:
             (folder / "attachments").mkdir(parents=True)
         except OSError as error:
             raise _no_room(self.folder, error) from None
-        with _locked(folder, wait=True):
+        with locked(folder, wait=True):
             entry = Entry(folder, Ticket(kind=kind, name=name, destination=destination or self.destination))
             try:
                 entry.save("ticket.json", entry.ticket)
@@ -199,7 +203,7 @@ class Spool:
     def sweep(self) -> None:
         """Remove what a gpulake that was killed while making or discarding an entry left. It holds nothing to land."""
         for folder in self.folder.glob("[0-9]*-????????"):
-            with _locked(folder, wait=False) as ours, suppress(FileNotFoundError):
+            with locked(folder, wait=False) as ours, suppress(FileNotFoundError):
                 is_old = ours and folder.stat().st_mtime < time.time() - _NEW_SECONDS
                 if (
                     is_old
@@ -222,7 +226,7 @@ class Spool:
     def abandoned(self) -> Iterator[Entry]:
         """The entries that no living process owns, oldest first. Each is locked while the caller has it."""
         for file in self._tickets():
-            with _locked(file.parent, wait=False) as ours:
+            with locked(file.parent, wait=False) as ours:
                 if not ours or not file.exists():
                     continue
                 try:
@@ -243,21 +247,3 @@ def _no_room(folder: Path, error: OSError) -> GpulakeError:
     return GpulakeError(
         f"Cannot write to the spool at {folder}: {error.strerror}. Make room there, or set `spool` in gpulake.yaml."
     )
-
-
-@contextmanager
-def _locked(folder: Path, wait: bool) -> Iterator[bool]:
-    try:
-        descriptor = os.open(folder, os.O_RDONLY)
-    except (FileNotFoundError, PermissionError):  # It has landed meanwhile, or is another user's.
-        yield False
-        return
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            ours = True
-        except BlockingIOError:
-            ours = False
-        yield ours
-    finally:
-        os.close(descriptor)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from gpulake.base.errors import CancelledError, GpulakeError
+from gpulake.base.folders import take_lock
 from gpulake.base.logging import log
 from gpulake.base.times import format_time, now
 from gpulake.tasks.launch.cancel import Cancellation
@@ -62,8 +63,9 @@ def _take(descriptor: int, only_gpus: Sequence[str]) -> bool:
     the right to write."""
     is_writable = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDWR
     gpus = only_gpus if is_writable else ()
+    if not take_lock(descriptor, shared=bool(gpus)):
+        return False
     try:
-        fcntl.flock(descriptor, (fcntl.LOCK_SH if gpus else fcntl.LOCK_EX) | fcntl.LOCK_NB)
         for gpu in gpus:
             _lock_bytes(descriptor, fcntl.F_WRLCK, start=zlib.crc32(gpu.encode()), length=1)
     except BlockingIOError:

@@ -52,19 +52,22 @@ def alerting(config: Config, flow: str, is_attended: bool) -> Iterator[None]:
     outermost = _pending.set(gathered) if _pending.get() is None else None
     try:
         yield
-    except (CancelledError, RegressionError):
-        raise
     except Exception as error:
-        if isinstance(error, UsageError) and is_attended and outermost:
-            raise
-        text = str(error) if isinstance(error, GpulakeError) else f"The flow {flow} broke down: {error!r}"
-        alert("gpulake.flow.failed", f"gpulake.flow.{flow}", known_secrets(config).redact(text))
+        if not (isinstance(error, UsageError) and is_attended and outermost):
+            alert_of_failure(config, flow, error)
         raise
     finally:
         if outermost:
             _pending.reset(outermost)
         if gathered:
             _notify(config, flow, gathered)
+
+
+def alert_of_failure(config: Config, flow: str, error: Exception | None) -> None:
+    """A regression has an alert of its own."""
+    if error and not isinstance(error, CancelledError | RegressionError):
+        text = str(error) if isinstance(error, GpulakeError) else f"The flow {flow} broke down: {error!r}"
+        alert("gpulake.flow.failed", f"gpulake.flow.{flow}", known_secrets(config).redact(text))
 
 
 def _notify(config: Config, flow: str, alerts: list[Alert]) -> None:

@@ -48,7 +48,7 @@ class ImportedRun:
     at: int
     params: dict[str, bool | int | float | str]
     params_as_first_read: dict[str, bool | int | float | str]
-    """Without regard to thousands marks, as the first release read them. They are part of the run's id."""
+    """Without regard to thousands marks. They are part of the run's id, which can never change."""
     is_local_time: bool = field(compare=False)
     results: dict[tuple[str, str, str], Result] = field(default_factory=dict)
 

@@ -10,7 +10,6 @@ from typing import Any
 from gpulake.base.times import Window
 from gpulake.schemas.fields import canonical, typed
 from gpulake.schemas.records.measurements import Result
-from gpulake.schemas.records.request import RequestRow
 from gpulake.schemas.templates import Parameters
 from gpulake.schemas.units import to_base, usual_direction
 from gpulake.tasks.results.document import Document
@@ -32,7 +31,8 @@ class Parsed:
     """Why the tool itself disowns it."""
     shortfall: str | None = None
     """What is missing from it."""
-    requests: Sequence[RequestRow] = ()
+    tool_rows: Sequence[object] = ()
+    """Records of any of `TOOL_TABLES`."""
     source: str | None = None
     """The text that tells it from the file's other runs, whatever is added to the file later."""
     source_end: int | None = None

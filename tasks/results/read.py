@@ -87,7 +87,7 @@ def tool_results(reader: str, parsed: Parsed, max_error_ratio: float) -> ToolRes
         results=parsed.results,
         health=_health(reader, parsed),
         notes=parsed.notes,
-        requests=parsed.requests,
+        tool_rows=parsed.tool_rows,
         failure=parsed.failure or _too_many_errors(parsed, max_error_ratio),
     )
 

@@ -6,20 +6,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gpulake.base.times import Window
-from gpulake.schemas.records.request import RequestRow
 from gpulake.schemas.records.run import Run, run_id, stored_params
 from gpulake.schemas.records.steps import ToolResults
 
 
-def runs_of(launched: Run, points: Sequence[ToolResults]) -> list[tuple[Run, Sequence[RequestRow]]]:
-    """Each with its requests. The first keeps the id that the command was launched under."""
+def runs_of(launched: Run, points: Sequence[ToolResults]) -> list[tuple[Run, Sequence[object]]]:
+    """Each with its rows of the tool's tables. The first keeps the id that the command was launched under."""
     if len(points) == 1:
-        return [(launched.with_results(points[0]), points[0].requests)]
+        return [(launched.with_results(points[0]), points[0].tool_rows)]
     launched = replace(launched, launch_id=launched.run_id)
     timed = sorted(((point.measured, point) for point in points if point.measured), key=lambda pair: pair[0].start)
     if len(timed) == len(points):
-        return list(zip(_sharing_its_life(launched, timed), (point.requests for _, point in timed), strict=True))
-    return list(zip(_beside_it(launched, points), [(), *(point.requests for point in points)], strict=True))
+        return list(zip(_sharing_its_life(launched, timed), (point.tool_rows for _, point in timed), strict=True))
+    return list(zip(_beside_it(launched, points), [(), *(point.tool_rows for point in points)], strict=True))
 
 
 def _sharing_its_life(launched: Run, timed: Sequence[tuple[Window, ToolResults]]) -> list[Run]:

@@ -24,9 +24,7 @@ class Distribution:
     def of(cls, values: Floats, weights: Floats) -> "Distribution":
         """A quantile is the lowest value at or below which that share of the weight lies."""
         weights = weights if weights.any() else np.ones(len(values))
-        order = np.argsort(values)
-        ranks = np.searchsorted(np.cumsum(weights[order]), np.multiply(QUANTILES, weights.sum()))
-        quantiles = values[order][np.minimum(ranks, len(values) - 1)]
+        quantiles = np.quantile(values, QUANTILES, weights=weights, method="inverted_cdf")
         lowest, highest = float(values.min()), float(values.max())
         mean = float(np.clip(np.average(values, weights=weights), lowest, highest))
         return cls(lowest, mean, tuple(quantiles.tolist()), highest)

@@ -212,7 +212,7 @@ def test_a_killed_ab_leaves_no_build_and_no_worktree(user, project, is_janitor_k
     children = psutil.Process(process.pid).children(recursive=True)
     worktree = Path(project.git("worktree", "list", "--porcelain").split("\nworktree ")[1].splitlines()[0])
     if is_janitor_killed:
-        next(child for child in children if "janitor" in " ".join(child.cmdline())).kill()
+        next(child for child in children if "revisions.worktrees" in " ".join(child.cmdline())).kill()
     process.send_signal(signal.SIGKILL)
     process.wait()
     until(lambda: all(map(is_gone, children)), seconds=30)

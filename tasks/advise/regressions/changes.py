@@ -128,7 +128,7 @@ def differing_facts(old: RunRow, new: RunRow) -> Iterator[str]:
         yield from _differs(f"parameter {name}", old.parameters.get(name), new.parameters.get(name))
     for name in sorted({*old.tags, *new.tags} - ({"side"} if new.purpose == "ab" else set())):
         yield from _differs(f"tag {name}", old.tags.get(name), new.tags.get(name))
-    if new.was_throttled and not old.was_throttled:
+    if new.is_throttled and not old.is_throttled:
         yield "the GPU was throttled"
 
 

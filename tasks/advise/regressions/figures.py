@@ -69,7 +69,7 @@ def verdict_rows(pairing: Pairing, judged: Mapping[Figure, Judgement], changes: 
             changes=changes,
             candidate_failed=not succeeded(candidate),
             candidate_commit=candidate[-1].git_commit,
-            candidate_branch=candidate[-1].branch,
+            candidate_branch=candidate[-1].git_branch,
             pull_request=candidate[-1].pull_request,
             is_blocking=judgement.is_blocking,
         )

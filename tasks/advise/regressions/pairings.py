@@ -132,7 +132,7 @@ def _latest(runs: Sequence[RunRow], count: int | None, not_before: int) -> list[
     batch = [run for run in runs if run.batch_id == runs[-1].batch_id]
     if not count or not succeeded(batch):
         return batch
-    alike = [run for run in runs if run.branch in (runs[-1].branch, None)]
+    alike = [run for run in runs if run.git_branch in (runs[-1].git_branch, None)]
     return alike[alike.index(succeeded(alike)[-count:][0]) :]
 
 

@@ -34,7 +34,7 @@ def runs_named(runs: Sequence[RunRow], name: str, revision: str | None, pull_req
         for preferred in (pull_request, None):
             if own := [run for run in matching if run.pull_request == preferred]:
                 return own
-        return [run for run in matching if run.branch != name or name not in _USUAL_TRUNKS]
+        return [run for run in matching if run.git_branch != name or name not in _USUAL_TRUNKS]
 
     if by_id := those(lambda run: name in (run.batch_id, run.run_id)):
         return by_id
@@ -51,14 +51,14 @@ def runs_named(runs: Sequence[RunRow], name: str, revision: str | None, pull_req
 
 def baseline_branch(runs: Sequence[RunRow], candidate: RunRow, configured: str | None) -> str | None:
     """None stands for the runs that name no branch."""
-    if configured or (candidate.branch in _USUAL_TRUNKS and not candidate.pull_request):
-        return configured or candidate.branch
+    if configured or (candidate.git_branch in _USUAL_TRUNKS and not candidate.pull_request):
+        return configured or candidate.git_branch
     runs = [run for run in runs if not run.pull_request]
     for name in _USUAL_TRUNKS:
-        is_known = any(run.branch == name for run in runs)
+        is_known = any(run.git_branch == name for run in runs)
         if is_known and len({run.batch_id for run in on_branch(runs, name)}) >= LEAST_BATCHES:
             return name
-    by_batch = {run.batch_id: run.branch for run in runs}
+    by_batch = {run.batch_id: run.git_branch for run in runs}
     batches = Counter(list(by_batch.values())[-_RECENT_BATCHES:])
     return max(batches, key=batches.__getitem__, default=None)
 
@@ -66,16 +66,16 @@ def baseline_branch(runs: Sequence[RunRow], candidate: RunRow, configured: str |
 def on_branch(runs: Sequence[RunRow], branch: str | None) -> list[RunRow]:
     """Runs that name no branch count until the branch's own first, so that a history from before it goes on."""
     runs = [run for run in runs if not run.pull_request]
-    first = next((run.started_at for run in runs if run.branch == branch), None)
+    first = next((run.started_at for run in runs if run.git_branch == branch), None)
     return [
         run
         for run in runs
-        if run.branch == branch or (run.branch is None and (first is None or run.started_at < first))
+        if run.git_branch == branch or (run.git_branch is None and (first is None or run.started_at < first))
     ]
 
 
 def _has_label(run: RunRow, name: str) -> bool:
-    labels = {**run.tags, "branch": run.branch} if run.branch else run.tags
+    labels = {**run.tags, "branch": run.git_branch} if run.git_branch else run.tags
     return any(name in (value, f"{key}={value}") for key, value in labels.items())
 
 

@@ -86,7 +86,7 @@ def _reruns(configuration: Configuration, last: RunRow) -> Iterator[RunRow]:
     for run in configuration.runs[configuration.runs.index(last) + 1 :]:
         if run.pull_request != last.pull_request:
             continue
-        if run.is_regular and run.branch == last.branch:
+        if run.is_regular and run.git_branch == last.git_branch:
             return
         if not run.is_regular and (run.git_commit == last.git_commit or not last.git_commit):
             yield run

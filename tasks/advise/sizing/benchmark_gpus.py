@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpulake.base.quantities import quantity
+from gpulake.schemas.earlier_releases import process_memory_peaks
 from gpulake.schemas.records.measurements import SummaryRow
 from gpulake.tasks.advise.sizing.history import (
     GLANCED_MEMORY,
@@ -24,7 +25,7 @@ from gpulake.tasks.models.values import IDLE_BELOW
 
 
 @dataclass(frozen=True)
-class _Company:
+class _OtherProcesses:
     """The other processes on a run's GPU."""
 
     memory: float
@@ -41,7 +42,7 @@ def gpu_use(runs: Sequence[PastRun], bytes_per_token: Mapping[str, int]) -> GpuU
     """Runs whose use cannot be told from a neighbour's are left out, unless there are no others."""
     if not runs[-1].devices:
         return None
-    clear = [run for run in runs if not (company := _company(run)) or company.can_be_told_apart]
+    clear = [run for run in runs if not (others := _other_processes(run)) or others.can_be_told_apart]
     runs = [run for run in clear if run.devices] or runs
     newest = runs[-1]
     device, count = newest.devices[0], len(newest.devices)
@@ -65,37 +66,29 @@ def gpu_use(runs: Sequence[PastRun], bytes_per_token: Mapping[str, int]) -> GpuU
     )
 
 
-def _company(run: PastRun) -> _Company | None:
+def _other_processes(run: PastRun) -> _OtherProcesses | None:
     if run.figure("gpu_others_memory_bytes"):
         stayed_idle = run.value("gpu_others_busy_ratio") < IDLE_BELOW
-        return _Company(run.value("gpu_others_memory_bytes"), run.peak("gpu_process_memory"), stayed_idle)
+        return _OtherProcesses(run.value("gpu_others_memory_bytes"), run.peak("gpu_process_memory"), stayed_idle)
     if _was_glanced_at(run) or run.scope("cpu_seconds") != "process":
         return None
-    # A run from before those figures still has each process's memory.
-    held = {(device.gpu_uuid, device.gpu_instance) for device in run.devices}
-    own: list[float] = []
-    others: list[float] = []
-    for summary in run.summaries:
-        is_process = summary.signal == "gpu_process_memory_bytes" and (summary.gpu_uuid, summary.gpu_instance) in held
-        if is_process and summary.max_value:
-            whose = others if summary.label_map().get("owner") == "other" else own
-            whose.append(summary.max_value)
-    return _Company(sum(others), sum(own) or math.nan, stayed_idle=False) if others else None
+    others, own = process_memory_peaks(run.summaries, run.devices)
+    return _OtherProcesses(others, own or math.nan, stayed_idle=False) if others else None
 
 
 def _doubt(run: PastRun) -> str | None:
-    company = _company(run)
-    if not company or company.can_be_told_apart:
+    others = _other_processes(run)
+    if not others or others.can_be_told_apart:
         return None
-    held = f"Other processes held {quantity(company.memory, 'bytes')} of its GPU"
-    if math.isnan(company.own_memory):
+    held = f"Other processes held {quantity(others.memory, 'bytes')} of its GPU"
+    if math.isnan(others.own_memory):
         return f"{held}, and NVML lists none of its own. If they do its work, name them as its `server` or `target`."
     return f"{held}, and their activity cannot be told from its own. Run it on a GPU of its own."
 
 
 def _caveat(runs: Sequence[PastRun]) -> str | None:
-    if company := next(filter(None, map(_company, reversed(runs))), None):
-        return f"Other processes held {quantity(company.memory, 'bytes')} of its GPU, and stayed idle."
+    if others := next(filter(None, map(_other_processes, reversed(runs))), None):
+        return f"Other processes held {quantity(others.memory, 'bytes')} of its GPU, and stayed idle."
     if not any(map(_was_glanced_at, runs)):
         return "Its memory was only sampled, so a short peak may have been missed."
     return None
@@ -107,9 +100,9 @@ def _was_glanced_at(run: PastRun) -> bool:
 
 def _gpu_row(run: PastRun) -> list[float]:
     values = {name: most(row.max_value for row in _gpu_series(run, signal)) for name, signal in GPU_SIGNALS.items()}
-    company = _company(run)
-    if company and not math.isnan(company.own_memory):
-        values["memory_max"] = company.own_memory
+    others = _other_processes(run)
+    if others and not math.isnan(others.own_memory):
+        values["memory_max"] = others.own_memory
     else:
         glanced = most(summary.max_value for summary in _gpu_series(run, GLANCED_MEMORY))
         values["memory_max"] = float(np.fmax(run.peak("gpu_memory"), glanced))

@@ -30,7 +30,7 @@ def benchmark_workloads(runs: Sequence[PastRun], as_of: int, bytes_per_token: Ma
     kills = [
         Observation(run.resources.limits.get("memory", np.nan), run.ended_at)
         for run in ordinary
-        if run.was_oom_killed and run.resources
+        if run.is_oom_killed and run.resources
     ]
     for container in containers:
         workload = Workload(

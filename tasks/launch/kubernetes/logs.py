@@ -70,8 +70,6 @@ class JobLogs:
         if not bookmark_file.exists():
             count = len(list(self._entry.log_bookmarks.glob("*.json")))
             file = self._entry.attachments / (f"command-{count}.log" if count else "command.log")
-            if file.exists():  # The first release kept no bookmarks.
-                file.rename(file.with_stem(f"earlier-{file.stem}"))
             _save(bookmark_file, _Bookmark(file.name))
         self._copies[pod.name] = _LogCopy(self._cluster, pod, self._entry.attachments, bookmark_file)
 

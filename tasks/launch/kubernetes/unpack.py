@@ -13,8 +13,7 @@ from typing import IO
 
 _GZIP = 31
 _STEP_BYTES = 1 << 20
-# A sidecar of the first release names only the files that it left out.
-_NAMED_FILE = re.compile(r"gpulake: (?:has|left out) \./(.*)")
+_NAMED_FILE = re.compile(r"gpulake: has \./(.*)")
 
 
 class Outcome(Enum):

@@ -1,19 +1,24 @@
-"""Temporary git worktrees, which do not outlive gpulake even if it is killed."""
+"""Temporary git worktrees, which do not outlive gpulake even if it is killed.
 
-import fcntl
+As a program, this is their janitor: it waits for their lock, and removes them.
+"""
+
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpulake.base.errors import UsageError
+from gpulake.base.folders import locked, take_lock
 from gpulake.tasks.launch.git import git
-from gpulake.tasks.launch.revisions import janitor
 
 _PREFIX = "gpulake-ab-"
+_LOCK = "lock"
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,10 @@ class Worktrees:
 def temporary_worktrees(repository: Path, within: Path | None = None) -> Iterator[Worktrees]:
     _remove_abandoned(repository)
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=within)).resolve()
-    with (folder / janitor.LOCK).open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with (folder / _LOCK).open("w") as lock:
+        take_lock(lock.fileno(), wait=True)
         watching = subprocess.Popen(
-            [sys.executable, "-I", "-S", janitor.__file__, repository, folder],
+            [sys.executable, "-P", "-m", __name__, repository, folder],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -51,24 +56,37 @@ def temporary_worktrees(repository: Path, within: Path | None = None) -> Iterato
         try:
             yield Worktrees(repository, folder, lock.fileno())
         finally:
-            janitor.remove(repository, folder)
+            _remove(repository, folder)
             watching.kill()
             watching.wait()
 
 
 def _remove_abandoned(repository: Path) -> None:
     """Those whose janitor died too, as when a CI job's whole cgroup is killed."""
-    for line in git(repository, "worktree", "list", "--porcelain").stdout.splitlines():
-        parents = Path(line.removeprefix("worktree ")).parents[:2] if line.startswith("worktree ") else ()
-        for folder in parents:
-            if folder.name.startswith(_PREFIX) and not repository.is_relative_to(folder) and not _is_held(folder):
-                janitor.remove(repository, folder)
+    for folder in {parent for tree in _listed(repository) for parent in tree.parents[:2]}:
+        if (
+            folder.name.startswith(_PREFIX)
+            and (os.access(folder, os.W_OK) or not folder.exists())
+            and not repository.is_relative_to(folder)
+        ):
+            with locked(folder / _LOCK, wait=False) as is_free:
+                if is_free or not os.path.lexists(folder / _LOCK):
+                    _remove(repository, folder)
 
 
-def _is_held(folder: Path) -> bool:
-    try:
-        with suppress(FileNotFoundError), (folder / janitor.LOCK).open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return True
-    return False
+def _remove(repository: Path, folder: Path) -> None:
+    """`git worktree prune` would also forget the user's own worktrees on a disk that is not mounted."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for tree in _listed(repository):
+        if tree.is_relative_to(folder):
+            git(repository, "worktree", "remove", "--force", "--force", str(tree))
+
+
+def _listed(repository: Path) -> list[Path]:
+    lines = git(repository, "worktree", "list", "--porcelain").stdout.splitlines()
+    return [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
+
+
+if __name__ == "__main__":
+    with locked(Path(sys.argv[2], _LOCK), wait=True):
+        _remove(Path(sys.argv[1]), Path(sys.argv[2]))

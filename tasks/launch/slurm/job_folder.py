@@ -1,6 +1,5 @@
 """A job's files, in a folder that both gpulake and the job's nodes see. It lasts until the run is safe in the spool."""
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import IO, TypeVar
 from pydantic import with_config
 
 from gpulake.base.errors import GpulakeError
+from gpulake.base.folders import take_lock
 from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.records.declaring import JSON_SETTINGS, from_json, to_json
 from gpulake.schemas.records.steps import Launch, Resources, RunRequest
@@ -61,9 +61,7 @@ class JobFolder:
             lock = (self.path / "follower.lock").open("ab")
         except FileNotFoundError:
             return False
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not take_lock(lock.fileno()):
             lock.close()
             return False
         self._lock = lock

@@ -102,7 +102,7 @@ def _read(document: Document) -> list[Parsed]:
         warmed_up=bool(export.get("warmup_metrics")),
         notes=notes,
         shortfall=shortfall,
-        requests=list(of_aiperf(_requests_file(document))),
+        tool_rows=list(of_aiperf(_requests_file(document))),
     )
     return [parsed]
 

@@ -48,7 +48,7 @@ def _read(document: Document) -> list[Parsed]:
             Window(round(benchmark["start_time"] * SECOND), round(benchmark["end_time"] * SECOND)),
             params=_params(report, benchmark, step),
             warmed_up=bool(benchmark.get("warmup_duration")),
-            requests=list(of_guidellm(benchmark)),
+            tool_rows=list(of_guidellm(benchmark)),
             source=json.dumps(benchmark) if len(benchmarks) > 1 else None,
         )
         for step, benchmark in enumerate(benchmarks, start=1)

@@ -47,7 +47,7 @@ def read_serving(document: Document) -> list[Parsed]:
 def _of_record(record: Record, document: Document) -> Parsed:
     window = _window(record.value, document)
     requests = list(of_serving(record.value, window))
-    return replace(_undated(record.value), window=window, requests=requests, source=record.text, source_end=record.end)
+    return replace(_undated(record.value), window=window, tool_rows=requests, source=record.text, source_end=record.end)
 
 
 def _of_table(section: Section) -> Parsed:

@@ -49,10 +49,10 @@ def test_a_plan_chooses_each_run_from_the_results_so_far(user):
 
 def test_flows_return_what_they_landed(user):
     user.configure(benchmarks={"square": SQUARE})
-    (run,) = benchmark(parameters={"n": 3})
+    (run,) = benchmark(parameters={"n": 3}).result
     assert square_of(run) == 9
     assert RUNS.to_records(Lake().sql("SELECT * FROM runs")) == [run.row]
-    verdicts = compare()
+    verdicts = compare().result
     assert verdicts and VERDICTS.to_records(Lake().sql("SELECT * FROM verdicts")) == verdicts
 
 

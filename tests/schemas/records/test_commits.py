@@ -11,7 +11,7 @@ OOM = "The container ran out of memory and was killed (OOMKilled). Raise its lim
 def test_an_oom_kill_is_told_by_its_column_and_not_by_a_command_that_prints_the_word(tmp_path):
     killed = derive(tmp_path, a_run(status="failed", reason="Reworded.", is_oom_killed=True))["run"]
     echoed = replace(killed, reason=f"The command exited with code 1. {OOM}", is_oom_killed=False)
-    assert (killed.was_oom_killed, echoed.was_oom_killed) == (True, False)
+    assert (killed.is_oom_killed, echoed.is_oom_killed) == (True, False)
 
 
 def test_a_row_from_before_the_column_is_told_by_its_reason(tmp_path):
@@ -19,4 +19,4 @@ def test_a_row_from_before_the_column_is_told_by_its_reason(tmp_path):
     (released,) = RUNS.to_records(
         rows.drop_columns(["is_oom_killed", "is_throttled"]).append_column("benchmark", [["b"]])
     )
-    assert (released.was_oom_killed, released.was_throttled) == (True, False)
+    assert (released.is_oom_killed, released.is_throttled) == (True, False)

@@ -12,9 +12,9 @@ from gpulake.base.errors import StoreError
 from gpulake.base.times import SECOND
 from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.measurements import Device
-from gpulake.schemas.records.request import RequestRow
 from gpulake.schemas.records.run import Run
-from gpulake.schemas.tables.runs import DEVICES, REQUESTS, SAMPLES
+from gpulake.schemas.tables.runs import DEVICES, SAMPLES
+from gpulake.schemas.tables.tool_tables import REQUESTS, RequestRow
 from gpulake.schemas.telemetry.series import GAP_SPACINGS, Floats, Integers
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.samples_file import read_record

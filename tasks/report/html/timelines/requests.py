@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from gpulake.base.quantities import counted, scale_for
 from gpulake.base.times import SECOND
-from gpulake.schemas.records.request import RequestRow
+from gpulake.schemas.tables.tool_tables import RequestRow
 from gpulake.tasks.report.html.charts import RED
 from gpulake.tasks.report.html.timelines.time_axis import TimeAxis
 

@@ -1,9 +1,11 @@
-"""A row of `requests`."""
+"""The tables that a tool's own results fill, beside its figures. A reader returns their records as `tool_rows`."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from gpulake.schemas.records.declaring import Doc, Instant
+from gpulake.schemas.tables.record_table import RecordTable
+from gpulake.schemas.tables.runs import BY_RUN, RUN_ID
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -16,3 +18,10 @@ class RequestRow:
     output_tokens: Annotated[int | None, Doc("Likewise.")] = None
     error: Annotated[str | None, Doc("Why it failed. Null if it did not.")] = None
     is_warmup: Annotated[bool, Doc("Whether the tool left it out of its figures.")] = False
+
+
+REQUESTS = RecordTable(
+    RequestRow, "requests", "One row per request, for a run whose tool recorded each one.", BY_RUN, RUN_ID
+)
+
+TOOL_TABLES: tuple[RecordTable[Any], ...] = (REQUESTS,)
