@@ -13,13 +13,12 @@ import pyarrow as pa
 
 from benchmarks.report import machine, verdict
 from gpulake import Lake
-from gpulake.base.quantities import GIB
-from gpulake.base.text import compact_json
+from gpulake.base.text import GIB, compact_json
 from gpulake.base.times import HOUR, now
 from gpulake.schemas.records.commits import HarvestRow, StoredObject
 from gpulake.schemas.records.harvest import USAGE_INTERVAL, Harvest
+from gpulake.schemas.tables import HARVESTS, USAGE
 from gpulake.schemas.tables.columns import TIME
-from gpulake.schemas.tables.fleet import HARVESTS, USAGE
 from gpulake.tasks.lake.keys import key_of
 from gpulake.tasks.lake.parquet import file_sha256, write_table
 from gpulake.tasks.lake.store import open_store

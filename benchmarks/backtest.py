@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from benchmarks.report import verdict
-from gpulake.base.quantities import GIB, MIB
+from gpulake.base.text import GIB, MIB
 from gpulake.base.times import DAY
 from gpulake.schemas.records.recommendation import Subject
 from gpulake.tasks.advise.sizing.history import COMPUTE_COLUMNS, Rows, Workload, cpu_need

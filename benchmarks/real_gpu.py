@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.report import verdict
 from gpulake import Lake
-from gpulake.base.quantities import quantity
+from gpulake.base.text import quantity
 
 JOB = [sys.executable, str(Path(__file__).with_name("gpu_job.py"))]
 GPULAKE = [sys.executable, "-m", "gpulake"]

@@ -4,7 +4,7 @@ import math
 import os
 import platform
 
-from gpulake.tasks.launch.provenance import cpu_model
+from gpulake.tasks.launch.gpus import cpu_model
 
 
 def machine() -> str:

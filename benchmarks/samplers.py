@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.report import machine, verdict
 from gpulake import Lake
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from tests.support.servers import build_standin_driver
 from tests.support.user import COMMAND, until
 

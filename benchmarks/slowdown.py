@@ -17,8 +17,8 @@ import numpy as np
 from benchmarks.report import verdict
 from gpulake.schemas.gpu.nvidia.mig import Card, MigProfile, card_of
 from gpulake.schemas.records.recommendation import SliceOption
+from gpulake.tasks.advise.sizing.activity import FULL_BUSY_RATIO, Demand, load_of, sms_needed
 from gpulake.tasks.advise.sizing.history import GPU_COLUMNS, Rows
-from gpulake.tasks.advise.sizing.slowdown import FULL_BUSY_RATIO, Demand, load_of, sms_needed
 from tests.support.user import SHARED
 
 A100_SLICES = SHARED / "slowdown" / "a100-mig.csv"

@@ -9,8 +9,7 @@ from pydantic import Field
 from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.base.logging import log
 from gpulake.flows.runtime.configuration import current_config
-from gpulake.flows.runtime.decorator import flow
-from gpulake.flows.runtime.forms import BenchmarkName, Overrides
+from gpulake.flows.runtime.decorator import BenchmarkName, Overrides, flow
 from gpulake.flows.steps.batch import plan_batches
 from gpulake.flows.steps.conclude import backlog_of, conclude
 from gpulake.flows.steps.definitions_in_git import Revision, read_revisions

@@ -11,11 +11,10 @@ from gpulake.schemas.fields import Time
 from gpulake.schemas.records.advice import Advice
 from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
 from gpulake.tasks.engine.flow import Outcome
-from gpulake.tasks.notify.alerts import alert
+from gpulake.tasks.notify import alert
 from gpulake.tasks.report.fleet import CAPACITY_COLUMNS, describe_finding
-from gpulake.tasks.report.markdown import markdown_table
 from gpulake.tasks.report.sizing import recommendations_markdown
-from gpulake.tasks.report.tables import tabulate
+from gpulake.tasks.report.tables import markdown_table, tabulate
 
 
 @flow("advise")

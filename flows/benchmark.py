@@ -1,28 +1,39 @@
 """The `benchmark` flow: run benchmarks one at a time, and land each run."""
 
+import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from gpulake.base.errors import CancelledError, GpulakeError, UsageError
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from gpulake.flows.runtime.configuration import current_config, deployed_benchmarks
-from gpulake.flows.runtime.decorator import flow
-from gpulake.flows.runtime.forms import BenchmarkName, Overrides
-from gpulake.flows.steps.announce import raise_alert, show_batch, show_summary
+from gpulake.flows.runtime.decorator import BenchmarkName, Overrides, flow
 from gpulake.flows.steps.batch import Batch, plan_batches, run_batch
-from gpulake.flows.steps.conclude import backlog_of, conclude, failures_of, log_ends_of
+from gpulake.flows.steps.conclude import (
+    backlog_of,
+    conclude,
+    failures_of,
+    log_ends_of,
+    raise_alert,
+    show_batch,
+    show_summary,
+)
 from gpulake.flows.steps.land_run import LandedRun, check_store
 from gpulake.flows.steps.recover import land_leftovers
-from gpulake.flows.steps.searching import run_search
-from gpulake.flows.steps.tally import RunTally
+from gpulake.flows.steps.searching import most_probes, run_search
+from gpulake.schemas.config.checks import RUN_VALUES
+from gpulake.schemas.config.secrets import secrets_of_run
+from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import RunDetails
+from gpulake.schemas.templates import describe_parameters, fill
 from gpulake.tasks.engine.artifacts import name_flow_run, set_final_message
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.store import Store, open_store
 from gpulake.tasks.launch.cancel import Cancellation, catching_signals
 from gpulake.tasks.launch.plan import FixedPlan, PlannedRun, describe_values
+from gpulake.tasks.launch.slurm.job import own_options
 from gpulake.tasks.report.terminal.progress import progress
 
 
@@ -93,3 +104,53 @@ def _run(
     if planned_runs[0].is_search_of(batch.config.benchmark(batch.benchmark)):
         return run_search(batch, [planned.params for planned in planned_runs], store, cancelled, count_run)
     return run_batch(batch, FixedPlan(planned_runs), store, cancelled, count_run)
+
+
+class RunTally:
+    def __init__(self, config: Config, plans: Mapping[str, Sequence[PlannedRun]]) -> None:
+        self._config, self._plans = config, plans
+        self._started = 0
+        self.most = sum(map(self.most_of, plans))
+        self._at_most = "at most " if any(map(self.is_searched, plans)) else ""
+
+    def most_of(self, name: str) -> int:
+        runs_a_point = most_probes(self._config.benchmark(name)) if self.is_searched(name) else 1
+        return len(self._plans[name]) * runs_a_point
+
+    def count(self) -> str:
+        """Words for the run that starts now."""
+        self._started += 1
+        return f"({self._started} of {self._at_most}{self.most})" if self.most > 1 else ""
+
+    def preview(self) -> Iterator[str]:
+        """Each configuration with its commands, for a dry run."""
+        for name, planned_runs in self._plans.items():
+            for planned in planned_runs:
+                if planned.repeat_index == 0:
+                    repeats = sum(other.params == planned.params for other in planned_runs)
+                    yield from self._describe(name, planned, repeats)
+        yield f"That would be {self._at_most}{counted(self.most, 'run')}. Nothing was started."
+
+    def is_searched(self, name: str) -> bool:
+        return self._plans[name][0].is_search_of(self._config.benchmark(name))
+
+    def _describe(self, name: str, planned: PlannedRun, repeats: int) -> Iterator[str]:
+        benchmark = self._config.benchmark(name)
+        how_often = counted(repeats, "run")
+        if self.is_searched(name):
+            ((searched, span),) = benchmark.search.items()
+            how_often = f"a search of {searched} from {span.lowest:g} to {span.highest:g}"
+        secrets = secrets_of_run(self._config, name, planned.params, {})
+        yield f"{f'{name} {describe_parameters(secrets.redact_settings(planned.params))}'.strip()}: {how_often}"
+
+        unknown = {key: f"{{{{ {key} }}}}" for key in (*RUN_VALUES, *benchmark.search)}
+        values = {**unknown, **planned.params}
+        commands = {"server": benchmark.server.command if benchmark.server else None, "command": benchmark.command}
+        for role, command in commands.items():
+            if command:
+                yield f"  {role}: {shlex.join(secrets.redact(fill(word, values)) for word in command)}"
+        if benchmark.slurm:
+            yield f"  sbatch: {secrets.redact(shlex.join(own_options(benchmark.slurm, values)))}"
+        if job := benchmark.kubernetes:
+            resources = {fill(key, values): fill(amount, values) for key, amount in job.resources.items()}
+            yield f"  job: {fill(job.image, values) if job.image else job.manifest} {describe_parameters(resources)}"

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from gpulake.base.errors import UsageError
-from gpulake.base.options import option
+from gpulake.base.errors import UsageError, option
 from gpulake.base.times import Window, from_datetime, now
 from gpulake.flows.runtime.configuration import current_config
-from gpulake.flows.runtime.decorator import flow
-from gpulake.flows.runtime.forms import ProfileName
+from gpulake.flows.runtime.decorator import ProfileName, flow
 from gpulake.flows.steps.conclude import conclude
 from gpulake.flows.steps.fetch_hour import catch_up, collect_hours
 from gpulake.flows.steps.land_hour import Intent

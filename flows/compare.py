@@ -7,9 +7,8 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from gpulake.base.errors import CancelledError, GpulakeError, RegressionError, UsageError
+from gpulake.base.errors import CancelledError, GpulakeError, RegressionError, UsageError, is_from_form, option
 from gpulake.base.logging import log
-from gpulake.base.options import is_from_form, option
 from gpulake.base.times import from_datetime, now
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.runtime.configuration import current_config
@@ -18,10 +17,10 @@ from gpulake.flows.runtime.pools import Dispatcher, runs_elsewhere
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.fields import Time
-from gpulake.schemas.records.checkout import Checkout
 from gpulake.schemas.records.run import stored_params
+from gpulake.schemas.records.steps import Checkout
 from gpulake.schemas.records.verdict import Verdict
-from gpulake.schemas.tables.advice import VERDICTS
+from gpulake.schemas.tables import VERDICTS
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.advise.regressions.pairings import Comparison
 from gpulake.tasks.advise.regressions.verdicts import judge_benchmarks
@@ -30,7 +29,7 @@ from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.advice import AdviceStamp, land_advice
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.launch.git import checkout_of, commits_with, git_commit, pull_request
-from gpulake.tasks.notify.alerts import alert
+from gpulake.tasks.notify import alert
 from gpulake.tasks.report.verdicts import describe_regressions, verdicts_markdown
 
 

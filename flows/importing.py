@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Literal
 
 from gpulake.base.errors import UsageError
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from gpulake.base.times import format_time
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
-from gpulake.flows.steps.announce import raise_alert, show_summary
-from gpulake.flows.steps.conclude import backlog_of, conclude, failures_of
+from gpulake.flows.steps.conclude import backlog_of, conclude, failures_of, raise_alert, show_summary
 from gpulake.flows.steps.imported_runs import ImportOptions, read_runs
 from gpulake.flows.steps.known_runs import sort_out
 from gpulake.flows.steps.land_run import LandedRun, landed_units
@@ -21,8 +20,7 @@ from gpulake.schemas.records.run import Run
 from gpulake.tasks.engine.artifacts import name_flow_run
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.store import open_store
-from gpulake.tasks.report.terminal.output import conclude_with
-from gpulake.tasks.report.terminal.progress import progress
+from gpulake.tasks.report.terminal.progress import conclude_with, progress
 
 _MOST_SUMMARIES = 3
 

@@ -5,22 +5,21 @@ from dataclasses import dataclass
 from datetime import date
 from functools import partial
 
-from gpulake.base.quantities import counted, quantity
+from gpulake.base.text import counted, quantity
 from gpulake.base.times import now, to_datetime
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.steps.conclude import conclude
 from gpulake.flows.steps.recover import Backlog, land_leftovers
-from gpulake.schemas.tables.fleet import FLEET_SAMPLES
-from gpulake.schemas.tables.runs import SAMPLES
+from gpulake.schemas.tables import FLEET_SAMPLES, SAMPLES
 from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.scrubbing import Scrubber
 from gpulake.tasks.lake.store import Stat, open_store
 from gpulake.tasks.lake.store.base import OUTPUT_ARCHIVE
 from gpulake.tasks.lake.upkeep import Rolled, delete_all, find_abandoned, find_expired, find_expired_output, roll_up
-from gpulake.tasks.report.markdown import markdown_text
-from gpulake.tasks.report.terminal.output import say
+from gpulake.tasks.report.tables import markdown_text
+from gpulake.tasks.report.terminal.progress import say
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
@@ -21,12 +21,42 @@ from gpulake.flows.runtime.pools import Dispatcher, runs_elsewhere
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine.artifacts import attach_markdown, keeping_markdown, name_flow_run, set_final_message
 from gpulake.tasks.engine.flow import Outcome
-from gpulake.tasks.report.terminal.nightly_summary import Stage, night_markdown, print_stages
+from gpulake.tasks.report.tables import Column, markdown_table, tabulate
+from gpulake.tasks.report.terminal.progress import say
 
 _CLOCK_SLACK = 5 * MINUTE  # Runs on other pools carry their own machines' times.
 
 
 _EXIT_CODE_ORDER = (UsageError.exit_code, SpooledError.exit_code, GpulakeError.exit_code, RegressionError.exit_code)
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    seconds: float
+    error: GpulakeError | None = None
+
+    @property
+    def outcome(self) -> str:
+        if self.error is None:
+            return "done"
+        if isinstance(self.error, CancelledError):
+            return "cancelled"
+        return "regression" if isinstance(self.error, RegressionError) else "failed"
+
+
+def print_stages(stages: Sequence[Stage]) -> None:
+    say("\n".join(f"{stage.name}: {stage.outcome}" for stage in stages))
+
+
+def night_markdown(stages: Sequence[Stage], report: str | None) -> str:
+    """`report` is the report's own summary, with the link to it."""
+    columns: list[Column[Stage]] = [
+        Column("Stage", "name"),
+        Column("Outcome", "outcome"),
+        Column("Why", lambda stage: str(stage.error or "")),
+    ]
+    return f"{report or 'No report was made.'}\n\n## Stages\n\n{markdown_table(tabulate(columns, stages))}"
 
 
 @flow("nightly")

@@ -7,8 +7,7 @@ from dataclasses import replace
 from gpulake.base.errors import UsageError
 from gpulake.base.times import now
 from gpulake.flows.runtime.configuration import current_config
-from gpulake.flows.runtime.decorator import flow
-from gpulake.flows.runtime.forms import BenchmarkName
+from gpulake.flows.runtime.decorator import BenchmarkName, flow
 from gpulake.flows.steps.batch import Batch, plan_batches, run_batch
 from gpulake.flows.steps.conclude import backlog_of, conclude
 from gpulake.flows.steps.land_run import LandedRun
@@ -16,9 +15,9 @@ from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import RunDetails
-from gpulake.schemas.records.gpu_node import GpuNode
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.records.run import stored_params
+from gpulake.schemas.resources import GpuNode
 from gpulake.tasks.advise.capacity.gpu_nodes import read_gpu_nodes
 from gpulake.tasks.advise.sizing import size_benchmarks
 from gpulake.tasks.advise.sizing.proof import size_on_cluster, size_to_try

@@ -3,14 +3,11 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 
-from gpulake.base.errors import UsageError
-from gpulake.base.options import option
+from gpulake.base.errors import UsageError, option
 from gpulake.base.times import Window, from_datetime, now
 from gpulake.flows.runtime.configuration import current_config
-from gpulake.flows.runtime.decorator import flow
-from gpulake.flows.runtime.forms import ProfileName
-from gpulake.flows.steps.announce import raise_alert, show_summary
-from gpulake.flows.steps.conclude import conclude, failures_of
+from gpulake.flows.runtime.decorator import ProfileName, flow
+from gpulake.flows.steps.conclude import conclude, failures_of, raise_alert, show_summary
 from gpulake.flows.steps.land_run import landed_units
 from gpulake.flows.steps.past_run import land_past_run, past_run
 from gpulake.flows.steps.recover import land_leftovers
@@ -19,7 +16,7 @@ from gpulake.schemas.records.commits import RunDetails
 from gpulake.tasks.engine.artifacts import name_flow_run
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.store import open_store
-from gpulake.tasks.report.terminal.output import conclude_with
+from gpulake.tasks.report.terminal.progress import conclude_with
 
 
 @flow("record")

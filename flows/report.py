@@ -19,7 +19,7 @@ from gpulake.tasks.engine.artifacts import attach_image, attach_markdown, name_f
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.store import Store, open_store
-from gpulake.tasks.report.markdown import markdown_block, markdown_text
+from gpulake.tasks.report.tables import markdown_block, markdown_text
 
 if TYPE_CHECKING:
     from gpulake.tasks.report.html.elements import Page
@@ -69,8 +69,7 @@ def _link_to(store: Store, key: str) -> str:
 
 @task
 def write_report(config: Config, file: Path, runs: Sequence[str] = (), benchmark: str | None = None) -> "Page":
-    from gpulake.tasks.report.html import benchmark_page, empty_page, lake_page
-    from gpulake.tasks.report.html.rendering import render
+    from gpulake.tasks.report.html import benchmark_page, empty_page, lake_page, render
 
     as_of = now()
     if benchmark:

@@ -15,8 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gpulake.base.errors import GpulakeError
-from gpulake.base.quantities import counted
-from gpulake.base.text import printable
+from gpulake.base.text import counted, printable
 from gpulake.base.times import MINUTE, SECOND, Clock, Window, now
 from gpulake.flows.launchers import launcher_of
 from gpulake.flows.steps.batch import Batch, plan_batches
@@ -32,8 +31,8 @@ from gpulake.tasks.lake.store.base import temporary_key
 from gpulake.tasks.launch.plan import PlannedRun, plan_runs
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import BadQueryError, QueryError
-from gpulake.tasks.prometheus.plan import plan_queries
-from gpulake.tasks.prometheus.survey import count_series, count_target_pods
+from gpulake.tasks.prometheus.promql import plan_queries
+from gpulake.tasks.prometheus.target import count_series, count_target_pods
 from gpulake.tasks.report.terminal.rows import print_rows
 from gpulake.tasks.sample.replay import Replay, read_devices
 from gpulake.tasks.sample.supervise import Samplers

@@ -8,8 +8,8 @@ from gpulake.base.http import public_url
 from gpulake.schemas.config.file import DEFAULT_FILE, config_from_flags
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.prometheus.client import Client
-from gpulake.tasks.prometheus.plan import plan_queries
-from gpulake.tasks.prometheus.survey import count_series
+from gpulake.tasks.prometheus.promql import plan_queries
+from gpulake.tasks.prometheus.target import count_series
 
 _TEMPLATE = """\
 # gpulake's configuration. `gpulake doctor` checks it.

@@ -16,11 +16,11 @@ from gpulake.base.times import format_duration, is_plausible, parse_duration, pa
 from gpulake.schemas.config.benchmark import LARGEST_RESULT_BYTES
 from gpulake.schemas.config.file import ConfigSource
 from gpulake.schemas.resources import as_quantities
-from gpulake.tasks.exporter.text_format import Family, render
+from gpulake.tasks.exporter.server import Family, render
 from gpulake.tasks.launch.kubernetes.unpack import unpack
 from gpulake.tasks.results.document import Document
 from gpulake.tasks.results.read import choose, parse
-from gpulake.tasks.sample.exposition import parse_line, parse_series
+from gpulake.tasks.sample.scrape import parse_line, parse_series
 from tests.support import http
 from tests.support.servers import ROOT
 from tests.tasks.results.test_readers import SYNTHETIC

@@ -24,12 +24,11 @@ from gpulake.flows.deployed import FLOWS
 from gpulake.flows.importing import import_results
 from gpulake.flows.prove import prove
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.tables import FORMAT_VERSION, TABLES
-from gpulake.schemas.tables.runs import RUNS
+from gpulake.schemas.tables import FORMAT_VERSION, RUNS, TABLES
 from gpulake.tasks.exporter import dcgm, fleet, pipeline, server, sizing
-from gpulake.tasks.exporter.text_format import Family
+from gpulake.tasks.exporter.server import Family
 from gpulake.tasks.lake.views import VIEWS
-from gpulake.tasks.notify.alerts import Event
+from gpulake.tasks.notify import Event
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

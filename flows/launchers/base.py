@@ -6,9 +6,9 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpulake.base.errors import CancelledError, GpulakeError
+from gpulake.base.errors import CancelledError, GpulakeError, LaunchError
 from gpulake.base.times import now
-from gpulake.flows.machine.checkpoint import Checkpoint
+from gpulake.flows.machine.command import Checkpoint
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.measurements import Device, Health
@@ -18,7 +18,6 @@ from gpulake.schemas.templates import Parameters
 from gpulake.tasks.engine import show_task_as_failed, task
 from gpulake.tasks.lake.spool import Entry, Spool
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.errors import LaunchError
 
 
 @dataclass(frozen=True)

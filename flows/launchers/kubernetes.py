@@ -5,11 +5,11 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gpulake.base.errors import CancelledError, GpulakeError
+from gpulake.base.errors import CancelledError, GpulakeError, LostContactError
 from gpulake.base.logging import log
 from gpulake.base.times import SECOND, Clock
 from gpulake.flows.launchers.base import Launcher, LaunchOrder
-from gpulake.flows.machine.checkpoint import Checkpoint
+from gpulake.flows.machine.command import Checkpoint
 from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.launchers import Kubernetes
 from gpulake.schemas.config.settings import Config
@@ -20,14 +20,13 @@ from gpulake.schemas.telemetry.workloads import Selection, any_of
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, expand_variables, fill
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.errors import LostContactError
-from gpulake.tasks.launch.kubernetes.admission import check_admission
 from gpulake.tasks.launch.kubernetes.cluster import Cluster
 from gpulake.tasks.launch.kubernetes.job import Job
 from gpulake.tasks.launch.kubernetes.logs import JobLogs
 from gpulake.tasks.launch.kubernetes.manifest import RunJob, benchmark_label, build_job, job_template
 from gpulake.tasks.launch.kubernetes.orphans import adopt_orphans, await_leaving_pods
 from gpulake.tasks.launch.kubernetes.output import PodOutput
+from gpulake.tasks.launch.kubernetes.pods import check_admission
 from gpulake.tasks.sample.supervise import Samplers
 
 

@@ -8,11 +8,10 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gpulake.base.errors import UsageError
+from gpulake.base.errors import LaunchError, UsageError
 from gpulake.base.times import MINUTE, Clock
 from gpulake.flows.launchers.base import Launcher, LaunchOrder
-from gpulake.flows.machine.checkpoint import Checkpoint
-from gpulake.flows.machine.command import Site, run_command
+from gpulake.flows.machine.command import Checkpoint, Site, run_command
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.measurements import Device
@@ -20,7 +19,6 @@ from gpulake.schemas.records.steps import RunRequest
 from gpulake.schemas.templates import PLACEHOLDER, Parameters
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.errors import LaunchError
 from gpulake.tasks.launch.gpus import assign_gpus
 from gpulake.tasks.launch.lock import machine_lock
 from gpulake.tasks.launch.server import ServerProcess

@@ -7,12 +7,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gpulake.base.errors import CancelledError, UsageError
+from gpulake.base.errors import CancelledError, LaunchError, UsageError
 from gpulake.base.folders import files_in, state_folder
 from gpulake.base.logging import log
 from gpulake.flows.launchers.base import Launcher, LaunchOrder
 from gpulake.flows.launchers.local import LocalLauncher
-from gpulake.flows.machine.checkpoint import Checkpoint
+from gpulake.flows.machine.command import Checkpoint
 from gpulake.schemas.config.launchers import Slurm
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.measurements import Device
@@ -21,11 +21,9 @@ from gpulake.schemas.records.steps import Ending, Launch, RunRequest, SlurmJob
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.errors import LaunchError
 from gpulake.tasks.launch.slurm.endings import ending_by_slurm, ending_without_word
-from gpulake.tasks.launch.slurm.job import Job
+from gpulake.tasks.launch.slurm.job import Job, Submission
 from gpulake.tasks.launch.slurm.job_folder import JobFolder, JobOrder, abandoned_folders
-from gpulake.tasks.launch.slurm.submission import Submission
 from gpulake.tasks.sample.replay import Replay
 
 

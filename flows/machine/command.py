@@ -8,22 +8,32 @@ from pathlib import Path
 
 from gpulake.base.errors import CancelledError
 from gpulake.base.times import Clock, format_duration
-from gpulake.flows.machine.checkpoint import Checkpoint
 from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.gpu.nvidia import NVML
-from gpulake.schemas.records.steps import Ending, Resources
+from gpulake.schemas.records.steps import Ending, Launch, Resources
 from gpulake.schemas.templates import Parameters, expand_variables, fill
 from gpulake.tasks.lake.logs import runaway_log
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.confinement import Confinement, confine
-from gpulake.tasks.launch.gpus import assign_gpus
+from gpulake.tasks.launch.gpus import assign_gpus, cpu_model
 from gpulake.tasks.launch.local import ProcessTree, await_command
-from gpulake.tasks.launch.provenance import cpu_model
 from gpulake.tasks.launch.server import ServerProcess
 from gpulake.tasks.sample.replay import read_devices
 from gpulake.tasks.sample.slurm_steps import TREE_VARIABLE
 from gpulake.tasks.sample.supervise import Samplers
 from gpulake.tasks.sample.tree import TreeMeter
+
+
+class Checkpoint:
+    """Each version is written down, in case the process is killed."""
+
+    def __init__(self, launch: Launch, write: Callable[[Launch], None]) -> None:
+        self.launch = launch
+        self._write = write
+
+    def save(self, launch: Launch) -> None:
+        self.launch = launch
+        self._write(launch)
 
 
 @dataclass(frozen=True, kw_only=True)

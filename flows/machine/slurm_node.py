@@ -14,8 +14,7 @@ from pathlib import Path
 
 from gpulake.base.errors import GpulakeError
 from gpulake.base.times import Clock, now
-from gpulake.flows.machine.checkpoint import Checkpoint
-from gpulake.flows.machine.command import Site, run_command
+from gpulake.flows.machine.command import Checkpoint, Site, run_command
 from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.declaring import to_json
 from gpulake.schemas.records.steps import Launch, SlurmJob
@@ -23,9 +22,9 @@ from gpulake.schemas.telemetry.workloads import Allocation, Selection
 from gpulake.tasks.launch.cancel import catching_signals
 from gpulake.tasks.launch.gpus import assign_gpus
 from gpulake.tasks.launch.server import ServerProcess
+from gpulake.tasks.launch.slurm.job import NODE_PROGRAM
 from gpulake.tasks.launch.slurm.job_folder import JobFolder, JobOrder
 from gpulake.tasks.launch.slurm.nodes import Node, OtherNodes, node_names, this_node, visible_gpus
-from gpulake.tasks.launch.slurm.submission import NODE_PROGRAM
 from gpulake.tasks.sample.replay import read_devices
 from gpulake.tasks.sample.slurm_steps import TREE_VARIABLE
 from gpulake.tasks.sample.supervise import Samplers, settle_grid

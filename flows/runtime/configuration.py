@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from gpulake.base.errors import UsageError
-from gpulake.base.options import is_from_form
+from gpulake.base.errors import UsageError, is_from_form
 from gpulake.schemas.config.file import ConfigSource
 from gpulake.schemas.config.settings import Config
-from gpulake.tasks.engine.api import prefect_is_configured
-from gpulake.tasks.engine.blocks import read_secret
+from gpulake.tasks.engine.api import prefect_is_configured, read_secret
 
 CONFIG_BLOCK = "GPULAKE_CONFIG_BLOCK"
 """The variable in which a deployment names the Secret block that holds its configuration."""

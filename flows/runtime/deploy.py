@@ -13,7 +13,7 @@ from gpulake.flows.runtime.pools import deployment_name
 from gpulake.schemas.config.file import ConfigSource
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine import deployments
-from gpulake.tasks.engine.blocks import save_secret
+from gpulake.tasks.engine.api import save_secret
 from gpulake.tasks.engine.deployments import Deployment
 from gpulake.tasks.engine.flow import Flow
 

@@ -11,10 +11,10 @@ from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.advice import Advice
 from gpulake.schemas.records.capacity import Room
-from gpulake.schemas.records.gpu_node import NodesByCluster
 from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.schemas.tables.advice import CAPACITY, RECOMMENDATIONS
-from gpulake.schemas.tables.record_table import RecordTable
+from gpulake.schemas.resources import NodesByCluster
+from gpulake.schemas.tables import CAPACITY, RECOMMENDATIONS
+from gpulake.schemas.tables.columns import RecordTable
 from gpulake.tasks.advise.capacity import measure_capacity
 from gpulake.tasks.advise.capacity.gpu_nodes import read_gpu_nodes
 from gpulake.tasks.advise.sizing import size_workloads

@@ -16,11 +16,10 @@ from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.checks import trial_values
 from gpulake.schemas.config.secrets import known_secrets, secrets_of_run
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.checkout import Checkout
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.purpose import Purpose
 from gpulake.schemas.records.run import Run, run_id
-from gpulake.schemas.records.steps import RunRequest
+from gpulake.schemas.records.steps import Checkout, RunRequest
 from gpulake.schemas.templates import expand_variables
 from gpulake.tasks.engine import flow_run_id
 from gpulake.tasks.engine.limits import holding_slot
@@ -29,7 +28,7 @@ from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.git import checkout_of, commits_with
 from gpulake.tasks.launch.plan import Overriding, PlannedRun, RunPlan, plan_runs
 from gpulake.tasks.prometheus.client import Client
-from gpulake.tasks.prometheus.plan import plan_queries
+from gpulake.tasks.prometheus.promql import plan_queries
 
 
 def plan_batches(

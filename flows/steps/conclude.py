@@ -1,16 +1,84 @@
-"""The end of a flow that lands data: the error, if any, that its exit code is to stand for."""
+"""Telling people how runs went, and the error, if any, with which a flow that lands data ends."""
 
+import logging
 from collections.abc import Sequence
 
-from gpulake.base.errors import CancelledError, GpulakeError, SpooledError
-from gpulake.base.quantities import counted
-from gpulake.flows.steps.announce import describe_log_end, failure_of
+from gpulake.base.errors import CancelledError, GpulakeError, SpooledError, UsageError
+from gpulake.base.logging import log
+from gpulake.base.text import counted, printable
 from gpulake.flows.steps.land_run import LandedRun
 from gpulake.flows.steps.recover import Backlog
+from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.run import Run
+from gpulake.tasks.advise.sweeps.best import rank
+from gpulake.tasks.advise.sweeps.points import points_of
+from gpulake.tasks.engine.artifacts import attach_markdown
+from gpulake.tasks.lake.logs import LogTail
 from gpulake.tasks.lake.spool import Spool
+from gpulake.tasks.notify import alert
+from gpulake.tasks.report.batch import BatchSummary
+from gpulake.tasks.report.ranking import describe_winners
+from gpulake.tasks.report.terminal.progress import tell_prefect
+from gpulake.tasks.report.terminal.run_summary import RunSummary
 
 _MOST_LOGS_SHOWN = 3
+
+
+def show_summary(landed: LandedRun, is_alone: bool = True) -> None:
+    """Among several, only one that did not succeed is printed in full. The others wait for the batch's table."""
+    run, summary = landed.run, RunSummary(landed.details, log_tails=landed.log_tails)
+    if is_alone or landed.log_tails:
+        summary.print()
+    has_failed = run.status not in ("succeeded", "cancelled")
+    log_ends = [describe_log_end(run, tail) for tail in landed.log_tails if tail.text and has_failed]
+    outcome = f"{summary.title}. Run {run.run_id}. {run.reason or ''}".strip()
+    tell_prefect("\n".join([outcome, *log_ends]), logging.ERROR if has_failed else logging.INFO)
+    attach_markdown(f"run-{run.benchmark}", summary.markdown, f"Run {run.run_id} of {run.benchmark}")
+
+
+def show_batch(benchmark: Benchmark, runs: Sequence[LandedRun], is_alone: bool, is_search: bool) -> None:
+    """One table of its runs, and then which of them is best within its `slo`."""
+    if not runs or (is_alone and len(runs) == 1 and not benchmark.slo):
+        return
+    details = [landed.details for landed in runs]
+    winners = []
+    if benchmark.slo and points_of(details) and not is_search:
+        try:
+            winners = describe_winners(rank(details, benchmark.objectives, goal=None, by=None))
+        except UsageError as error:  # The runs have landed all the same.
+            log.warning(str(error))
+    searched = next(iter(benchmark.search)) if is_search else None
+    summary = BatchSummary(details, benchmark.objectives, winners, searched)
+    summary.print()
+    tell_prefect(summary.in_short())
+    attach_markdown(f"batch-{runs[0].run.benchmark}", summary.markdown)
+
+
+def describe_log_end(run: Run, tail: LogTail) -> str:
+    return printable(f"The {tail.name} of {run.title} ends:\n{tail.text}")
+
+
+def failure_of(run: Run) -> str | None:
+    """Words for what a command has to fail on."""
+    if run.status != "succeeded":
+        return f"Run {run.run_id} of {run.benchmark} did not succeed. {run.reason}"
+    if run.unmet:
+        return f"Run {run.run_id} of {run.benchmark} lacks a required source: {', '.join(run.unmet)}."
+    return None
+
+
+def raise_alert(run: Run) -> None:
+    """For a run that failed or is degraded. Whoever cancelled one knows of it already, and probes are meant to fail."""
+    if run.status == "cancelled" or run.purpose == "probe":
+        return
+    resource = f"gpulake.run.{run.run_id}"
+    troubled = [health for health in run.sources if health.is_trouble]
+    if failure := failure_of(run):
+        alert("gpulake.run.failed", resource, failure)
+    elif troubled:
+        cause = f"{troubled[0].source} {troubled[0].query}: {troubled[0].detail}"
+        alert("gpulake.run.degraded", resource, f"Run {run.run_id} of {run.benchmark} is degraded. {cause}")
 
 
 def conclude(

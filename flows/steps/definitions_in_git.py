@@ -8,7 +8,7 @@ from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.compare import Acceptance
 from gpulake.schemas.config.file import ConfigSource, with_benchmark
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.checkout import Checkout
+from gpulake.schemas.records.steps import Checkout
 from gpulake.schemas.records.verdict import describe_look_alike
 from gpulake.tasks.advise.regressions.renames import names_are_alike
 from gpulake.tasks.launch.git import checkout_of, file_at, git_commit, is_branch, repository_of, require_commit

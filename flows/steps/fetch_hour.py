@@ -16,8 +16,7 @@ from gpulake.schemas.records.harvest import Harvest, HourOutcome
 from gpulake.schemas.records.measurements import Health
 from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.schemas.telemetry.validation import validate
-from gpulake.tasks.engine.backlog import backlog
-from gpulake.tasks.engine.parallel import fan_out
+from gpulake.tasks.engine.parallel import backlog, fan_out
 from gpulake.tasks.lake.redaction import redact_block, redact_health, redact_names
 from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.lake.spool import Entry, Spool
@@ -25,13 +24,11 @@ from gpulake.tasks.lake.store import Store, open_store
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import QueryError
 from gpulake.tasks.prometheus.fetch import Fetcher, Piece
+from gpulake.tasks.prometheus.harvests import LastSamples
 from gpulake.tasks.prometheus.nodes import NodeFinder
-from gpulake.tasks.prometheus.plan import SOURCE, computed_types, plan_queries
-from gpulake.tasks.prometheus.promql import Request
-from gpulake.tasks.prometheus.stops import LastSamples
+from gpulake.tasks.prometheus.promql import SOURCE, Request, computed_types, plan_queries
 from gpulake.tasks.report.terminal.progress import progress
-from gpulake.tasks.summarize.fleet_energy import describe_contradicted_energy
-from gpulake.tasks.summarize.hour import save_margins
+from gpulake.tasks.summarize.hour import describe_contradicted_energy, save_margins
 from gpulake.tasks.summarize.usage import Usage
 
 # An hour that is fetched alone has its pieces written while the server works on the next query. Several hours fill

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpulake.base.logging import log
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from gpulake.base.times import DAY, HOUR, Window, now
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.finding import Checkup, GpuFinding
 from gpulake.schemas.records.gpu_hours import GpuHours
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
+from gpulake.schemas.tables import GPU_HEALTH, GPU_HOURS
 from gpulake.schemas.tables.columns import Table
-from gpulake.schemas.tables.fleet import GPU_HEALTH, GPU_HOURS
 from gpulake.tasks.advise.health import examine, most_urgent_first
 from gpulake.tasks.advise.waste import count_gpu_hours
 from gpulake.tasks.engine import task

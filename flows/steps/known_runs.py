@@ -1,11 +1,11 @@
 """The digests that say which run an import is, and which of those the lake has already."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from gpulake.base.groups import grouped
 from gpulake.base.text import compact_json
 from gpulake.base.times import DAY, MINUTE, SECOND, from_datetime
 from gpulake.schemas.records.run import Run
@@ -59,9 +59,7 @@ def sort_out(candidates: Sequence[Candidate], landed: Sequence[str]) -> SortedRu
     """`landed` has the lake's units. A run's time can be its file's, so its digest alone says which it is."""
     times = dict(_digests_and_times(landed))
     by_digest = {candidate.run.run_id.rpartition("-")[2]: candidate for candidate in candidates}
-    unclaimed = defaultdict(list)
-    for digest in times.keys() - by_digest.keys():
-        unclaimed[digest[_HALF:]].append(digest)
+    unclaimed = grouped(times.keys() - by_digest.keys(), lambda digest: digest[_HALF:])
     slots = {unit[:-_HALF] for unit in landed}
 
     new, changed, moved = [], [], []

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from gpulake.base.options import option
+from gpulake.base.errors import option
 from gpulake.schemas.records.commits import HarvestRow
 from gpulake.schemas.records.declaring import from_json
 from gpulake.schemas.records.harvest import Harvest, HourOutcome, HourResult
-from gpulake.schemas.tables.fleet import FLEET_SAMPLES, HARVESTS
+from gpulake.schemas.tables import FLEET_SAMPLES, HARVESTS
 from gpulake.tasks.lake.commits import list_hours, read_commit
 from gpulake.tasks.lake.keys import key_of
 from gpulake.tasks.lake.publish import Derived, fetch_whole_samples, publish

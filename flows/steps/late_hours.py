@@ -14,10 +14,8 @@ from gpulake.tasks.lake.store import Store
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import QueryError
 from gpulake.tasks.prometheus.fetch import Fetcher
-from gpulake.tasks.prometheus.harvests import hours_of
-from gpulake.tasks.prometheus.plan import plan_queries
-from gpulake.tasks.prometheus.promql import Request
-from gpulake.tasks.prometheus.stops import has_late_samples
+from gpulake.tasks.prometheus.harvests import has_late_samples, hours_of
+from gpulake.tasks.prometheus.promql import Request, plan_queries
 
 
 @dataclass(frozen=True)

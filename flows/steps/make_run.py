@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from gpulake.base.secrets.redaction import Secrets
 from gpulake.flows.launchers.base import Launcher, LaunchOrder
-from gpulake.flows.steps.land_run import LandedRun, land_run
-from gpulake.flows.steps.seal_run import seal
+from gpulake.flows.steps.land_run import LandedRun, land_run, seal
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.records.steps import Launch, RunRequest, ToolResults, template_values
@@ -15,7 +14,7 @@ from gpulake.tasks.lake.evidence import save_tool_rows
 from gpulake.tasks.lake.spool import Entry, Spool
 from gpulake.tasks.lake.store import Store
 from gpulake.tasks.launch.plan import PlannedRun
-from gpulake.tasks.prometheus.plan import plan_queries
+from gpulake.tasks.prometheus.promql import plan_queries
 from gpulake.tasks.results.of_run import ResultFiles
 from gpulake.tasks.results.several_runs import runs_of
 

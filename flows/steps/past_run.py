@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from gpulake.base.errors import GpulakeError
 from gpulake.base.times import Window
-from gpulake.flows.steps.land_run import LandedRun, land_run
-from gpulake.flows.steps.seal_run import seal
+from gpulake.flows.steps.land_run import LandedRun, land_run, seal
 from gpulake.schemas.config.secrets import secrets_of_run
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.run import Run, run_id
@@ -17,7 +16,7 @@ from gpulake.tasks.lake.redaction import redact_run
 from gpulake.tasks.lake.spool import Spool
 from gpulake.tasks.lake.store import Store
 from gpulake.tasks.launch.git import pull_request
-from gpulake.tasks.prometheus.plan import plan_queries
+from gpulake.tasks.prometheus.promql import plan_queries
 
 
 def past_run(

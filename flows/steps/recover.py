@@ -8,11 +8,10 @@ from gpulake.base.errors import StoreError
 from gpulake.base.logging import log
 from gpulake.base.text import sentence
 from gpulake.flows.launchers import LAUNCHERS
-from gpulake.flows.steps.announce import raise_alert
+from gpulake.flows.steps.conclude import raise_alert
 from gpulake.flows.steps.land_hour import land_hour
-from gpulake.flows.steps.land_run import land_run
+from gpulake.flows.steps.land_run import land_run, seal
 from gpulake.flows.steps.make_run import save_runs
-from gpulake.flows.steps.seal_run import seal
 from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config

@@ -7,12 +7,9 @@ from gpulake.base.times import DAY, Window, to_datetime
 from gpulake.flows.steps.adviser import Adviser
 from gpulake.flows.steps.fleet_days import examine_fleet, models_around, read_gpu_hours
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.advice import Advice
-from gpulake.schemas.records.fleet_use import FleetFacts, HourlyUse, LandedHours
+from gpulake.schemas.records.advice import Advice, FleetFacts, HourlyUse, LandedHours
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
-from gpulake.schemas.tables.advice import CAPACITY, RECOMMENDATIONS
-from gpulake.schemas.tables.fleet import HARVESTS
-from gpulake.schemas.tables.runs import EXCLUSIONS, RUNS
+from gpulake.schemas.tables import CAPACITY, EXCLUSIONS, HARVESTS, RECOMMENDATIONS, RUNS
 from gpulake.tasks.advise.capacity.gpu_nodes import read_gpu_nodes
 from gpulake.tasks.advise.terms import LONGEST
 from gpulake.tasks.lake.query import Snapshot

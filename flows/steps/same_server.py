@@ -8,15 +8,14 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpulake.base.errors import UsageError
-from gpulake.base.options import option
+from gpulake.base.errors import UsageError, option
 from gpulake.base.times import MINUTE, Window, format_minute
 from gpulake.flows.steps.land_hour import Intent
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import HarvestRow
 from gpulake.schemas.records.harvest import Harvest
-from gpulake.schemas.tables.fleet import FLEET_SAMPLES, HARVESTS
+from gpulake.schemas.tables import FLEET_SAMPLES, HARVESTS
 from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.schemas.telemetry.series import Block
 from gpulake.tasks.lake.commits import read_commit
@@ -27,7 +26,7 @@ from gpulake.tasks.lake.store import Store
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.fetch import Fetcher
 from gpulake.tasks.prometheus.harvests import server_name
-from gpulake.tasks.prometheus.plan import plan_queries
+from gpulake.tasks.prometheus.promql import plan_queries
 
 _COMPARED_SPAN = 2 * MINUTE
 _LEAST_AGREEMENT = 0.9

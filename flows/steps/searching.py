@@ -7,8 +7,8 @@ from secrets import token_hex
 
 from gpulake.base.errors import StoreError
 from gpulake.base.logging import log
-from gpulake.base.quantities import counted
 from gpulake.base.secrets.redaction import Secrets
+from gpulake.base.text import counted
 from gpulake.base.times import DAY, now
 from gpulake.flows.steps.batch import Batch, run_batch
 from gpulake.flows.steps.land_run import LandedRun

@@ -1,7 +1,11 @@
 """Errors meant for the user. Each message names the thing, the cause and the next step."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_is_from_form: ContextVar[bool] = ContextVar("is_from_form", default=False)
 
 
 class GpulakeError(Exception):
@@ -57,3 +61,29 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if nearest := nearest_spelling(word, choices):
         return f'Did you mean "{nearest}"?'
     return f"Choose from: {', '.join(choices)}." if choices else "None is defined."
+
+
+@contextmanager
+def started_from_form() -> Iterator[None]:
+    token = _is_from_form.set(True)
+    try:
+        yield
+    finally:
+        _is_from_form.reset(token)
+
+
+def is_from_form() -> bool:
+    return _is_from_form.get()
+
+
+def option(flag: str, field: str | None = None) -> str:
+    """As a message is to name it, for whoever started the work. `field` is given where it differs from the flag."""
+    return f"`{field or flag}`" if is_from_form() else f"--{flag}"
+
+
+class LaunchError(GpulakeError):
+    """The run could not begin. It lands as failed, with this as its reason."""
+
+
+class LostContactError(GpulakeError):
+    """The job may well be running, so its run stays in the spool."""

@@ -7,7 +7,7 @@ from typing import get_args
 import click
 
 from gpulake.base.errors import GpulakeError, UsageError
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from gpulake.cli import options
 from gpulake.schemas.choices import PolicyName, Term
 
@@ -86,8 +86,8 @@ def recommend(
     """Size CPU, memory and GPU for each fleet workload's containers and each benchmark configuration, the largest
     saving first. It changes nothing in a cluster."""
     from gpulake.flows.steps.adviser import Adviser
-    from gpulake.schemas.tables.advice import RECOMMENDATIONS
-    from gpulake.tasks.advise.sizing.selection import AdviceFilter
+    from gpulake.schemas.tables import RECOMMENDATIONS
+    from gpulake.tasks.advise.sizing.ownership import AdviceFilter
     from gpulake.tasks.report.mig_layouts import mig_parted
     from gpulake.tasks.report.patch_files import write_patches
     from gpulake.tasks.report.patches import patches, plan_patches
@@ -160,7 +160,7 @@ def capacity(
     each pool runs out."""
     from gpulake.base.text import printable
     from gpulake.flows.steps.adviser import Adviser
-    from gpulake.schemas.tables.advice import CAPACITY
+    from gpulake.schemas.tables import CAPACITY
     from gpulake.tasks.report.fleet import CAPACITY_COLUMNS, describe_measuring_times
     from gpulake.tasks.report.terminal.rows import print_answer
 

@@ -115,7 +115,7 @@ def ab(
     from gpulake.flows.ab import ab
     from gpulake.flows.runtime.start import outcome_of
     from gpulake.schemas.config.file import with_benchmark
-    from gpulake.schemas.tables.advice import VERDICTS
+    from gpulake.schemas.tables import VERDICTS
     from gpulake.tasks.lake.advice import AdviceStamp, land_advice
     from gpulake.tasks.lake.store import open_store
 
@@ -189,10 +189,10 @@ def best(
 
 def _print_verdicts(rows: "Sequence[Verdict]", stamp: "AdviceStamp", form: str) -> None:
     from gpulake.base.text import printable
-    from gpulake.schemas.tables.advice import VERDICTS
+    from gpulake.schemas.tables import VERDICTS
     from gpulake.tasks.report import verdicts as shown
-    from gpulake.tasks.report.junit import verdicts_junit
     from gpulake.tasks.report.terminal.rows import print_answer, print_rows
+    from gpulake.tasks.report.verdicts import verdicts_junit
 
     if form in ("json", "csv"):
         print_rows(stamp.table(VERDICTS, rows), form)

@@ -22,7 +22,7 @@ def flush(old: str | None, file: Path | None, lake: str | None) -> None:
 
     A run whose gpulake was killed lands as `crashed`, with the samples that it had.
     """
-    from gpulake.base.quantities import counted
+    from gpulake.base.text import counted
     from gpulake.flows.steps.conclude import conclude
     from gpulake.flows.steps.recover import land_leftovers
     from gpulake.schemas.config.file import lake_address
@@ -53,7 +53,7 @@ def verify(since: datetime | None, quick: bool, secrets: bool, form: str, file: 
 
     import pyarrow as pa
 
-    from gpulake.base.quantities import counted
+    from gpulake.base.text import counted
     from gpulake.tasks.lake.audit import Audit, Finding
     from gpulake.tasks.lake.scrubbing import Scrubber
     from gpulake.tasks.lake.store import open_store

@@ -36,10 +36,9 @@ def run(
 ) -> None:
     """Run the named benchmarks, or all of them, or one command, and land each run with its telemetry."""
     from gpulake.base.text import printable
-    from gpulake.flows.benchmark import benchmark
+    from gpulake.flows.benchmark import RunTally, benchmark
     from gpulake.flows.runtime.start import start_flow
     from gpulake.flows.steps.batch import plan_batches
-    from gpulake.flows.steps.tally import RunTally
     from gpulake.schemas.config.file import with_benchmark
     from gpulake.schemas.fields import typed
 

@@ -68,7 +68,7 @@ def show(run: str, log_name: str | None, slowest: int | None, form: str, file: P
     from gpulake.base.text import printable
     from gpulake.schemas.config.secrets import known_secrets
     from gpulake.schemas.records.commits import RunDetails
-    from gpulake.schemas.tables.runs import DEVICES, RESULTS, RUNS, SOURCES
+    from gpulake.schemas.tables import DEVICES, RESULTS, RUNS, SOURCES
     from gpulake.tasks.lake.evidence import read_log_tails
     from gpulake.tasks.lake.query import Snapshot
     from gpulake.tasks.report.slowest import read_slowest
@@ -115,7 +115,7 @@ def show(run: str, log_name: str | None, slowest: int | None, form: str, file: P
 def get(run: str, folder: Path | None, file: Path | None, lake: str | None) -> None:
     """Write a run's logs, its benchmark's definition and, under `output`, the files of its `output_dir`. FOLDER is by
     default named after the run."""
-    from gpulake.schemas.tables.runs import RUNS
+    from gpulake.schemas.tables import RUNS
     from gpulake.tasks.lake.evidence import bring_back
     from gpulake.tasks.lake.query import Snapshot
 
@@ -137,7 +137,7 @@ def get(run: str, folder: Path | None, file: Path | None, lake: str | None) -> N
 def exclude(run: str, reason: str | None, undo: bool, file: Path | None, lake: str | None) -> None:
     """Take a bad run out of baselines, sizing, rankings and the report. It stays in the lake, and `runs` says why."""
     from gpulake.schemas.config.secrets import known_secrets
-    from gpulake.tasks.lake.exclusions import set_excluded
+    from gpulake.tasks.lake.advice import set_excluded
     from gpulake.tasks.lake.query import Snapshot
 
     if not undo and not (reason or "").strip():

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpulake.base.quantities import GIB
+from gpulake.base.text import GIB
 from gpulake.base.times import DAY, MINUTE, Window
 from gpulake.demo.remote_write import PastSeries
 from gpulake.demo.synthetic import (

@@ -11,7 +11,7 @@ from gpulake.base.errors import GpulakeError
 from gpulake.base.logging import log
 from gpulake.base.times import DAY, HOUR, MINUTE, Window, now, to_datetime
 from gpulake.demo import fleet, remote_write
-from gpulake.demo.servers import start_prometheus, start_with_node_exporter
+from gpulake.demo.programs import start_prometheus, start_with_node_exporter
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.collect import collect
 from gpulake.flows.report import write_report

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gpulake.base.quantities import GIB, MIB
+from gpulake.base.text import GIB, MIB
 from gpulake.base.times import SECOND
 from gpulake.demo.remote_write import PastSeries
 from gpulake.schemas.gpu.nvidia import STATE_METRICS_DOMAIN, slice_resource

@@ -10,8 +10,7 @@ from typing import Annotated, Self
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, ByteSize, Field, PrivateAttr, SecretStr, field_validator, model_validator
 
-from gpulake.base.errors import UsageError, suggest
-from gpulake.base.options import is_from_form
+from gpulake.base.errors import UsageError, is_from_form, suggest
 from gpulake.base.times import DAY, to_datetime
 from gpulake.base.yaml_limits import read_bounded
 from gpulake.schemas.choices import PolicyName

@@ -1,10 +1,14 @@
-"""One piece of advice, whole."""
+"""One piece of advice, whole, and all else that the report shows of a fleet."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpulake.schemas.records.capacity import Room
+from gpulake.schemas.records.finding import Checkup
+from gpulake.schemas.records.gpu_hours import GpuHours
 from gpulake.schemas.records.recommendation import Recommendation
+from gpulake.schemas.resources import NodesByCluster
 
 
 @dataclass(frozen=True)
@@ -17,3 +21,45 @@ class Advice:
     def preferred(self) -> list[Recommendation]:
         """One term for each subject and resource."""
         return [row for row in self.recommendations if row.is_preferred]
+
+
+@dataclass(frozen=True)
+class HourlyUse:
+    """A cluster's GPU-hours within one UTC hour. The four kinds add up to all that it had."""
+
+    start: int
+    end: int
+    """Less than an hour later at the ends of the period."""
+    busy_gpu_hours: float
+    unused_gpu_hours: float
+    """Of GPUs that a pod held."""
+    unallocated_gpu_hours: float
+    """Unused too, of GPUs that no pod held."""
+    unmeasured_gpu_hours: float
+
+
+class LandedHours(NamedTuple):
+    cluster: str
+    profile: str
+    first: int
+    last: int
+    hours: int
+    partial: int
+    empty: int
+
+
+@dataclass(frozen=True)
+class FleetFacts:
+    hours: Sequence[GpuHours]
+    collected: Mapping[str, Collection[int]]
+    """By cluster, the starts of the hours that are in the lake."""
+    hourly: Mapping[str, Sequence[HourlyUse]]
+    """By cluster, in order. An hour of which nothing is known is not among them."""
+    checkup: Checkup
+    advice: Advice
+    earlier_capacity: Sequence[Room]
+    gpu_nodes: NodesByCluster
+    landed_hours: Sequence[LandedHours]
+    """Within the horizon of `collect`."""
+    newest_hour: str | None
+    """Its unit, however old it is."""

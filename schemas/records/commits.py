@@ -1,4 +1,4 @@
-"""The rows of `runs` and `harvests`. Each is written last, and commits a run or an hour."""
+"""The rows of `runs` and `harvests`, which are written last and commit a run or an hour, and of `exclusions`."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -156,3 +156,11 @@ class HarvestRow:
 
 
 CommitRow = TypeVar("CommitRow", RunRow, HarvestRow)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exclusion:
+    run_id: Annotated[str, Doc("The run.")]
+    changed_at: Annotated[Instant, Doc("When this was decided. A run's latest row holds.")]
+    is_excluded: Annotated[bool, Doc("False where an exclusion was undone.")]
+    reason: Annotated[str | None, Doc("Why.")]

@@ -18,6 +18,15 @@ RunStatus = Literal["succeeded", "failed", "timed_out", "cancelled", "crashed"]
 WindowFrom = Literal["process", "warmup", "tool", "given"]
 
 
+@dataclass(frozen=True)
+class Checkout:
+    """Each part is None where git and CI do not say."""
+
+    commit: str | None = None
+    branch: str | None = None
+    pull_request: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunRequest:
     """What is known of a run before it starts."""

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gpulake.base.quantities import quantity
+from gpulake.base.text import quantity
 from gpulake.schemas.records.measurements import SummaryRow
 
 _LOST_SHARE = 0.25  # of what it used

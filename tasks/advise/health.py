@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, get_args
 
-from gpulake.base.quantities import quantity
+from gpulake.base.text import quantity
 from gpulake.base.times import MINUTE, Window
 from gpulake.schemas.gpu.nvidia.health import CHECK_CLOCKS, CHECK_LOST_GPU, LIMITS, describe_xid
 from gpulake.schemas.records.finding import Checkup, FindingName, GpuFinding, Severity

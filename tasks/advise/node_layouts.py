@@ -1,14 +1,65 @@
-"""Slices laid out on a cluster's nodes, as its MIG strategy allows."""
+"""Packing MIG slices onto the fewest GPUs by legal placements, and onto nodes as the cluster's MIG strategy allows."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
+import numpy as np
+
+from gpulake.schemas.gpu.nvidia import PRODUCT_LABEL, STRATEGY_LABEL
 from gpulake.schemas.gpu.nvidia.mig import Card, MigProfile, card_of
-from gpulake.schemas.records.gpu_node import GpuNode, MigStrategy
-from gpulake.tasks.advise.packing import Layout, pack
+from gpulake.schemas.resources import GpuNode, MigStrategy
+
+Layout = tuple[tuple[int, MigProfile], ...]
+"""One GPU's instances, each with the memory slice at which it starts."""
 
 USUAL_GPUS_A_NODE = 8
+
+
+def pack(card: Card, wanted: Mapping[str, int]) -> list[Layout]:
+    """A layout for each GPU, with exactly the slices wanted. A card has a few dozen full layouts, and an integer
+    program finds the fewest that cover the demand."""
+    from scipy.optimize import LinearConstraint, milp
+
+    left = +Counter(wanted)
+    if not left:
+        return []
+    layouts = _layouts(card)
+    holds = [[sum(profile.name == name for _, profile in layout) for layout in layouts] for name in left]
+    ones = np.ones(len(layouts))
+    best = milp(
+        ones, integrality=ones, constraints=LinearConstraint(holds, list(left.values())), options={"mip_rel_gap": 0}
+    )
+    packed = []
+    for layout, count in zip(layouts, np.rint(best.x).astype(int), strict=True):
+        for _ in range(count):
+            kept = []
+            for start, profile in layout:
+                if left[profile.name]:
+                    left[profile.name] -= 1
+                    kept.append((start, profile))
+            packed.append(tuple(kept))
+    return packed
+
+
+@cache
+def _layouts(card: Card) -> list[Layout]:
+    """One placement for each mix of profiles that is legal."""
+
+    def grow(layout: Layout, free_from: int, compute: int) -> Iterator[Layout]:
+        yield layout
+        for profile in card.profiles:
+            for start in profile.starts:
+                if start >= free_from and compute + profile.compute_slices <= card.full.compute_slices:
+                    yield from grow(
+                        (*layout, (start, profile)), start + profile.memory_slices, compute + profile.compute_slices
+                    )
+
+    return list(
+        {tuple(sorted(profile.name for _, profile in layout)): layout for layout in grow((), 0, 0) if layout}.values()
+    )
 
 
 @dataclass(frozen=True)
@@ -99,3 +150,24 @@ def _best_host(free: Sequence[Host], profile: MigProfile, gpus_needed: int) -> H
     size = min((size for size in sizes if size >= gpus_needed), default=max(sizes))
     alike = [host for host in free if host.gpu_count == size]
     return max(alike, key=lambda host: (profile.name in host.profiles, not host.profiles))
+
+
+def describe_strategy(cluster: str, nodes: Sequence[GpuNode], card: Card | None) -> str:
+    shown = shown_strategies(nodes, card)
+    if not shown:
+        return (
+            f"{cluster}: the lake does not show the MIG strategy, so `mixed` is assumed. The GPU Operator's default is "
+            f"`single`, under which these slices are never scheduled. To show it, add nodes=[{STRATEGY_LABEL}] "
+            "to kube-state-metrics' --metric-labels-allowlist."
+        )
+    if shown == {"mixed"}:
+        return f"{cluster}: the MIG strategy is `mixed`."
+    if shown == {"single"}:
+        return (
+            f"{cluster}: the MIG strategy is `single`. A pod that selects no node can be given a slice in place of a "
+            f"whole GPU, so have those that need a whole one select their {PRODUCT_LABEL}."
+        )
+    return (
+        f"{cluster}: some nodes have the MIG strategy `single` and some `mixed`. This is for the `mixed` ones, so take "
+        "away any node selector that holds a workload to the others."
+    )

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpulake.base.quantities import GIB, counted, quantity
+from gpulake.base.groups import grouped
+from gpulake.base.text import GIB, counted, quantity
 from gpulake.schemas.config.prices import Prices
 from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, Card, card_of
-from gpulake.schemas.records.gpu_node import GpuNode
 from gpulake.schemas.records.recommendation import Recommendation
+from gpulake.schemas.resources import GpuNode
 from gpulake.tasks.advise.node_layouts import gpus_taken
 
 HOURS_A_MONTH = 730
@@ -57,9 +58,7 @@ def with_packed_savings(
     savings of each card's rows are cut down to add up to what packing frees."""
     packed = [row for row in rows if row.resource != "gpu"]
     gpu_rows = [row for row in rows if row.resource == "gpu"]
-    by_card = defaultdict(list)
-    for row in gpu_rows:
-        by_card[card_of(row.gpu_model)].append(row)
+    by_card = grouped(gpu_rows, lambda row: card_of(row.gpu_model))
     for same_card in by_card.values():
         preferred = [row for row in same_card if row.is_preferred]
         packed += _share_out(preferred, nodes, prices)

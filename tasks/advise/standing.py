@@ -10,7 +10,7 @@ from gpulake.schemas.records.commits import RunDetails, RunRow
 from gpulake.schemas.records.purpose import IS_ORDINARY_SQL, IS_RANKED_SQL
 from gpulake.schemas.records.steps import RunStatus
 from gpulake.schemas.records.verdict import Verdict
-from gpulake.schemas.tables.runs import RUNS
+from gpulake.schemas.tables import RUNS
 from gpulake.tasks.advise.regressions.configurations import Configuration
 from gpulake.tasks.advise.regressions.pairings import Comparison
 from gpulake.tasks.advise.regressions.renames import read_history

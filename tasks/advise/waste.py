@@ -1,12 +1,12 @@
 """The rows of `gpu_hours`, and their sums by workload, namespace, node, model or owner."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from gpulake.base.errors import UsageError, suggest
+from gpulake.base.groups import grouped
 from gpulake.base.times import HOUR, MINUTE, Window
 from gpulake.schemas.config.prices import Prices
 from gpulake.schemas.records.gpu_hours import GpuHours, Waste
@@ -49,9 +49,7 @@ def check_grouping(by: str, label_names: Sequence[str]) -> None:
 
 def add_up(rows: Sequence[GpuHours], by: str, target_utilization: float) -> list[Waste]:
     """The most unused hours first, and unallocated GPUs last."""
-    groups: dict[_Group, list[GpuHours]] = defaultdict(list)
-    for row in rows:
-        groups[_group_of(row, by)].append(row)
+    groups = grouped(rows, lambda row: _group_of(row, by))
     periods = periods_of(rows)
 
     sums = []

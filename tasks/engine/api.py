@@ -1,4 +1,4 @@
-"""Finding Prefect's API, and talking to it."""
+"""Finding Prefect's API, talking to it, and its blocks."""
 
 import os
 import tomllib
@@ -96,3 +96,38 @@ def _read_settings(path: Path, read: Callable[[Path], dict[str, Any]]) -> dict[s
             f"Cannot read {path}, where Prefect looks for its settings: {error}. Correct the file, or set "
             "PREFECT_API_URL, to nothing if there is no Prefect."
         ) from None
+
+
+def read_secret(name: str) -> object:
+    with connected() as client:
+        from prefect.exceptions import ObjectNotFound
+
+        try:
+            return client.read_block_document_by_name(name, "secret", include_secrets=True).data["value"]
+        except ObjectNotFound:
+            raise UsageError(
+                f'Prefect has no Secret block "{name}". Create it under Blocks in its UI, or correct the name.'
+            ) from None
+
+
+def save_secret(name: str, value: object) -> None:
+    with connected():
+        from prefect.blocks.system import Secret
+
+        Secret(value=value).save(name, overwrite=True)
+
+
+def notify_through_block(slug: str, subject: str, body: str) -> None:
+    """`slug` is TYPE/NAME."""
+    with connected():
+        from prefect.blocks.abstract import NotificationBlock
+        from prefect.blocks.core import Block
+
+        try:
+            block = Block.load(slug)
+            if not isinstance(block, NotificationBlock):
+                raise TypeError("it is not a notification block")
+            with block.raise_on_failure():
+                block.notify(body, subject)  # type: ignore[unused-coroutine]
+        except Exception as error:  # A block can be anyone's code.
+            raise GpulakeError(f'The block "{slug}" did not notify: {error}. Check it in Prefect\'s UI.') from None

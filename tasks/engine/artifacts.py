@@ -1,6 +1,7 @@
-"""What a flow run shows in Prefect's UI, and the events that it emits. Failing to is no reason to fail the work."""
+"""What a flow run shows in Prefect's UI: its log, artifacts and events. Failing to is no reason to fail the work."""
 
 import base64
+import logging
 import re
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
@@ -8,9 +9,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from uuid import UUID
 
+from gpulake.base.errors import GpulakeError
 from gpulake.base.logging import log
 from gpulake.base.secrets.masking import masked
-from gpulake.tasks.engine import flow_run_id
+from gpulake.tasks.engine import TASK_NAMES, flow_run_id
 from gpulake.tasks.engine.api import connected
 
 _LONGEST_NAME = 200
@@ -19,6 +21,11 @@ _LONGEST_NAME = 200
 _attached: ContextVar[dict[str, str]] = ContextVar("attached")
 _final_messages: dict[str | None, str] = {}
 """For the state of each flow run of this process that completes, by its id."""
+
+FOR_PREFECT_ONLY = {"is_for_prefect_only": True}
+"""The `extra` of a line that the terminal is not to show."""
+
+_PREFECTS_LOGGERS = ("prefect.flow_runs", "prefect.task_runs", "prefect.engine")
 
 
 def attach_markdown(key: str, markdown: Callable[[], str], description: str | None = None) -> None:
@@ -105,3 +112,28 @@ def _forgiving(what: str) -> Iterator[None]:
         yield
     except Exception as error:
         log.warning(f"Prefect did not take {what}: {error}")
+
+
+def is_for_terminal(record: logging.LogRecord) -> bool:
+    return not getattr(record, "is_for_prefect_only", False)
+
+
+def send_log_to_prefect() -> None:
+    from prefect.logging.handlers import APILogHandler
+
+    if not any(isinstance(handler, APILogHandler) for handler in log.handlers):
+        handler = APILogHandler()
+        handler.addFilter(lambda _: flow_run_id() is not None)
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
+    for name in _PREFECTS_LOGGERS:
+        logging.getLogger(name).addFilter(_is_news)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Prefect logs a traceback for every ending but success. An expected one has its state's message instead."""
+    if not record.exc_info:
+        return True
+    error = record.exc_info[1]
+    is_of_returned_state = error is None and getattr(record, "task_name", None) in TASK_NAMES
+    return not (isinstance(error, GpulakeError) or is_of_returned_state)

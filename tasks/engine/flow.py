@@ -16,8 +16,7 @@ from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.base.logging import log
 from gpulake.tasks.engine import ended_by, flow_run_id
 from gpulake.tasks.engine.api import check_prefect, connected
-from gpulake.tasks.engine.artifacts import take_final_message
-from gpulake.tasks.engine.logs import send_log_to_prefect
+from gpulake.tasks.engine.artifacts import send_log_to_prefect, take_final_message
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -1,11 +1,12 @@
-"""Running many calls at once: on threads, or on Dask workers."""
+"""Running calls beside each other: on threads, or on Dask workers."""
 
 import contextvars
 import functools
 import logging
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
@@ -14,6 +15,8 @@ from gpulake.tasks.engine import Work, flow_run_id, prefect_task
 
 R = TypeVar("R")
 T = TypeVar("T")
+
+Job = Callable[[], None]
 
 
 def fan_out(function: Callable[[T], R], items: Iterable[T], name: str, limit: int, dask: str | None) -> Iterator[R]:
@@ -58,3 +61,29 @@ def _dask_runner(where: str, limit: int) -> Iterator[Any]:
         except (OSError, ValueError) as error:
             raise GpulakeError(f"Cannot use Dask at {where}: {error}. Check the scheduler's address.") from None
         yield runner
+
+
+@contextmanager
+def backlog(longest: int) -> Iterator[Callable[[Job], None]]:
+    """Yields a function that hands a job over, and that waits while `longest` jobs are not done. With 0, it does each
+    job itself.
+
+    All are done when the block ends. If one fails, its error is raised here, at the latest then.
+    """
+    waiting: deque[Future[None]] = deque()
+    worker = ThreadPoolExecutor(1)
+
+    def hand_over(job: Job) -> None:
+        if longest == 0:
+            job()
+            return
+        if len(waiting) >= longest:
+            waiting.popleft().result()
+        waiting.append(worker.submit(contextvars.copy_context().run, job))
+
+    try:
+        yield hand_over
+        for future in waiting:
+            future.result()
+    finally:
+        worker.shutdown(cancel_futures=True)

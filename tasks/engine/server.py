@@ -7,18 +7,35 @@ UI does not, so here the server does.
 
 import asyncio
 import random
+import re
 import sys
+from contextlib import suppress
 from http import HTTPStatus
 
+import fsspec
 import uvicorn
 from prefect.server.api.server import create_app
 from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
-
-from gpulake.tasks.engine.reports_route import reports_route
 
 _MOST_TRIES = 20
 _LONGEST_PAUSE_SECONDS = 0.2
+
+
+def reports_route(url: str) -> Route:
+    """`url` is the folder of the reports. They are read with the server's own right to the lake."""
+    filesystem, folder = fsspec.url_to_fs(url)
+
+    def report(request: Request) -> Response:
+        name = request.path_params["name"]
+        if re.fullmatch(r"(dt=[\d-]+/)?[\w.-]+\.html", name):
+            with suppress(FileNotFoundError):
+                return HTMLResponse(filesystem.cat_file(f"{folder}/{name}"))
+        return PlainTextResponse("The lake has no such report.", HTTPStatus.NOT_FOUND)
+
+    return Route("/reports/{name:path}", report)
 
 
 class _BusyError(Exception):

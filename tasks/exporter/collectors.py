@@ -10,7 +10,7 @@ from gpulake.base.times import MINUTE, SECOND
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.tasks.engine.api import prefect_is_configured
-from gpulake.tasks.exporter import fleet, pipeline, sizing
+from gpulake.tasks.exporter import advice, pipeline
 from gpulake.tasks.exporter.dcgm import GpuMetrics
 from gpulake.tasks.exporter.driver import Driver
 from gpulake.tasks.exporter.pod_resources import PodResources
@@ -38,12 +38,12 @@ def _pipeline(options: Options) -> Iterator[Collector]:
 
 
 def _cluster(_: Options) -> Iterator[Collector]:
-    yield Collector("cluster", MINUTE, partial(sizing.allocatable, Cluster()))  # Listing nodes is costly.
+    yield Collector("cluster", MINUTE, partial(advice.allocatable, Cluster()))  # Listing nodes is costly.
 
 
 def _advice(options: Options) -> Iterator[Collector]:
-    yield Collector("advice", 5 * MINUTE, partial(sizing.recommendations, options.config))
-    yield Collector("fleet", 5 * MINUTE, partial(fleet.landed_days, options.config))
+    yield Collector("advice", 5 * MINUTE, partial(advice.recommendations, options.config))
+    yield Collector("fleet", 5 * MINUTE, partial(advice.landed_days, options.config))
 
 
 PARTS: dict[str, Callable[[Options], Iterator[Collector]]] = {

@@ -2,7 +2,9 @@
 
 import os
 import platform
+from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from gpulake.base.errors import GpulakeError
 from gpulake.base.logging import log
@@ -11,8 +13,7 @@ from gpulake.schemas.gpu.nvidia import dcgm_page
 from gpulake.schemas.telemetry.catalogue import REFRESH_METRIC, Catalogue
 from gpulake.tasks.exporter.driver import DeviceReading, Driver
 from gpulake.tasks.exporter.pod_resources import PodResources, Users
-from gpulake.tasks.exporter.recent_peaks import RecentPeaks
-from gpulake.tasks.exporter.text_format import Family, Point
+from gpulake.tasks.exporter.server import Family, Point
 
 # Each takes the NVML reading that has the same signal in the catalogue.
 FIELDS = tuple(
@@ -26,6 +27,8 @@ PODS_KNOWN = Family("gpulake_pod_resources_up", "Whether the kubelet said which 
 REFRESH = Family(REFRESH_METRIC, "The time between readings of NVML.")
 
 _OLD_DRIVER = {"gpu_memory_used_and_reserved_bytes": "gpu_memory_used_bytes"}  # as dcgm-exporter has it there
+
+_HELD_SECONDS = 60
 
 
 class GpuMetrics:
@@ -98,3 +101,30 @@ class GpuMetrics:
             log.warning(problem)
         self._pods_problem = problem
         return users
+
+
+@dataclass
+class _Peaks:
+    users: object
+    peaks: deque[tuple[float, float]] = field(default_factory=deque)
+    """Each with its time, the highest first."""
+
+
+class RecentPeaks:
+    def __init__(self) -> None:
+        self._by_device: dict[tuple[str, str | None], _Peaks] = {}
+
+    def highest(self, reading: DeviceReading, users: object) -> float | None:
+        """Of the last minute, with this reading's. A pod does not inherit the peak of the one before it."""
+        if reading.memory_peak is None:
+            return None
+        key = reading.device.gpu_uuid, reading.device.gpu_instance
+        if key not in self._by_device or self._by_device[key].users != users:
+            self._by_device[key] = _Peaks(users)
+        peaks = self._by_device[key].peaks
+        while peaks and peaks[-1][1] <= reading.memory_peak:
+            peaks.pop()
+        peaks.append((reading.at, reading.memory_peak))
+        while peaks[0][0] < reading.at - _HELD_SECONDS:
+            peaks.popleft()
+        return peaks[0][1]

@@ -8,7 +8,7 @@ from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.purpose import IS_ORDINARY_SQL
 from gpulake.schemas.records.steps import RunStatus
 from gpulake.tasks.engine.limits import read_limits
-from gpulake.tasks.exporter.text_format import Family, Point
+from gpulake.tasks.exporter.server import Family, Point
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.spool import Spool
 

@@ -1,19 +1,55 @@
-"""Refreshing each part on its own ticker, and serving what is fresh."""
+"""Refreshing each part on its own ticker, and serving what is fresh in Prometheus's text format.
+
+prometheus_client is not used, since it would rename dcgm-exporter's counters.
+"""
 
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Literal, NamedTuple
 
 from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.base.logging import log
 from gpulake.base.times import SECOND, Clock
-from gpulake.tasks.exporter.text_format import Family, Point, render
 from gpulake.tasks.launch.cancel import catching_signals
 from gpulake.tasks.sample.ticker import next_tick
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    help: str
+    type: Literal["gauge", "counter"] = "gauge"
+
+    def at(self, value: float, labels: Mapping[str, str] | None = None) -> "Point":
+        return Point(self, labels or {}, value)
+
+
+class Point(NamedTuple):
+    family: Family
+    labels: Mapping[str, str]
+    value: float
+
+
+def render(points: Iterable[Point]) -> bytes:
+    lines: dict[Family, list[str]] = defaultdict(list)
+    for family, labels, value in points:
+        inside = ",".join(f'{name}="{_escaped(text)}"' for name, text in labels.items())
+        lines[family].append(f"{family.name}{f'{{{inside}}}' if inside else ''} {value:.15g}\n")
+    return "".join(
+        f"# HELP {family.name} {family.help}\n# TYPE {family.name} {family.type}\n{''.join(own)}"
+        for family, own in lines.items()
+    ).encode(errors="replace")
+
+
+def _escaped(text: str) -> str:
+    return text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+
 
 UP = Family(
     "gpulake_exporter_up", "Whether a collector's last refresh succeeded in time. If not, its metrics are absent."

@@ -1,23 +1,26 @@
-"""Landing advice. It can be computed again, so it does not go through the spool."""
+"""Landing advice and exclusions. Both can be given again, so they do not go through the spool."""
 
 import hashlib
-import tempfile
+import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import Self, TypeVar
 
 import pyarrow as pa
 
 from gpulake.base.text import compact_json
-from gpulake.base.times import SECOND, from_datetime, now, to_datetime
+from gpulake.base.times import SECOND, from_datetime, now
+from gpulake.schemas.records.commits import Exclusion
 from gpulake.schemas.records.run import run_id
-from gpulake.schemas.tables.record_table import RecordTable
+from gpulake.schemas.tables import EXCLUSIONS
+from gpulake.schemas.tables.columns import RecordTable
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.keys import key_of
-from gpulake.tasks.lake.parquet import write_table
+from gpulake.tasks.lake.parquet import put_table
+from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.store import Store
+from gpulake.tasks.lake.store.base import date_folder
 
 R = TypeVar("R")
 
@@ -46,8 +49,14 @@ def time_to_judge(as_of: datetime | None) -> int:
 @task
 def land_advice(store: Store, table: RecordTable[R], rows: Sequence[R], stamp: AdviceStamp) -> bool:
     """False if it was there already. Advice with no rows lands too, and so replaces the latest."""
-    unit = f"dt={to_datetime(stamp.as_of):%Y-%m-%d}/{stamp.advice_id}"
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "advice.parquet")
-        write_table(path, stamp.table(table, rows), {})
-        return store.create(key_of(table, unit), path)
+    unit = f"{date_folder(stamp.as_of)}/{stamp.advice_id}"
+    return put_table(store.create, key_of(table, unit), stamp.table(table, rows))
+
+
+def set_excluded(snapshot: Snapshot, identity: str, is_excluded: bool, reason: str | None) -> None:
+    """It takes a run out of every answer, or lets it back in. No landed object changes."""
+    (latest,) = snapshot.sql("SELECT epoch_ms(max(changed_at)) FROM exclusions WHERE run_id = $1", [identity])[0]
+    at = max(now(), (latest.as_py() or 0) + 1)  # It must come last, even from a machine whose clock is behind.
+    row = Exclusion(run_id=identity, changed_at=at, is_excluded=is_excluded, reason=reason)
+    unit = f"{date_folder(at)}/{run_id(at, secrets.token_hex(4))}"
+    put_table(snapshot.store.create, key_of(EXCLUSIONS, unit), EXCLUSIONS.from_records([row]))

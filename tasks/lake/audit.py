@@ -14,14 +14,11 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from gpulake.base.times import HOUR, Window, format_minute, from_datetime, now
 from gpulake.schemas.records.commits import HarvestRow, StoredObject
-from gpulake.schemas.tables import SELF_COMMITTED, TABLES, UNITS
-from gpulake.schemas.tables.columns import Table
-from gpulake.schemas.tables.fleet import HARVESTS
-from gpulake.schemas.tables.record_table import RecordTable
-from gpulake.schemas.tables.runs import EXCLUSIONS, RUNS
+from gpulake.schemas.tables import EXCLUSIONS, HARVESTS, RUNS, SELF_COMMITTED, TABLES, UNITS
+from gpulake.schemas.tables.columns import RecordTable, Table
 from gpulake.tasks.lake.commits import Commit, read_commit, read_commits
 from gpulake.tasks.lake.keys import is_key_of, key_of, partitions_of, unit_of, units_in
 from gpulake.tasks.lake.parquet import file_sha256, read_table

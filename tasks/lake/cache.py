@@ -3,25 +3,28 @@
 import math
 import os
 import re
+import shutil
 import tempfile
 import threading
 import time
 import uuid
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
-from gpulake.base.folders import cache_folder
+from gpulake.base.folders import cache_folder, locked, take_lock
 from gpulake.base.logging import log
 from gpulake.schemas.config.settings import LakeCache
-from gpulake.tasks.lake.pins import Pins, remove_abandoned_pins
 
 _OWN_NAME = re.compile(r"[0-9a-f]{64}\.(object|[0-9a-f]{8}\.partial)")
 _TRIM_EVERY = 0.05  # of the size. Looking through the folder after every object would take longer than fetching it.
 _ABANDONED_SECONDS = 3600
 _PINNED_SHARE = 0.5  # of the size. The rest is for the objects that pass through.
+
+_PINS_NAME = re.compile(r"[0-9a-f]{32}\.pins")
 
 
 class ObjectCache:
@@ -58,7 +61,7 @@ class ObjectCache:
         return self._folder / f"{digest}.object"
 
     @cached_property
-    def pins(self) -> Pins:
+    def pins(self) -> "Pins":
         return Pins(self._folder, _PINNED_SHARE * self.size)
 
     @cached_property
@@ -88,3 +91,51 @@ class ObjectCache:
             room -= size
             if room < 0:
                 path.unlink(missing_ok=True)
+
+
+class Pins:
+    """Hard links to cached objects, under their keys, so that DuckDB can read them by itself whoever trims the cache.
+
+    Their folder is locked while this object lives, and is deleted with it.
+    """
+
+    def __init__(self, cache_folder: Path, most_bytes: float) -> None:
+        self.folder = cache_folder.absolute() / f"{uuid.uuid4().hex}.pins"
+        self._room_bytes = most_bytes
+        self._is_made = False
+
+    def add(self, key: str, cached: Path) -> bool:
+        """False if there is no room, the object has left the cache, or the filesystem has no hard links."""
+        link = self.folder / key
+        try:
+            size = cached.stat().st_size
+            if size > self._room_bytes:
+                return False
+            if not self._is_made:
+                self._make_folder()
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.hardlink_to(cached)
+        except OSError:
+            return False
+        self._room_bytes -= size
+        return True
+
+    def _make_folder(self) -> None:
+        self.folder.mkdir(exist_ok=True)
+        lock = os.open(self.folder, os.O_RDONLY)
+        weakref.finalize(self, _remove, self.folder, lock)
+        take_lock(lock, wait=True)
+        self._is_made = True
+
+
+def remove_abandoned_pins(cache_folder: Path) -> None:
+    """Those of a process that was killed. An empty folder stays, since its owner may be about to lock it."""
+    for folder in cache_folder.glob("*.pins"):
+        with suppress(OSError), locked(folder, wait=False) as is_abandoned:
+            if is_abandoned and _PINS_NAME.fullmatch(folder.name) and any(folder.iterdir()):
+                shutil.rmtree(folder)
+
+
+def _remove(folder: Path, lock: int) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    os.close(lock)

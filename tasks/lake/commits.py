@@ -8,10 +8,8 @@ from typing import Generic
 from gpulake.base.times import Window
 from gpulake.schemas.records.commits import CommitRow, HarvestRow, StoredObject
 from gpulake.schemas.records.declaring import from_json
-from gpulake.schemas.tables import UNITS
-from gpulake.schemas.tables.columns import Table
-from gpulake.schemas.tables.fleet import HARVESTS
-from gpulake.schemas.tables.record_table import RecordTable
+from gpulake.schemas.tables import HARVESTS, UNITS
+from gpulake.schemas.tables.columns import RecordTable, Table
 from gpulake.tasks.lake.keys import key_of, units_in
 from gpulake.tasks.lake.parquet import read_table
 from gpulake.tasks.lake.rollups import UNIT, rolled_up, with_unit

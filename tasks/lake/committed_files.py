@@ -1,18 +1,20 @@
 """The files that DuckDB sees of a lake that it does not read directly.
 
 DuckDB is given a path for every committed unit, and applies a query's filters to those paths. A question about a path
-costs nothing. Only a file that it opens is fetched, along with those that the query's plan says will come next.
+costs nothing. Only a file that it opens is fetched, along with the next ones of its partitions.
 Reading through Python is slow, so later queries are given the objects that have been opened as pins in the cache.
 """
 
 import io
 import os
 import threading
-from bisect import bisect_left
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
+from itertools import islice
 from typing import BinaryIO
 
 import fsspec
@@ -55,6 +57,33 @@ class _SharedFile:
         self._file.close()
 
 
+@dataclass
+class _Scan:
+    """A query's way through one table's keys. Its filters show in the partitions that it opens."""
+
+    keys: Sequence[str]
+    days: set[str] = field(default_factory=set)
+    folders: set[str] = field(default_factory=set)
+    """Those within a day."""
+
+    def after(self, key: str) -> Iterator[str]:
+        """The keys that it is likely to open next. Later days are among them once it has opened two."""
+        day, folder = _day_and_folder(key)
+        self.days.add(day)
+        self.folders.add(folder)
+        for later in islice(self.keys, bisect_right(self.keys, key), None):
+            later_day, later_folder = _day_and_folder(later)
+            if later_day != day and len(self.days) == 1:
+                return
+            if later_folder in self.folders:
+                yield later
+
+
+def _day_and_folder(key: str) -> tuple[str, str]:
+    _, day, rest = key.split("/", 2)
+    return day, rest.rpartition("/")[0]
+
+
 class CommittedFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
     protocol = "gpulake"
     cachable = False
@@ -66,20 +95,16 @@ class CommittedFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
         self._inventory = inventory
         self._bytes_ahead = _READ_AHEAD_SHARE * cache_size
         self._pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
-        self._scans: Sequence[Sequence[str]] = ()
+        self._scans: dict[Table, _Scan] = {}
         self._asked_for: set[str] = set()
-        self._opened: set[str] = set()
         self._to_pin: set[str] = set()
         self._sizes: dict[str, int] = {}
         self._largest: dict[Table, int] = {}
 
-    def expect(self, scans: Sequence[Sequence[str]]) -> None:
-        """For the next query: the keys that each of its scans is likely to read, in order. They are only a hint."""
+    def expect(self, keys: Mapping[Table, Sequence[str]]) -> None:
+        """For the next query: the keys that it is offered, in order."""
         self.failure = None
-        self._scans = scans
-
-    def has_opened(self, keys: Sequence[str]) -> bool:
-        return self._opened.issuperset(keys)
+        self._scans = {table: _Scan(own) for table, own in keys.items()}
 
     def pin_opened(self, table: Table, keys: Sequence[str]) -> list[str]:
         """Those of the keys that DuckDB has opened, and can read from the cache's pins from now on."""
@@ -103,9 +128,7 @@ class CommittedFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
     def open(self, path: str, mode: str = "rb", **_: object) -> _SharedFile | io.BytesIO:
         key = path.removeprefix(f"{ROOT}/")
         try:
-            if key not in self._opened:
-                self._opened.add(key)
-                self._read_ahead_of(key)
+            self._read_ahead_of(key)
             file = self._open(key)
         except GpulakeError as error:
             self.failure = error
@@ -125,15 +148,10 @@ class CommittedFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
         return file
 
     def _read_ahead_of(self, key: str) -> None:
-        """Of several scans that include the key, the narrowest is followed."""
-        including = [(len(keys), bisect_left(keys, key), keys) for keys in self._scans if _includes(keys, key)]
-        if not including:
-            return
-        _, place, keys = min(including, key=lambda scan: scan[0])
-        largest = self._largest.get(TABLES[key.partition("/")[0]], _UNKNOWN_SIZE)
-        count = min(int(self._bytes_ahead // max(largest, 1)), REQUESTS_AT_ONCE)
+        table = TABLES[key.partition("/")[0]]
+        count = min(int(self._bytes_ahead // max(self._largest.get(table, _UNKNOWN_SIZE), 1)), REQUESTS_AT_ONCE)
         self._asked_for.add(key)
-        for ahead in keys[place + 1 : place + 1 + count]:
+        for ahead in islice(self._scans[table].after(key), count) if table in self._scans else ():
             if ahead not in self._asked_for:
                 self._asked_for.add(ahead)
                 self._pool.submit(self._fetch, ahead)
@@ -141,11 +159,6 @@ class CommittedFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
     def _fetch(self, key: str) -> None:
         """A failure here is met again, and reported, if DuckDB opens the file."""
         self._open(key).close()
-
-
-def _includes(keys: Sequence[str], key: str) -> bool:
-    place = bisect_left(keys, key)
-    return place < len(keys) and keys[place] == key
 
 
 @cache

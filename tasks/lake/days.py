@@ -5,13 +5,11 @@ which hours and settings it came from, and so whether it still holds.
 """
 
 import hashlib
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
@@ -19,11 +17,10 @@ import pyarrow as pa
 from gpulake.base.errors import StoreError
 from gpulake.base.text import compact_json
 from gpulake.base.times import DAY, HOUR, Window, parse_time, to_datetime
-from gpulake.schemas.tables.columns import Table
-from gpulake.schemas.tables.fleet import HARVESTS
-from gpulake.schemas.tables.record_table import RecordTable
+from gpulake.schemas.tables import HARVESTS
+from gpulake.schemas.tables.columns import RecordTable, Table
 from gpulake.tasks.lake.keys import key_of, partitions_of
-from gpulake.tasks.lake.parquet import write_table
+from gpulake.tasks.lake.parquet import put_table
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.store import Store
 from gpulake.tasks.lake.store.base import REQUESTS_AT_ONCE, date_folder
@@ -99,10 +96,7 @@ def landed_records(snapshot: Snapshot, table: RecordTable[R], window: Window) ->
 
 
 def land_day(store: Store, table: RecordTable[R], day: FleetDay, rows: Sequence[R]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "day.parquet")
-        write_table(path, table.from_records(rows), {_MADE_FROM: day.digest})
-        store.replace(key_of(table, day.unit), path)
+    put_table(store.replace, key_of(table, day.unit), table.from_records(rows), {_MADE_FROM: day.digest})
 
 
 def _read(snapshot: Snapshot, table: Table, unit: str) -> pa.Table | None:

@@ -16,9 +16,8 @@ from gpulake.base.secrets.redaction import Secrets
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.declaring import adapter_of
 from gpulake.schemas.records.run import Run
-from gpulake.schemas.tables.columns import TEXT
-from gpulake.schemas.tables.record_table import RecordTable
-from gpulake.schemas.tables.tool_tables import TOOL_TABLES
+from gpulake.schemas.tables import TOOL_TABLES
+from gpulake.schemas.tables.columns import TEXT, RecordTable
 from gpulake.tasks.lake.logs import LogTail, log_tail
 from gpulake.tasks.lake.parquet import file_sha256, write_table
 from gpulake.tasks.lake.spool import Entry

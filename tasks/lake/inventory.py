@@ -13,10 +13,8 @@ import pyarrow as pa
 from gpulake.base.errors import StoreError
 from gpulake.base.times import Window
 from gpulake.schemas.records.commits import StoredObject
-from gpulake.schemas.tables import commit_table_of
-from gpulake.schemas.tables.columns import Table
-from gpulake.schemas.tables.fleet import HARVESTS
-from gpulake.schemas.tables.record_table import RecordTable
+from gpulake.schemas.tables import HARVESTS, commit_table_of
+from gpulake.schemas.tables.columns import RecordTable, Table
 from gpulake.tasks.lake.cache import ObjectCache
 from gpulake.tasks.lake.commits import agrees, list_hours, parse_objects
 from gpulake.tasks.lake.keys import key_of, units_in

@@ -8,9 +8,9 @@ from itertools import accumulate
 from pathlib import Path
 
 from gpulake.base.folders import files_in
-from gpulake.base.quantities import counted, quantity
 from gpulake.base.secrets.files import MOST_UNPACKED, FileCleaner, Objection
 from gpulake.base.secrets.redaction import Secrets
+from gpulake.base.text import counted, quantity
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.lake.store.base import OUTPUT_ARCHIVE
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from gpulake.base.quantities import quantity
+from gpulake.base.text import quantity
 
 LARGEST_LANDED = 64 << 20
 LARGEST_WRITTEN = 4 << 30

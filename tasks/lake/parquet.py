@@ -1,8 +1,10 @@
 """How every Parquet file of the lake is encoded, and how a small one is read."""
 
 import hashlib
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,6 +14,8 @@ from gpulake.schemas.tables.columns import NUMBER
 # What readers skip row groups by. For the other text columns, statistics would be a third of the writing time.
 _WITH_STATISTICS = {"ts", "metric", "signal", "value", "flag", "run_id"}
 _GROUP_ROWS = 1 << 16  # `usage` is sorted by signal, so a reader of a few signals skips most groups.
+
+R = TypeVar("R")
 
 
 def open_writer(path: Path, schema: pa.Schema, checksums: bool = False) -> pq.ParquetWriter:
@@ -47,6 +51,13 @@ def write_table(path: Path, data: pa.Table, footer: Mapping[str, str]) -> None:
                     )
                 )
         writer.add_key_value_metadata(dict(footer))
+
+
+def put_table(put: Callable[[str, Path], R], key: str, data: pa.Table, footer: Mapping[str, str] = {}) -> R:
+    """`put` is a store's `create` or `replace`."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(Path(folder, "table"), data, footer)
+        return put(key, Path(folder, "table"))
 
 
 def read_table(data: bytes, schema: pa.Schema) -> pa.Table | None:

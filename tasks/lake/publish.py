@@ -10,10 +10,8 @@ import pyarrow.parquet as pq
 
 from gpulake.base.logging import log
 from gpulake.schemas.records.commits import CommitRow, StoredObject
-from gpulake.schemas.tables import UNITS
-from gpulake.schemas.tables.columns import Table
-from gpulake.schemas.tables.record_table import RecordTable
-from gpulake.schemas.tables.tool_tables import TOOL_TABLES
+from gpulake.schemas.tables import TOOL_TABLES, UNITS
+from gpulake.schemas.tables.columns import RecordTable, Table
 from gpulake.tasks.lake.keys import key_of
 from gpulake.tasks.lake.parquet import file_sha256, write_table
 from gpulake.tasks.lake.samples_file import is_sealed

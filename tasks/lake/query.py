@@ -15,17 +15,13 @@ from gpulake.base.errors import StoreError, UsageError, suggest
 from gpulake.base.text import sentence
 from gpulake.base.times import Window
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.tables import TABLES, commit_table_of
-from gpulake.schemas.tables.columns import Table
-from gpulake.schemas.tables.fleet import HARVESTS
-from gpulake.schemas.tables.record_table import RecordTable
-from gpulake.schemas.tables.runs import RUNS
+from gpulake.schemas.tables import HARVESTS, RUNS, TABLES, commit_table_of
+from gpulake.schemas.tables.columns import RecordTable, Table
 from gpulake.tasks.lake.cache import ObjectCache
 from gpulake.tasks.lake.committed_files import ROOT, CommittedFiles
 from gpulake.tasks.lake.inventory import Inventory
 from gpulake.tasks.lake.keys import key_of, partitions_of
 from gpulake.tasks.lake.rollups import UNIT
-from gpulake.tasks.lake.scan_hints import likely_scans
 from gpulake.tasks.lake.sql_text import column_names, select_from_files
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.lake.views import VIEWS
@@ -127,12 +123,9 @@ class Snapshot:
             raise UsageError('The query is empty. Try: gpulake sql "SELECT * FROM runs"')
         tables = self._offer(query)
         if self._files:
-            self._files.expect([])
             for table in tables:
                 self._read_from_pins(table, self._files.pin_opened(table, self._offers[table].keys))
-            keys = {table: self._offers[table].keys for table in tables}
-            if not all(map(self._files.has_opened, keys.values())):  # Planning twice takes time.
-                self._files.expect(likely_scans(self._connection, query, parameters, keys))
+            self._files.expect({table: self._offers[table].keys for table in tables})
         return self._connection.sql(query, params=parameters)
 
     def _read_from_pins(self, table: Table, newly_pinned: Sequence[str]) -> None:

@@ -4,19 +4,15 @@ They are only ever a copy. Each names the version of every commit that it covers
 """
 
 import json
-import tempfile
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpulake.schemas.tables.advice import CAPACITY, VERDICTS
+from gpulake.schemas.tables import CAPACITY, DEVICES, HARVESTS, RESULTS, RUNS, SOURCES, VERDICTS
 from gpulake.schemas.tables.columns import TEXT, Table
-from gpulake.schemas.tables.fleet import HARVESTS
-from gpulake.schemas.tables.runs import DEVICES, RESULTS, RUNS, SOURCES
 from gpulake.tasks.lake.keys import partitions_of
-from gpulake.tasks.lake.parquet import read_table, write_table
+from gpulake.tasks.lake.parquet import put_table, read_table
 from gpulake.tasks.lake.store import Stat, Store
 
 ROLLED_UP: tuple[Table, ...] = (RUNS, RESULTS, SOURCES, DEVICES, HARVESTS, VERDICTS, CAPACITY)
@@ -63,11 +59,8 @@ def with_unit(table: Table, unit: str, rows: pa.Table) -> pa.Table:
 
 
 def write_rollup(store: Store, table: Table, year: str, rows: pa.Table, units: Mapping[str, Stat]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        covers = json.dumps({unit: stat.version for unit, stat in units.items()})
-        path = Path(folder, "rollup")
-        write_table(path, rows.combine_chunks(), {_COVERS: covers})
-        store.replace(rollup_key(table, year), path)
+    covers = json.dumps({unit: stat.version for unit, stat in units.items()})
+    put_table(store.replace, rollup_key(table, year), rows.combine_chunks(), {_COVERS: covers})
 
 
 def _schema(table: Table) -> pa.Schema:

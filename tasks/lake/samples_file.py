@@ -14,10 +14,8 @@ import pyarrow.parquet as pq
 from gpulake.schemas.records.declaring import from_json, to_json
 from gpulake.schemas.records.harvest import Harvest
 from gpulake.schemas.records.run import Run
-from gpulake.schemas.tables.arrays import repeated_text, text_codes
-from gpulake.schemas.tables.columns import TIME
-from gpulake.schemas.tables.fleet import FLEET_SAMPLES
-from gpulake.schemas.tables.runs import PHASES, SAMPLES
+from gpulake.schemas.tables import FLEET_SAMPLES, PHASES, SAMPLES
+from gpulake.schemas.tables.columns import TIME, repeated_text, text_codes
 from gpulake.schemas.telemetry.series import FLAGS, Block, Entity, Mask, Series
 from gpulake.tasks.lake.parquet import open_writer
 

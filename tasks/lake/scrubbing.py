@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -16,12 +15,11 @@ from gpulake.schemas.config.secrets import known_secrets, secrets_of_benchmark
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.tables import TABLES, UNITS
-from gpulake.schemas.tables.record_table import RecordTable
 from gpulake.tasks.lake.cache import ObjectCache
 from gpulake.tasks.lake.commits import read_commits
 from gpulake.tasks.lake.definitions import DEFINITION, read_definition
 from gpulake.tasks.lake.keys import key_of, list_units, unit_of
-from gpulake.tasks.lake.parquet import write_table
+from gpulake.tasks.lake.parquet import put_table
 from gpulake.tasks.lake.publish import describe_object
 from gpulake.tasks.lake.scrubbed_copies import Outcome, scrub_copy
 from gpulake.tasks.lake.store import Store
@@ -91,14 +89,10 @@ class Scrubber:
             self._cache.path_of(objects.pop(key).sha256).unlink(missing_ok=True)
             if cleaned:
                 objects[key] = describe_object(cleaned)
-            self._commit(table, unit, replace(row, objects=objects))
+            row = replace(row, objects=objects)
+            put_table(self._store.replace, key_of(table, unit), table.from_records([row]))
+            self._commits[unit] = table, row
         if cleaned:
             self._store.replace(key, cleaned)
         else:
             self._store.delete(key)
-
-    def _commit(self, table: RecordTable[Any], unit: str, row: Any) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            write_table(Path(folder, "commit"), table.from_records([row]), {})
-            self._store.replace(key_of(table, unit), Path(folder, "commit"))
-        self._commits[unit] = table, row

@@ -1,7 +1,8 @@
-"""Writing SQL in which users' text stays text."""
+"""Writing SQL in which users' text stays text, and the few things that engines spell differently."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -60,3 +61,57 @@ def select_from_files(table: Table, root: str, patterns: Sequence[str]) -> str:
     columns = ", ".join([*partitions, *(identifier(column.name) for column in table.columns)])
     options = f"schema = MAP {{{schema}}}, hive_partitioning = false, filename = true"
     return f"SELECT {columns} FROM read_parquet([{files}], {options})"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    literal: Callable[[str], str]
+    identifier: Callable[[str], str]
+    json_text: str
+    """The text at `{key}` of the JSON object in `{column}`. A key is letters, digits and underscores."""
+    value_at_greatest: str
+    """An aggregate: the `{value}` of the row with the greatest `{order}`, among those where it is not null."""
+    matches: str
+    """Whether `{text}` has a match of `{pattern}` in it."""
+
+
+def _with_backslashes(text: str, quote: str) -> str:
+    escaped = text.replace("\\", "\\\\").replace(quote, f"\\{quote}")
+    return f"{quote}{escaped}{quote}"
+
+
+def in_backticks(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+_MAX_BY = "max_by({value}, {order}) FILTER (WHERE {value} IS NOT NULL)"
+
+DUCKDB = Dialect(
+    literal=literal,
+    identifier=identifier,
+    json_text="({column} ->> '{key}')",
+    value_at_greatest="arg_max({value}, {order})",
+    matches="regexp_matches({text}, {pattern})",
+)
+TRINO = Dialect(
+    literal=literal,
+    identifier=identifier,
+    json_text="json_extract_scalar({column}, '$.{key}')",
+    value_at_greatest=_MAX_BY,
+    matches="regexp_like({text}, {pattern})",
+)
+"""Athena's queries and views are in it too."""
+SPARK = Dialect(
+    literal=lambda text: _with_backslashes(text, "'"),
+    identifier=in_backticks,
+    json_text="get_json_object({column}, '$.{key}')",
+    value_at_greatest=_MAX_BY,
+    matches="regexp_like({text}, {pattern})",
+)
+CLICKHOUSE = Dialect(
+    literal=lambda text: _with_backslashes(text, "'"),
+    identifier=lambda name: _with_backslashes(name, "`"),
+    json_text="JSONExtractString({column}, '{key}')",
+    value_at_greatest="argMax({value}, {order})",
+    matches="match({text}, {pattern})",
+)

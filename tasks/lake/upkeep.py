@@ -13,10 +13,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from gpulake.schemas.records.commits import RunRow
-from gpulake.schemas.tables import UNITS, commit_table_of
+from gpulake.schemas.tables import HARVESTS, RUNS, UNITS, commit_table_of
 from gpulake.schemas.tables.columns import Table
-from gpulake.schemas.tables.fleet import HARVESTS
-from gpulake.schemas.tables.runs import RUNS
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.commits import Commit, list_hours, parse_objects, read_commits
 from gpulake.tasks.lake.keys import key_of, list_units, partitions_of, unit_of, units_in

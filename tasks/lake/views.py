@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.tables import TABLES
-from gpulake.schemas.tables.advice import CAPACITY, RECOMMENDATIONS
+from gpulake.schemas.tables import CAPACITY, RECOMMENDATIONS, TABLES
 from gpulake.schemas.tables.columns import Table
 from gpulake.schemas.telemetry.catalogue import Catalogue
-from gpulake.tasks.lake.dialects import DUCKDB, Dialect
+from gpulake.tasks.lake.sql_text import DUCKDB, Dialect
 from gpulake.tasks.lake.workload_sql import workload_usage
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from gpulake.schemas.tables.fleet import USAGE
+from gpulake.schemas.tables import USAGE
 from gpulake.schemas.telemetry.workloads import NAME_PATTERNS, kubernetes_label
-from gpulake.tasks.lake.dialects import DUCKDB, Dialect
+from gpulake.tasks.lake.sql_text import DUCKDB, Dialect
 
 OWNER_SIGNALS = ("pod_owner_info", "replicaset_owner_info", "job_owner_info")
 

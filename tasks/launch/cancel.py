@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
 
-from gpulake.base.errors import GpulakeError
-from gpulake.base.options import is_from_form
+from gpulake.base.errors import GpulakeError, is_from_form
 from gpulake.tasks.engine import flow_run_id
 from gpulake.tasks.engine.flow import is_cancelled_in_prefect
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from gpulake.base.quantities import counted, quantity
+from gpulake.base.text import counted, quantity
 from gpulake.schemas.records.measurements import Device
 from gpulake.schemas.records.steps import Resources
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpulake.base.errors import UsageError
 from gpulake.base.text import decode_text
-from gpulake.schemas.records.checkout import Checkout
+from gpulake.schemas.records.steps import Checkout
 
 # CI checks a commit out without its branch. A pull request's own branch comes before the one that it is merged into.
 _BRANCH_VARIABLES = (

@@ -1,10 +1,14 @@
-"""Which of the machine's GPUs are a run's own."""
+"""Which of the machine's GPUs are a run's own, and what its CPU is."""
 
+import platform
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from gpulake.base.errors import LaunchError
 from gpulake.schemas.records.measurements import Device
-from gpulake.tasks.launch.errors import LaunchError
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -67,3 +71,10 @@ def _find(name: str, devices: Sequence[Device]) -> Device | None:
         or (device.gpu_uuid, device.gpu_instance) == (board, rest.partition("/")[0])
     ]
     return found[0] if len(found) == 1 else None
+
+
+def cpu_model() -> str:
+    with suppress(OSError):
+        if match := re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            return " ".join(match[1].split())
+    return platform.processor() or platform.machine()

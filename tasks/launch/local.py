@@ -3,6 +3,8 @@
 import json
 import os
 import select
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,15 +17,17 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
+from gpulake.base import containers
 from gpulake.base.containers import CALLS
+from gpulake.base.errors import LaunchError
 from gpulake.schemas.records.steps import Accounting, Ending
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.containers import stop_command, wrapped
-from gpulake.tasks.launch.errors import LaunchError
 
 _WARDEN = Path(__file__).with_name("warden.py")
 _POLL_SECONDS = 0.1
 _STOP_SECONDS = 30
+
+_SCRIPT = [sys.executable, "-I", "-S", containers.__file__]
 
 
 @dataclass(frozen=True)
@@ -155,3 +159,26 @@ def await_command(
 
 def _as_cancelled(cancelled: Cancellation) -> Ending:
     return Ending("cancelled", f"Cancelled by {cancelled.by}.")
+
+
+def wrapped(command: Sequence[str], env: Mapping[str, str], folder: Path) -> tuple[list[str], dict[str, str]]:
+    """The command and its environment. They stay as they are on a machine that has no engine."""
+    search_path = env.get("PATH", os.defpath)
+    programs = {name: path for name in containers.WRAPPED if (path := shutil.which(name, path=search_path))}
+    is_by_full_path = "/" in command[0] and Path(command[0]).name in containers.WRAPPED
+    if not is_by_full_path and not programs.keys() & set(containers.ENGINES):
+        return list(command), dict(env)
+    folder.mkdir(mode=0o700)
+    call = [*_SCRIPT, "call", str(folder)]
+    for name, path in programs.items():
+        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join([*call, path])} "$@"\n')
+        (folder / name).chmod(0o700)
+    return [*call, *command] if is_by_full_path else list(command), {
+        **env,
+        "PATH": f"{folder}{os.pathsep}{search_path}",
+    }
+
+
+def stop_command(folder: Path) -> list[str]:
+    """It takes one more word: the seconds that a container has to end before it is killed."""
+    return [*_SCRIPT, "stop", str(folder)]

@@ -6,8 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gpulake.base.errors import UsageError
-from gpulake.base.options import is_from_form
+from gpulake.base.errors import UsageError, is_from_form
 from gpulake.schemas.config.benchmark import MOST_RUNS, Benchmark
 from gpulake.schemas.fields import canonical, typed
 from gpulake.schemas.records.commits import RunDetails

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import requests
 
-from gpulake.base.errors import CancelledError
+from gpulake.base.errors import CancelledError, LaunchError
 from gpulake.base.http import public_url
 from gpulake.base.logging import log
 from gpulake.base.times import SECOND, format_duration
@@ -15,7 +15,6 @@ from gpulake.schemas.config.benchmark import Server
 from gpulake.schemas.templates import Parameters, expand_variables, fill
 from gpulake.tasks.engine import task
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.errors import LaunchError
 from gpulake.tasks.launch.local import ProcessTree
 
 

@@ -19,8 +19,7 @@ import pyarrow as pa
 
 from gpulake.base.times import DAY, Window, to_datetime
 from gpulake.tasks.lake.sql_text import literal
-from gpulake.tasks.models.lookups import LOOKUPS
-from gpulake.tasks.models.values import VALUES, Sql
+from gpulake.tasks.models.values import LOOKUPS, VALUES, Sql
 
 R = TypeVar("R")
 

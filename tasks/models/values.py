@@ -1,12 +1,14 @@
-"""The numbers, lists and expressions that models name."""
+"""What models name besides each other: numbers, lists, expressions, and lookups in a vendor's facts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
 from gpulake.base.times import HOUR, MINUTE, SECOND
 from gpulake.schemas.gpu import nvidia
+from gpulake.schemas.gpu.nvidia import SHARED, gpu_resource
 from gpulake.schemas.gpu.nvidia.health import HARMLESS_XIDS
+from gpulake.schemas.gpu.nvidia.mig import share_of_gpu
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.recommendation import TERMS
 from gpulake.schemas.telemetry.catalogue import LABELS
@@ -24,6 +26,8 @@ MOST_GPUS_A_NODE = 16
 COMPUTE_SIGNALS = ("gpu_engine_active_ratio", "gpu_busy_ratio", "gpu_sm_active_ratio")
 VIDEO_SIGNALS = ("gpu_encoder_busy_ratio", "gpu_decoder_busy_ratio")
 SIGNS_OF_LIFE = (*COMPUTE_SIGNALS, "gpu_memory_used_bytes", "gpu_power_watts")
+
+Read = Callable[[str], pa.Table]
 
 
 class Sql(str):
@@ -64,3 +68,29 @@ VALUES: dict[str, object] = {
     "slowdown_bit": nvidia.SLOWDOWN_BIT,
     "power_brake_bit": nvidia.POWER_BRAKE_BIT,
 }
+
+
+def _slice_shares(read: Read) -> pa.Table:
+    """`slices`, with the `share` of a whole GPU that each takes."""
+    slices = read("slices")
+    shares = [share_of_gpu(row["model"], row["mig_profile"]) for row in slices.to_pylist()]
+    return slices.append_column("share", pa.array(shares, pa.float64()))
+
+
+def _requested_gpus(read: Read) -> pa.Table:
+    """`gpu_requests_on_nodes`, with the whole `gpus` that each comes to. A replica of a slice is an unknown part."""
+
+    def gpus_in(resource: str, model: str | None, gpus_an_offer: float) -> float:
+        if resource.startswith("mig-"):
+            return 0 if resource.endswith(SHARED) else share_of_gpu(model, resource)
+        return gpus_an_offer if resource else 0
+
+    asked = read("gpu_requests_on_nodes")
+    gpus = [
+        row["amount"] * gpus_in(gpu_resource(row["resource"]) or "", row["model"], row["gpus_an_offer"])
+        for row in asked.to_pylist()
+    ]
+    return asked.append_column("gpus", pa.array(gpus, pa.float64()))
+
+
+LOOKUPS = {"slice_shares": _slice_shares, "requested_gpus": _requested_gpus}

@@ -1,8 +1,9 @@
-"""Reading and writing PromQL, in which users' text stays text."""
+"""From profiles to requests, in PromQL in which users' text stays text."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ import promql_parser
 
 from gpulake.base.errors import UsageError
 from gpulake.base.times import SECOND
-from gpulake.schemas.telemetry.profiles import Query
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.telemetry.profiles import Profile, Query
 from gpulake.schemas.telemetry.workloads import any_of
 from gpulake.schemas.templates import PLACEHOLDER, Parameters, text_of
 
@@ -20,6 +22,8 @@ _STRING_OR_NOT = re.compile(
     + PLACEHOLDER.pattern,
     re.DOTALL,
 )
+
+SOURCE = "prometheus"
 
 
 class Matcher(NamedTuple):
@@ -153,3 +157,35 @@ def _escaped(value: str, quote: str, as_pattern: bool) -> str:
         return value
     inner = _quoted(value)[1:-1]
     return inner if quote == '"' else inner.replace('\\"', '"').replace("'", "\\'")
+
+
+@dataclass(frozen=True)
+class PlannedQuery:
+    profile: Profile
+    query: Query
+    request: Request
+
+    @property
+    def is_computed(self) -> bool:
+        return not isinstance(self.request.expr, Selector)
+
+    @property
+    def can_be_narrowed(self) -> bool:
+        return self.profile.narrow != "none" and not self.is_computed
+
+
+def plan_queries(config: Config, profiles: Sequence[str], values: Parameters) -> list[PlannedQuery]:
+    """Raw samples come first, and node profiles last, as they need the nodes that the others find."""
+    chosen = {name: config.profile(name) for name in profiles}
+    uses = Counter(query for profile in chosen.values() for query in profile.queries)
+    planned = [
+        PlannedQuery(profile, query, Request.of(name if uses[name] == 1 else f"{profile_name}.{name}", query, values))
+        for profile_name, profile in chosen.items()
+        for name, query in profile.queries.items()
+    ]
+    return sorted(planned, key=lambda query: (query.request.step is not None, query.profile.narrow == "node"))
+
+
+def computed_types(planned: Sequence[PlannedQuery]) -> dict[str, str]:
+    """An expression's result goes by its query's name, and is a gauge whatever that name suggests."""
+    return {query.request.name: "gauge" for query in planned if query.is_computed}

@@ -1,4 +1,4 @@
-"""Narrowing selectors to a target's pods and nodes."""
+"""Finding a target's pods and nodes, narrowing selectors to them, and counting what a server has of them now."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from gpulake.base.times import Window
 from gpulake.schemas.config.benchmark import Target
-from gpulake.schemas.telemetry.catalogue import LABELS
+from gpulake.schemas.telemetry.catalogue import LABELS, Catalogue
 from gpulake.schemas.telemetry.series import Series
 from gpulake.schemas.telemetry.workloads import Allocation, Selection, any_of, kubernetes_label
+from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.fetch import Fetcher
 from gpulake.tasks.prometheus.promql import Matcher, Request, Selector
 
@@ -114,3 +115,16 @@ def _equal(labels: Mapping[str, str]) -> tuple[Matcher, ...]:
     """A Kubernetes label such as `app.kubernetes.io/name` is no label of a series."""
     usable = all(name.isidentifier() for name in labels)
     return tuple(Matcher(name, "=", value) for name, value in labels.items()) if usable else ()
+
+
+def count_series(client: Client, request: Request) -> int:
+    if not isinstance(request.expr, Selector):
+        found = client.instant(request.expr)
+        return len(found) if not found or isinstance(found[0], dict) else 1  # A scalar is a bare pair.
+    counts = client.by_metric_name(request.expr, lambda selector: client.instant(f"count({selector})"))
+    return sum(round(float(sample["value"][1])) for sample in counts)
+
+
+def count_target_pods(client: Client, target: Target) -> int:
+    moment = client.now()
+    return len(set(Narrower(Fetcher(client, Catalogue()), Window(moment - 1, moment)).pods(target)))

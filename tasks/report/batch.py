@@ -3,16 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gpulake.base.quantities import counted, quantity
-from gpulake.base.text import printable
+from gpulake.base.text import counted, printable, quantity
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.slo import FigureName, Objective
 from gpulake.schemas.templates import describe_parameters, text_of
 from gpulake.tasks.advise.sweeps.best import usual_goal
 from gpulake.tasks.advise.sweeps.points import Point, points_of, results_named, why_run_misses
-from gpulake.tasks.report.markdown import markdown_table, markdown_text
 from gpulake.tasks.report.ranking import heading_of
-from gpulake.tasks.report.tables import Cell, Row, without_blank_columns
+from gpulake.tasks.report.tables import Cell, Row, markdown_table, markdown_text, without_blank_columns
 from gpulake.tasks.report.terminal.progress import bars_hidden
 from gpulake.tasks.report.terminal.rows import print_cells
 

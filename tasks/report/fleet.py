@@ -4,15 +4,15 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from gpulake.base.times import HOUR, format_minute
 from gpulake.schemas.gpu.nvidia import POD_LABELS_SETTING
 from gpulake.schemas.records.capacity import Room
 from gpulake.schemas.records.finding import Checkup, GpuFinding, Severity
 from gpulake.schemas.records.gpu_hours import GpuHours, Waste
 from gpulake.schemas.resources import unit_of
-from gpulake.schemas.tables.fleet import GPU_HEALTH
-from gpulake.schemas.tables.record_table import RecordTable
+from gpulake.schemas.tables import GPU_HEALTH
+from gpulake.schemas.tables.columns import RecordTable
 from gpulake.tasks.advise.waste import periods_of
 from gpulake.tasks.report.sizing import describe_cluster_times
 from gpulake.tasks.report.tables import Column, Tone, written

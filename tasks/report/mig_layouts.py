@@ -5,15 +5,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from gpulake.schemas.gpu.nvidia.mig import WHOLE, Card, card_of
-from gpulake.schemas.records.gpu_node import GpuNode, MigStrategy, NodesByCluster
 from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.tasks.advise.node_layouts import USUAL_GPUS_A_NODE, NodeLayout, lay_out, shown_strategies, strategy_to_use
-from gpulake.tasks.advise.packing import Layout
+from gpulake.schemas.resources import GpuNode, MigStrategy, NodesByCluster
+from gpulake.tasks.advise.node_layouts import (
+    USUAL_GPUS_A_NODE,
+    Layout,
+    NodeLayout,
+    describe_strategy,
+    lay_out,
+    shown_strategies,
+    strategy_to_use,
+)
 from gpulake.tasks.advise.savings import advised_slices
-from gpulake.tasks.report.kubernetes_yaml import yaml_comment, yaml_document
-from gpulake.tasks.report.mig_strategy import describe_strategy
+from gpulake.tasks.report.patches import yaml_comment, yaml_document
 
 _LONGEST_LABEL = 63
 

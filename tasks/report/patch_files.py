@@ -5,8 +5,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from gpulake.base.errors import UsageError
-from gpulake.tasks.report.kubernetes_yaml import yaml_comment, yaml_document
-from gpulake.tasks.report.patches import Patch
+from gpulake.tasks.report.patches import Patch, yaml_comment, yaml_document
 
 _INDEX = "kustomization.yaml"
 _MARK = yaml_comment("Written by gpulake recommend, which replaces it.")

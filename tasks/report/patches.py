@@ -1,18 +1,19 @@
 """Advice as Kubernetes patches to apply."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import yaml
+
+from gpulake.base.text import printable
 from gpulake.schemas.gpu.nvidia import DOMAIN, GPU, PRODUCT_LABEL, product_label, slice_resource
 from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, card_of
-from gpulake.schemas.records.gpu_node import GpuNode, NodesByCluster
 from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.schemas.resources import as_quantities
-from gpulake.tasks.advise.node_layouts import shown_strategies, strategy_to_use
-from gpulake.tasks.report.kubernetes_yaml import yaml_comment, yaml_document
-from gpulake.tasks.report.mig_strategy import describe_strategy
+from gpulake.schemas.resources import GpuNode, NodesByCluster, as_quantities
+from gpulake.tasks.advise.node_layouts import describe_strategy, shown_strategies, strategy_to_use
 from gpulake.tasks.report.sizing import PROVISIONAL, describe_options, describe_replicas, describe_slowdown
 
 Json = dict[str, Any]
@@ -20,6 +21,11 @@ Amounts = dict[str, str | None]
 """By resource. A null takes one away."""
 
 _API_VERSIONS = {"Deployment": "apps/v1", "StatefulSet": "apps/v1", "DaemonSet": "apps/v1", "CronJob": "batch/v1"}
+
+# Kubernetes reads YAML 1.1 with Go's rules for numbers. To it `y` is true, and `089`, `1e3` and `0o17` are numbers,
+# though PyYAML would write them bare.
+_BEGINS_WITH_A_LETTER = re.compile(r"[A-Za-z]")
+_KEYWORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 
 
 @dataclass(frozen=True)
@@ -188,3 +194,25 @@ def _pod_spec(changes: Sequence[_Change]) -> Json:
     for (section, name), resources in sizes.items():
         pod.setdefault(section, []).append({"name": name, "resources": dict(resources)})
     return pod
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    is_plain = _BEGINS_WITH_A_LETTER.match(text) and text.lower() not in _KEYWORDS
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=None if is_plain else '"')
+
+
+_Dumper.add_representer(str, _represent_text)
+
+
+def yaml_document(value: object, is_compact: bool = False) -> str:
+    """A compact one has its innermost lists and mappings on one line each."""
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, default_flow_style=None if is_compact else False)
+
+
+def yaml_comment(text: str) -> str:
+    return f"# {' '.join(printable(text).split())}\n"

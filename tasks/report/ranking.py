@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from gpulake.base.quantities import quantity
-from gpulake.base.text import compact_json
-from gpulake.schemas.records.ranking import Ranking, Standing
+from gpulake.base.text import compact_json, quantity
 from gpulake.schemas.records.run import stored_params
 from gpulake.schemas.templates import describe_parameters
+from gpulake.tasks.advise.sweeps.best import Ranking, Standing
 from gpulake.tasks.report.tables import Column
 
 _SHORT_NAMES = {

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from gpulake.base.quantities import counted, quantity
+from gpulake.base.text import counted, quantity
 from gpulake.base.times import format_minute
 from gpulake.schemas.records.recommendation import Recommendation, Resource, SliceOption
 from gpulake.schemas.resources import amount
 from gpulake.schemas.templates import describe_parameters
-from gpulake.tasks.report.markdown import markdown_table
-from gpulake.tasks.report.tables import Column, tabulate
+from gpulake.tasks.report.tables import Column, markdown_table, tabulate
 
 _MOST_ARTIFACT_ROWS = 50
 _HELD_OUT_WORDS = {None: "", True: "fell short", False: "held"}

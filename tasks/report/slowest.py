@@ -12,8 +12,7 @@ from gpulake.base.errors import UsageError
 from gpulake.base.times import SECOND, Window
 from gpulake.schemas.records.measurements import ENOUGH_COVERAGE
 from gpulake.schemas.records.run import Run
-from gpulake.schemas.tables.runs import DEVICES, SAMPLES
-from gpulake.schemas.tables.tool_tables import REQUESTS, RequestRow
+from gpulake.schemas.tables import DEVICES, REQUESTS, SAMPLES, RequestRow
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.samples_file import read_record
 from gpulake.tasks.report.tables import Column, Row, tabulate

@@ -1,12 +1,13 @@
 """An answer's columns, declared once. The terminal, Markdown, CSV and the page all draw what they give."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from gpulake.base.quantities import quantity
+from gpulake.base.text import printable, quantity
 from gpulake.base.times import format_minute, format_time, to_datetime
 
 R = TypeVar("R")
@@ -111,3 +112,25 @@ def _is_worth_showing(priority: Priority, cells: Sequence[Cell]) -> bool:
     if priority == "unless_zero":
         return any(abs(cell.number or 0) >= _LEAST_SHOWN for cell in cells)
     return any(cell.text for cell in cells)
+
+
+def markdown_text(text: str) -> str:
+    """One line in which nothing is markup."""
+    return re.sub(r"[\\`*_\[\]<>|&!#~]", r"\\\g<0>", printable(text)).replace("\n", "; ")
+
+
+def markdown_block(text: str) -> str:
+    """Lines as they are, within a fence that none of them can close."""
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(longest_run + 1, 3)
+    return f"{fence}\n{printable(text)}\n{fence}\n"
+
+
+def markdown_table(rows: Sequence[Row], detail_heading: str = "why") -> str:
+    if not rows:
+        return "No rows.\n"
+    has_details = any(row.detail for row in rows)
+    headings = [cell.heading for cell in rows[0].cells] + [detail_heading] * has_details
+    texts = ([cell.text for cell in row.cells] + [row.detail] * has_details for row in rows)
+    lines = [headings, ["---"] * len(headings), *(map(markdown_text, line) for line in texts)]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)

@@ -1,22 +1,25 @@
-"""Verdicts as people and pull requests read them."""
+"""Verdicts as people, pull requests and CI read them."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
+from xml.etree import ElementTree
 
 import yaml
 
-from gpulake.base.quantities import counted, quantity
+from gpulake.base.groups import grouped
+from gpulake.base.text import counted, quantity, xml_text
 from gpulake.schemas.records.verdict import FAILED_RUNS, Verdict, describe_look_alike
-from gpulake.tasks.report.markdown import markdown_table, markdown_text
-from gpulake.tasks.report.tables import Column, Tone, tabulate
+from gpulake.tasks.report.tables import Column, Tone, markdown_table, markdown_text, tabulate
 
 _MOST_QUIET_ROWS = 20
 _MOST_MARKDOWN_ROWS = 150  # A comment on a pull request holds 65,536 characters.
 _MOST_NAMED = 3
 _TONES: dict[str, Tone] = {"regression": "bad", "improvement": "good"}
 _ACCEPTED_STEP = 0.05
+
+_TAGS = {"regression": "failure", "inconclusive": "skipped"}
 
 
 class Regression(NamedTuple):
@@ -165,3 +168,33 @@ def _amount_to_accept(row: Verdict) -> float:
     else:
         return math.inf
     return math.ceil(amount / _ACCEPTED_STEP) * _ACCEPTED_STEP
+
+
+def verdicts_junit(rows: Sequence[Verdict]) -> str:
+    suites = grouped(rows, lambda row: xml_text(row.configuration))
+    root = ElementTree.Element("testsuites", name="gpulake")
+    for name, own in suites.items():
+        counts = Counter(map(_tag_of, own))
+        totals = {
+            "tests": len(own),
+            "failures": counts["failure"],
+            "skipped": counts["skipped"],
+            "errors": counts["error"],
+        }
+        suite = ElementTree.SubElement(root, "testsuite", {key: str(count) for key, count in totals.items()}, name=name)
+        if code := xml_text(describe_code(own[0])):
+            ElementTree.SubElement(ElementTree.SubElement(suite, "properties"), "property", name="judged", value=code)
+        for row in own:
+            case = ElementTree.SubElement(suite, "testcase", classname=name, name=xml_text(str(row.figure)))
+            message = xml_text(f"{describe_change(row)} {row.reason}".strip())
+            if tag := _tag_of(row):
+                ElementTree.SubElement(case, tag, message=message).text = xml_text("\n".join(row.changes))
+            else:
+                ElementTree.SubElement(case, "system-out").text = message
+    ElementTree.indent(root)
+    document: bytes = ElementTree.tostring(root, "us-ascii", xml_declaration=True)
+    return document.decode() + "\n"
+
+
+def _tag_of(row: Verdict) -> str | None:
+    return "error" if row.candidate_failed or row.is_blocking else _TAGS.get(row.verdict)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpulake.base.quantities import MIB, quantity
+from gpulake.base.text import MIB, quantity
 from gpulake.base.times import MINUTE
 from gpulake.schemas.gpu.nvidia import HEAT_BITS, NVML, POWER_BRAKE_BIT, POWER_CAP_BIT, SLOWDOWN_BIT
 from gpulake.schemas.records.measurements import Device, Result

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gpulake.base.quantities import GIB, quantity
+from gpulake.base.text import GIB, quantity
 from gpulake.base.times import HOUR, SECOND
 from gpulake.schemas.config.prices import Prices
 from gpulake.schemas.gpu.nvidia import DOMAIN, GPU

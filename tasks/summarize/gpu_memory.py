@@ -1,12 +1,11 @@
 """The GPU memory figures of a run: of its devices, of its own processes, and of the others on those devices."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gpulake.base.quantities import GIB
-from gpulake.base.text import listed
+from gpulake.base.groups import grouped
+from gpulake.base.text import GIB, listed
 from gpulake.base.times import Window
 from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, Result
@@ -122,9 +121,7 @@ def _best_of_each_device(readings: Sequence[Reading], window: Window) -> list[Re
         is_enough = coverage >= ENOUGH_COVERAGE
         return is_enough, reading.metric.signal == _USED, is_enough and reading.source == NVML, coverage
 
-    by_device: dict[tuple[str | None, str | None], list[Reading]] = defaultdict(list)
-    for reading in readings:
-        by_device[reading.series.entity.gpu_uuid, reading.series.entity.gpu_instance].append(reading)
+    by_device = grouped(readings, lambda reading: (reading.series.entity.gpu_uuid, reading.series.entity.gpu_instance))
     return [max(same, key=rank) for same in by_device.values()]
 
 

@@ -11,8 +11,8 @@ from gpulake.base.times import Window
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.measurements import Result
 from gpulake.schemas.records.run import Run, stored_params
+from gpulake.schemas.tables import DEVICES, RESULTS, SOURCES, SUMMARIES
 from gpulake.schemas.tables.columns import Table
-from gpulake.schemas.tables.runs import DEVICES, RESULTS, SOURCES, SUMMARIES
 from gpulake.tasks.lake.publish import Derived
 from gpulake.tasks.lake.samples_file import read_record
 from gpulake.tasks.summarize.callouts import Callout, call_out
@@ -20,9 +20,8 @@ from gpulake.tasks.summarize.compute_figures import container_figures, process_f
 from gpulake.tasks.summarize.cost import MACHINE_SIZES, cost_figures
 from gpulake.tasks.summarize.devices import find_devices
 from gpulake.tasks.summarize.figures import figure
-from gpulake.tasks.summarize.gpu_energy import gpu_energy_figures
+from gpulake.tasks.summarize.gpu_energy import gpu_energy_figures, pcie_figures
 from gpulake.tasks.summarize.gpu_memory import gpu_memory_figures, neighbour_figures
-from gpulake.tasks.summarize.gpu_traffic import pcie_figures
 from gpulake.tasks.summarize.readings import UNFOLLOWED, Reading, read_run
 from gpulake.tasks.summarize.summaries import Summary, count_once, summarize_all
 

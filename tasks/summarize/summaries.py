@@ -1,11 +1,12 @@
 """The `summaries` table: a row a series, over a run's measured phase."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpulake.base.groups import grouped
 from gpulake.base.times import SECOND, Window
 from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, SummaryFlag, SummaryRow
 from gpulake.schemas.records.run import Run
@@ -111,9 +112,7 @@ def summarize(reading: Reading, run: Run) -> Summary:
 
 def count_once(summaries: Iterable[Summary]) -> list[Summary]:
     """Without the copies that one source has of a quantity, and with each histogram's mean."""
-    by_quantity: dict[Hashable, list[Summary]] = defaultdict(list)
-    for summary in summaries:
-        by_quantity[summary.source, quantity_of(summary.series, summary.metric)].append(summary)
+    by_quantity = grouped(summaries, lambda summary: (summary.source, quantity_of(summary.series, summary.metric)))
     kept = []
     for same in by_quantity.values():
         for group in group_overlapping([Copy(summary.series, *summary.span, _amount(summary)) for summary in same]):

@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from gpulake.base.times import Window
-from gpulake.schemas.tables.arrays import repeated_text
-from gpulake.schemas.tables.columns import TIME
-from gpulake.schemas.tables.fleet import USAGE
+from gpulake.schemas.tables import USAGE
+from gpulake.schemas.tables.columns import TIME, repeated_text
 from gpulake.schemas.telemetry.catalogue import Catalogue, Metric
 from gpulake.schemas.telemetry.series import Block, Entity, Floats, Integers, Series
 from gpulake.tasks.summarize.copies import Copy, attribute, group_overlapping, quantity_of, scope_of

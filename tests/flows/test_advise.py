@@ -9,7 +9,7 @@ import pytest
 import requests
 import yaml
 
-from gpulake.base.quantities import GIB
+from gpulake.base.text import GIB
 from gpulake.base.times import HOUR, MINUTE
 from gpulake.demo import remote_write
 from gpulake.demo.synthetic import Deployment, Gpu, deployment_series, node_series

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import yaml
 
-from gpulake.base.quantities import GIB
+from gpulake.base.text import GIB
 from gpulake.base.times import HOUR, MINUTE
 from gpulake.demo.synthetic import H100, Deployment, Gpu, deployment_series, free_gpu_series, node_series
 from tests.support.fleet import collect, series

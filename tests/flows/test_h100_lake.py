@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from gpulake.base.quantities import GIB
+from gpulake.base.text import GIB
 from gpulake.flows.steps.adviser import Adviser
 from gpulake.schemas.config.settings import Config
 from tests.support.user import SHARED, needs_shared_data

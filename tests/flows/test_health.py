@@ -13,7 +13,7 @@ from gpulake.demo.synthetic import node_series
 from gpulake.flows.advise import advise
 from gpulake.flows.runtime.start import start_flow
 from gpulake.schemas.config.file import load_config
-from gpulake.tasks.exporter.fleet import landed_days
+from gpulake.tasks.exporter.advice import landed_days
 from tests.support.fleet import H100, collect, series
 from tests.support.http import Answer, serve
 from tests.support.series import hours_ago, iso

@@ -6,7 +6,7 @@ import pytest
 from starlette.requests import Request
 
 from gpulake.demo import remote_write
-from gpulake.tasks.engine.reports_route import reports_route
+from gpulake.tasks.engine.server import reports_route
 from tests.support import http
 from tests.support.series import hours_ago
 

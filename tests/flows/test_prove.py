@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from gpulake.base.quantities import MIB
+from gpulake.base.text import MIB
 from gpulake.base.times import HOUR, now
 from gpulake.demo import remote_write
 from tests.support.series import hours_ago, iso

@@ -11,7 +11,7 @@ from gpulake.base.times import DAY, HOUR, MINUTE, now
 from gpulake.demo.synthetic import node_series
 from gpulake.flows.steps import fleet_days
 from gpulake.schemas.config.file import load_config
-from gpulake.tasks.exporter.fleet import landed_days
+from gpulake.tasks.exporter.advice import landed_days
 from tests.support.fleet import collect, gpu, pod_state, series
 from tests.support.series import iso
 

@@ -2,7 +2,7 @@
 
 import requests
 
-from gpulake.tasks.sample.exposition import parse_line, parse_series
+from gpulake.tasks.sample.scrape import parse_line, parse_series
 
 
 def scrape(url):

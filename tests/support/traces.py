@@ -6,7 +6,7 @@ from datetime import datetime
 
 import numpy as np
 
-from gpulake.base.quantities import MIB
+from gpulake.base.text import MIB
 from gpulake.base.times import from_datetime
 from gpulake.schemas.records.recommendation import Subject
 from gpulake.tasks.advise.sizing.history import COMPUTE_COLUMNS, GPU_COLUMNS, GpuUse, Rows, Workload

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import yaml
 
-from gpulake.base.quantities import MIB
+from gpulake.base.text import MIB
 
 WHOLE, IDLE = "whole", "idle"
 """What stands in place of a profile's name."""

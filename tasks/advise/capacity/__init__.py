@@ -1,20 +1,19 @@
 """What each scheduler has room for, in cores, bytes and counts."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from gpulake.base.groups import grouped
 from gpulake.base.times import HOUR, Window
 from gpulake.schemas.records.capacity import BY_MODEL, Room
-from gpulake.schemas.records.gpu_node import GpuNode
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.recommendation import Recommendation
+from gpulake.schemas.resources import GpuNode
 from gpulake.tasks.advise.capacity.cluster_state import ClusterState
-from gpulake.tasks.advise.capacity.forecast import with_forecast
 from gpulake.tasks.advise.capacity.gpu_nodes import nodes_of_cluster
-from gpulake.tasks.advise.capacity.history import History, KubernetesHistory, queue_requests
+from gpulake.tasks.advise.capacity.history import History, KubernetesHistory, queue_requests, with_forecast
 from gpulake.tasks.advise.capacity.kubernetes import kubernetes_rooms
 from gpulake.tasks.advise.capacity.queues import kueue_rooms, mcad_rooms, opencue_rooms
 from gpulake.tasks.advise.savings import freed
@@ -105,9 +104,7 @@ def _with_period(rooms: Iterable[Room], asked: Models, requests: History, use: H
 
 def _with_binding(rooms: Iterable[Room]) -> Iterator[Room]:
     """In each pool, the limit that binds is the one of which the largest share is asked for."""
-    pools = defaultdict(list)
-    for room in rooms:
-        pools[room.pool].append(room)
+    pools = grouped(rooms, lambda room: room.pool)
     for pool in pools.values():
         tightest = max(pool, key=_pressure)
         for room in pool:

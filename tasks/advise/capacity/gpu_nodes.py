@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from gpulake.schemas.gpu.nvidia import NODE_LABELS, REPLICA_LABEL, SHARED, gpu_resource
 from gpulake.schemas.gpu.nvidia.mig import Card, card_of
-from gpulake.schemas.records.gpu_node import GpuNode, MigStrategy, NodesByCluster
+from gpulake.schemas.resources import GpuNode, MigStrategy, NodesByCluster
 from gpulake.schemas.telemetry.catalogue import LABELS
 from gpulake.schemas.telemetry.entities import first_label
 from gpulake.schemas.telemetry.workloads import kubernetes_label
 from gpulake.tasks.advise.capacity.cluster_state import ClusterState, Key
-from gpulake.tasks.advise.packing import pack
+from gpulake.tasks.advise.node_layouts import pack
 from gpulake.tasks.advise.terms import models_of_clusters
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.models import Models

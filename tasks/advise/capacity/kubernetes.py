@@ -7,8 +7,7 @@ from dataclasses import replace
 from gpulake.schemas.gpu.nvidia import SHARED, slice_resource
 from gpulake.schemas.gpu.nvidia.mig import model_key
 from gpulake.schemas.records.capacity import BY_MODEL, Room
-from gpulake.schemas.records.gpu_node import GpuNode
-from gpulake.schemas.resources import amount, resource_name
+from gpulake.schemas.resources import GpuNode, amount, resource_name
 from gpulake.schemas.telemetry.catalogue import LABELS
 from gpulake.tasks.advise.capacity.cluster_state import ClusterState, Key
 

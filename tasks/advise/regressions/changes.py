@@ -7,11 +7,10 @@ from difflib import SequenceMatcher
 from statistics import fmean, median
 from typing import NamedTuple
 
-from gpulake.base.quantities import quantity
-from gpulake.base.text import compact_json
+from gpulake.base.text import compact_json, quantity
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.steps import Resources
-from gpulake.schemas.tables.runs import DEVICES, SUMMARIES
+from gpulake.schemas.tables import DEVICES, SUMMARIES
 from gpulake.tasks.lake.definitions import Definition, read_definition, work_of
 from gpulake.tasks.lake.query import Snapshot
 

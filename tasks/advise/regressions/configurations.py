@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from gpulake.base.groups import grouped
 from gpulake.schemas.records.commits import RunDetails, RunRow
 from gpulake.schemas.records.measurements import Better, Origin
 from gpulake.schemas.records.purpose import IS_ORDINARY_SQL
 from gpulake.schemas.records.verdict import Figure
-from gpulake.schemas.tables.runs import RUNS
+from gpulake.schemas.tables import RUNS
 from gpulake.tasks.advise.regressions.judge import Batch
 from gpulake.tasks.lake.query import Snapshot
 
@@ -83,10 +84,7 @@ class Configuration:
 
     def batches(self, figure: Figure, runs: Iterable[RunRow]) -> list[Batch]:
         values = self.values.get(figure, {})
-        by_batch: dict[str, list[RunRow]] = defaultdict(list)
-        for run in runs:
-            if run.run_id in values:
-                by_batch[run.batch_id].append(run)
+        by_batch = grouped((run for run in runs if run.run_id in values), lambda run: run.batch_id)
         return [
             Batch(own[0].started_at, tuple(run.run_id for run in own), tuple(values[run.run_id] for run in own))
             for own in by_batch.values()

@@ -7,7 +7,7 @@ from statistics import fmean, median, variance
 
 import numpy as np
 
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from gpulake.schemas.records.verdict import Confirmation, VerdictName
 from gpulake.schemas.telemetry.series import Floats
 from gpulake.tasks.advise.regressions.statistics import LEAST_BATCHES, Noise, best_level, levels, without_outliers

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.verdict import FAILED_RUNS, RESULTS, Figure
 from gpulake.tasks.advise.regressions.judge import Judgement

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.purpose import IS_ORDINARY_SQL
-from gpulake.schemas.tables.runs import RUNS
+from gpulake.schemas.tables import RUNS
 from gpulake.tasks.advise.regressions.configurations import Configuration, read_benchmark
 from gpulake.tasks.advise.regressions.pairings import regular_runs
 from gpulake.tasks.advise.regressions.statistics import LEAST_BATCHES

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy.special import stdtrit
 
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from gpulake.schemas.config.compare import Acceptance, Compare
 from gpulake.schemas.records.commits import RunDetails, RunRow
 from gpulake.schemas.records.run import stored_params

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpulake.base.quantities import GIB
+from gpulake.base.text import GIB
 from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.settings import Advise
 from gpulake.schemas.records.recommendation import TERMS, Recommendation

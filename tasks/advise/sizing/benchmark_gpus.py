@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpulake.base.quantities import quantity
+from gpulake.base.text import quantity
 from gpulake.schemas.earlier_releases import process_memory_peaks
 from gpulake.schemas.records.measurements import SummaryRow
 from gpulake.tasks.advise.sizing.history import (

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from gpulake.base.times import DAY
-from gpulake.schemas.records.gpu_node import GpuNode
 from gpulake.schemas.records.recommendation import Subject
+from gpulake.schemas.resources import GpuNode
 from gpulake.schemas.telemetry.series import Floats
 from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
 from gpulake.tasks.advise.sizing.fleet_gpus import FleetGpus

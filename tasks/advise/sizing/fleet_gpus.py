@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from gpulake.base.groups import grouped
 from gpulake.schemas.gpu.nvidia import SHARED
-from gpulake.schemas.records.gpu_node import GpuNode
+from gpulake.schemas.resources import GpuNode
 from gpulake.tasks.advise.sizing.gpu_doubts import GpuDoubts
 from gpulake.tasks.advise.sizing.history import (
     GPU_COLUMNS,
@@ -48,9 +49,7 @@ class FleetGpus:
     def by_workload(self, members: Sequence[Sequence[ContainerKey]]) -> dict[int, GpuUse]:
         """`members` has each workload's containers, the newest last. The answer is by their place in it."""
         numbers = {key: number for number, keys in enumerate(members) for key in keys}
-        held: dict[int, list[Holding]] = defaultdict(list)
-        for holding in self._holdings.all:
-            held[numbers[holding.key]].append(holding)
+        held = grouped(self._holdings.all, lambda holding: numbers[holding.key])
         rows = self._read_rows({number: _of_newest_kind(holdings) for number, holdings in held.items()})
         found = {number: self._use(members[number], holdings, rows[number]) for number, holdings in held.items()}
         for number, keys in enumerate(members):

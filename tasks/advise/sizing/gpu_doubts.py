@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpulake.base.quantities import counted, quantity
+from gpulake.base.text import counted, quantity
 from gpulake.base.times import HOUR, MINUTE, SECOND, format_duration, format_minute
-from gpulake.schemas.records.gpu_node import GpuNode
+from gpulake.schemas.resources import GpuNode
 from gpulake.tasks.advise.sizing.activity import highest_activity
 from gpulake.tasks.advise.sizing.history import Rows
 from gpulake.tasks.advise.sizing.holdings import Holding, Holdings, UnnamedTime

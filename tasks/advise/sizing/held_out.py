@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpulake.base.quantities import counted, quantity
+from gpulake.base.text import counted, quantity
 from gpulake.base.times import HOUR
 from gpulake.schemas.gpu.nvidia.mig import IDLE, card_of
 from gpulake.schemas.records.recommendation import Resource

@@ -1,10 +1,11 @@
-"""Whose each workload's advice is, and whether they want it."""
+"""Whose each workload's advice is, whether they want it, and which part of it is to be rolled out."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from gpulake.schemas.records.recommendation import Recommendation
+from gpulake.base.text import GIB
+from gpulake.schemas.records.recommendation import TERMS, Recommendation
 from gpulake.tasks.advise.sizing.fleet import Fleet
 
 OPT_OUT_LABEL = "gpulake/advise"
@@ -56,3 +57,31 @@ def _opted_out(row: Recommendation, how: str) -> Recommendation:
         current_replicas=row.current_replicas,
         owner_labels=row.owner_labels,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdviceFilter:
+    """A part that is empty lets every row through."""
+
+    namespaces: Sequence[str]
+    owners: Mapping[str, str]
+    resources: Sequence[str]
+    least_saving: float | None
+    is_saving_in_money: bool
+    least_history: int | None
+
+    def admits(self, row: Recommendation) -> bool:
+        if self.namespaces and row.namespace not in self.namespaces:
+            return False
+        if self.resources and row.resource not in self.resources:
+            return False
+        if not self.owners.items() <= (row.owner_labels or {}).items():
+            return False
+        if self.least_history and (row.coverage or 0) * TERMS[row.term] < self.least_history:
+            return False
+        return self.least_saving is None or self._saving_of(row) >= self.least_saving
+
+    def _saving_of(self, row: Recommendation) -> float:
+        if self.is_saving_in_money:
+            return row.saving_per_month or 0
+        return (row.saving or 0) / (GIB if row.resource == "memory" else 1)

@@ -11,8 +11,8 @@ from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.measurements import Device, Result, SummaryRow
 from gpulake.schemas.records.purpose import IS_NOT_EXCLUDED_SQL
 from gpulake.schemas.records.recommendation import TERMS
-from gpulake.schemas.tables.record_table import RecordTable
-from gpulake.schemas.tables.runs import DEVICES, RESULTS, RUNS, SUMMARIES
+from gpulake.schemas.tables import DEVICES, RESULTS, RUNS, SUMMARIES
+from gpulake.schemas.tables.columns import RecordTable
 from gpulake.schemas.telemetry.catalogue import Scope
 from gpulake.schemas.telemetry.contention import CONTENTION_SIGNALS, Contention, contention_of
 from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR

@@ -7,14 +7,14 @@ from dataclasses import replace
 from statistics import median, stdev
 from typing import NamedTuple
 
-from gpulake.base.quantities import counted, quantity
+from gpulake.base.text import counted, quantity
 from gpulake.schemas.config.settings import Advise
 from gpulake.schemas.gpu.nvidia import product_label
 from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, card_of
-from gpulake.schemas.records.gpu_node import GpuNode
 from gpulake.schemas.records.recommendation import TERMS, Proof, Recommendation
 from gpulake.schemas.records.steps import Resources
 from gpulake.schemas.records.verdict import Figure
+from gpulake.schemas.resources import GpuNode
 from gpulake.tasks.advise.node_layouts import strategy_to_use
 from gpulake.tasks.advise.sizing.past_runs import PastRun, unstarved, usual_runs
 

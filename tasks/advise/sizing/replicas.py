@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from gpulake.schemas.choices import Term
 from gpulake.schemas.records.recommendation import Recommendation, Subject
 from gpulake.tasks.advise.sizing.pods import ContainerKey, numbered

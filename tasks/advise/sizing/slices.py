@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from gpulake.base.quantities import quantity
+from gpulake.base.text import quantity
 from gpulake.schemas.gpu.nvidia import ACTIVITY_FIELDS
 from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, Card, MigProfile, card_of
 from gpulake.schemas.records.recommendation import Evidence, GpuNeeds
@@ -14,11 +14,11 @@ from gpulake.tasks.advise.sizing.activity import (
     activity_of,
     is_idle,
     is_on_a_plateau,
+    load_of,
     video_activity,
 )
 from gpulake.tasks.advise.sizing.history import GpuUse, Observation, Rows
 from gpulake.tasks.advise.sizing.policy import LiveSizes, Question, Sizing, declined
-from gpulake.tasks.advise.sizing.slowdown import load_of
 from gpulake.tasks.advise.sizing.vllm import memory_setting, needed_memory, why_not_sizable
 
 

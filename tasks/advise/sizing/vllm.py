@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gpulake.base.quantities import MIB
+from gpulake.base.text import MIB
 from gpulake.tasks.advise.sizing.history import Cache, GpuUse, Observation, Rows, highest
 
 # Layers, key-value heads and their width. vLLM's metrics count the cache in tokens, and do not say a token's size.

@@ -1,18 +1,18 @@
 """Ranking the points of a sweep."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
 
 from gpulake.base.errors import UsageError, suggest
+from gpulake.base.groups import grouped
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.measurements import Better
-from gpulake.schemas.records.ranking import Ranking, Standing
 from gpulake.schemas.slo import FigureName, Objective
+from gpulake.schemas.templates import Parameters
 from gpulake.tasks.advise.regressions.statistics import Noise
 from gpulake.tasks.advise.sweeps.points import Point, check_objectives, example_of, points_of, results_named
 
@@ -21,6 +21,37 @@ THROUGHPUTS = ("output_tokens_per_second", "requests_per_second", "total_tokens_
 
 _ALWAYS_SHOWN = [FigureName("cost_per_million_output_tokens")]
 _CHANCE = 0.05  # of calling one of two equal settings the better
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    params: Parameters
+    hardware: str | None
+    run_ids: Sequence[str]
+    figures: Mapping[str, float | None]
+    """Medians over its runs, by METRIC or METRIC.STAT."""
+    miss: str | None
+    """Why it does not meet the target."""
+    is_best: bool = False
+    is_within_noise: bool | None = None
+    """Of the best. None where the noise is not known, and for the best itself."""
+
+    @property
+    def meets_slo(self) -> bool:
+        return self.miss is None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranking:
+    benchmark: str
+    standings: Sequence[Standing]
+    """Within each value of `by`, those that meet the target first, and the best of them first."""
+    goal: str
+    """The figure or the parameter that they are ranked by."""
+    better: Better
+    slo: Sequence[str]
+    by: str | None
+    units: Mapping[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -47,9 +78,7 @@ def rank(runs: Sequence[RunDetails], objectives: Sequence[Objective], goal: Goal
 
     wanted = [goal.name, *(objective.figure for objective in objectives), usual_goal(runs).name, *_ALWAYS_SHOWN]
     shown = [name for name in dict.fromkeys(wanted) if any(results_named(run, name) for run in runs)]
-    groups = defaultdict(list)
-    for point in points:
-        groups[point.params.get(by) if by else None].append(point)
+    groups = grouped(points, lambda point: point.params.get(by) if by else None)
     noise = None if is_parameter else _noise_of(points, goal.name)
     return Ranking(
         benchmark=runs[0].row.benchmark,

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from statistics import median
 
 from gpulake.base.errors import UsageError, suggest
-from gpulake.base.quantities import quantity
+from gpulake.base.groups import grouped
+from gpulake.base.text import quantity
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.measurements import Result
 from gpulake.schemas.records.purpose import IS_RANKED_SQL
 from gpulake.schemas.slo import FigureName, Objective
-from gpulake.schemas.tables.runs import RESULTS, RUNS
+from gpulake.schemas.tables import RESULTS, RUNS
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.lake.query import Snapshot
 
@@ -54,9 +55,7 @@ def points_of(runs: Iterable[RunDetails]) -> list[Point]:
     """A run that was stopped from outside says nothing of its setting, and a search's finding is no setting."""
     told = [run for run in runs if run.row.status not in ("cancelled", "crashed")]
     probes = [run for run in told if run.row.purpose == "probe"]
-    by_params = defaultdict(list)
-    for run in probes or told:
-        by_params[run.row.params].append(run)
+    by_params = grouped(probes or told, lambda run: run.row.params)
     return [Point(own) for own in by_params.values()]
 
 

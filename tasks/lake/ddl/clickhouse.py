@@ -9,9 +9,15 @@ from gpulake.base.errors import UsageError
 from gpulake.base.http import public_url
 from gpulake.schemas.tables import TABLES
 from gpulake.schemas.tables.columns import BOOLEAN, INTEGER, NUMBER, TEXT, TIME, Column, Table
-from gpulake.tasks.lake.ddl.committed_views import LISTED_TABLES, RawTables, create_views, files_pattern, is_own_file
-from gpulake.tasks.lake.ddl.warehouse import Warehouse
-from gpulake.tasks.lake.dialects import CLICKHOUSE
+from gpulake.tasks.lake.ddl.committed_views import (
+    LISTED_TABLES,
+    RawTables,
+    Warehouse,
+    create_views,
+    files_pattern,
+    is_own_file,
+)
+from gpulake.tasks.lake.sql_text import CLICKHOUSE
 from gpulake.tasks.lake.store import Store, s3_endpoint
 
 _TYPES = {

@@ -3,17 +3,32 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from gpulake.schemas.tables import TABLES, commit_table_of
+from gpulake.schemas.config.settings import Config
+from gpulake.schemas.tables import HARVESTS, TABLES, commit_table_of
 from gpulake.schemas.tables.columns import Table
-from gpulake.schemas.tables.fleet import HARVESTS
-from gpulake.tasks.lake.ddl.warehouse import Warehouse
-from gpulake.tasks.lake.dialects import Dialect
+from gpulake.tasks.lake.keys import list_units
+from gpulake.tasks.lake.sql_text import DUCKDB, Dialect, glob_literal, select_from_files
+from gpulake.tasks.lake.store import Store
 from gpulake.tasks.lake.views import VIEWS, ViewContext
 
 LISTED_TABLES = tuple(view.of_newest for view in VIEWS.values() if view.of_newest)
 """Advice with no rows replaces the latest too. Only its file's name shows it, so these tables' files are listed."""
 
+NOT_YET = "-- Nothing has landed in it yet. Run `gpulake ddl` again once something has.\n"
 _OWN_FILE = "'/([0-9][A-Za-z0-9_-]*)[.]parquet$'"  # The group is the name of a run, an hour or a piece of advice.
+
+
+@dataclass(frozen=True)
+class Warehouse:
+    config: Config
+    store: Store
+    schema: str
+
+    def qualified(self, name: str) -> str:
+        return f"{self.schema}.{name}"
+
+    def raw(self, table: Table) -> str:
+        return self.qualified(f"raw_{table.name}")
 
 
 @dataclass(frozen=True)
@@ -80,3 +95,23 @@ def _newest_advice(house: Warehouse, raw: RawTables, table: Table) -> str:
     ) AS landed
   )
 ) AS newest"""
+
+
+def duckdb(house: Warehouse) -> Iterator[str]:
+    """For a DuckDB of the user's own."""
+    yield f"CREATE SCHEMA IF NOT EXISTS {house.schema};\nUSE {house.schema}"
+    for table in TABLES.values():
+        yield _raw_view(house, table)
+    listings = {
+        table: f"SELECT file AS path FROM glob({glob_literal(house.store.url, files_pattern(table))})"
+        for table in LISTED_TABLES
+    }
+    yield from create_views(house, RawTables(DUCKDB, {table: house.raw(table) for table in TABLES.values()}, listings))
+
+
+def _raw_view(house: Warehouse, table: Table) -> str:
+    create = f"CREATE OR REPLACE VIEW raw_{table.name} AS"
+    if not list_units(house.store, table):  # DuckDB refuses a glob that matches nothing.
+        return f"{NOT_YET}{create} {select_from_files(table, house.store.url, [])}"
+    rows = select_from_files(table, house.store.url, [files_pattern(table)])
+    return f"{create} {rows}\nWHERE {is_own_file(DUCKDB, 'filename')}"

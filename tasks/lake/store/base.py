@@ -10,8 +10,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from gpulake.base.errors import StoreError, UsageError
-from gpulake.base.options import option
+from gpulake.base.errors import StoreError, UsageError, option
 from gpulake.base.times import Window, to_datetime
 from gpulake.schemas.tables import FORMAT_VERSION
 

@@ -10,13 +10,13 @@ from typing import TypeVar
 
 import tenacity
 
+from gpulake.base.errors import LaunchError, LostContactError
 from gpulake.base.logging import log
 from gpulake.base.times import MINUTE, SECOND, format_duration, now
 from gpulake.schemas.records.steps import Ending
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.logs import runaway_log
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.errors import LaunchError, LostContactError
 from gpulake.tasks.launch.kubernetes.cluster import Cluster, ClusterError, Json, UnreachableError
 from gpulake.tasks.launch.kubernetes.logs import JobLogs
 from gpulake.tasks.launch.kubernetes.manifest import HEARTBEAT_ANNOTATION, RunJob

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from urllib3.exceptions import ReadTimeoutError
 
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from gpulake.base.times import SECOND, format_time, from_datetime, now, to_datetime
 from gpulake.schemas.records.declaring import from_json, to_json
 from gpulake.tasks.lake.spool import Entry

@@ -1,5 +1,6 @@
 """What a Job and its pods say about a run."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,7 +9,7 @@ from gpulake.base.text import sentence
 from gpulake.base.times import SECOND, from_datetime
 from gpulake.schemas.records.steps import Ending
 from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
-from gpulake.tasks.launch.kubernetes.cluster import Json
+from gpulake.tasks.launch.kubernetes.cluster import Cluster, ClusterError, Json
 
 MAIN_ANNOTATION = "kubectl.kubernetes.io/default-container"
 """Names the benchmark's container, since a service mesh may put its own first."""
@@ -18,6 +19,8 @@ POD_SECURITY_STEP = "Set kubernetes.run_as_user, or give the manifest a security
 _INDEX_ANNOTATION = "batch.kubernetes.io/job-completion-index"
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
+
+_POD_SECURITY_WARNING = re.compile(r'"(would violate PodSecurity .*)"$')
 
 
 @dataclass(frozen=True)
@@ -224,3 +227,23 @@ def _time(text: str | None) -> int | None:
 
 def _sentence(text: str | None) -> str:
     return sentence(text or "no reason given")
+
+
+def check_admission(cluster: Cluster, job: Json) -> None:
+    """By dry runs. Pod Security only warns of a Job, and refuses its pod later."""
+    with cluster.stream("POST", cluster.jobs(), job, dryRun="All", fieldValidation="Strict") as response:
+        warnings = response.headers.getlist("Warning")
+    cluster.call("GET", cluster.core("pods"), limit=1)
+    violations = [found[1].replace('\\"', '"') for found in map(_POD_SECURITY_WARNING.search, warnings) if found]
+    if violations and not _takes_pod(cluster, job):
+        raise ClusterError(f"In the namespace {cluster.namespace}, its pod {violations[0]}. {POD_SECURITY_STEP}")
+
+
+def _takes_pod(cluster: Cluster, job: Json) -> bool:
+    """A namespace may warn without refusing. Only credentials that may create pods can tell."""
+    pod = {"metadata": {"name": job["metadata"]["name"]}, "spec": job["spec"]["template"]["spec"]}
+    try:
+        cluster.call("POST", cluster.core("pods"), pod, dryRun="All")
+    except ClusterError:
+        return False
+    return True

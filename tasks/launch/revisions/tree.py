@@ -1,27 +1,32 @@
 """One revision's worktree, and all that keeps its benchmark on that revision's code."""
 
+import ctypes
 import json
 import os
 import re
 import shutil
+import struct
+import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from errno import ENOSPC
 from pathlib import Path
 
-from gpulake.base.errors import CancelledError, UsageError
+from gpulake.base.errors import CancelledError, LaunchError, UsageError
 from gpulake.tasks.lake.logs import log_tail
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.errors import LaunchError
 from gpulake.tasks.launch.git import tracked_files
 from gpulake.tasks.launch.local import ProcessTree, await_command
 from gpulake.tasks.launch.revisions import python_hook, strays
-from gpulake.tasks.launch.revisions.opened import OpenWatch
 from gpulake.tasks.launch.revisions.worktrees import Worktrees
 
 _PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _NOT_REDIRECTED = ("PWD", "OLDPWD", "_", "HOME", "TMPDIR")
+
+_IN_OPEN, _IN_ISDIR, _IN_ONESHOT = 0x20, 0x40000000, 0x80000000
+_EVENT = struct.Struct("iIII")  # the watch, what happened, a cookie, and the length of the name that follows
 
 
 class RevisionTree:
@@ -136,3 +141,39 @@ class RevisionTree:
             source = file.parent if file.name == "__init__.py" else file
             if source.parent in homes:
                 yield source.name.removesuffix(".py"), str(self.root / source)
+
+
+class OpenWatch:
+    """Of files, and of the files directly in folders."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._watched: dict[int, Path] = {}
+        library = ctypes.CDLL(None, use_errno=True)
+        self._events = library.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if sys.platform == "linux" else -1
+        self.is_complete = self._events >= 0
+        """False where the system's limits leave some unwatched."""
+        for path in paths if self.is_complete else ():
+            mask = _IN_OPEN if path.is_dir() else _IN_OPEN | _IN_ONESHOT
+            watch = library.inotify_add_watch(self._events, os.fsencode(path), ctypes.c_uint32(mask))
+            if watch >= 0:
+                self._watched[watch] = path
+            elif ctypes.get_errno() == ENOSPC:
+                self.is_complete = False
+                break
+
+    def opened(self) -> set[Path]:
+        """Since the last call."""
+        paths = set()
+        with suppress(BlockingIOError):
+            while self._events >= 0:
+                data, place = os.read(self._events, 1 << 20), 0
+                while place < len(data):
+                    watch, mask, _, length = _EVENT.unpack_from(data, place)
+                    place += _EVENT.size + length
+                    if mask & _IN_OPEN and not mask & _IN_ISDIR:
+                        paths.add(self._watched[watch] / os.fsdecode(data[place - length : place].rstrip(b"\0")))
+        return paths
+
+    def close(self) -> None:
+        if self._events >= 0:
+            os.close(self._events)

@@ -1,23 +1,78 @@
 """One Slurm job, from its submission to its end."""
 
+import math
+import re
+import shlex
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 
+from gpulake.base.errors import LaunchError, LostContactError
 from gpulake.base.logging import log
-from gpulake.base.times import format_duration, now
+from gpulake.base.times import MINUTE, format_duration, now, parse_duration
+from gpulake.schemas.config.launchers import Slurm
 from gpulake.schemas.records.steps import Ending
+from gpulake.schemas.templates import Parameters, fill
 from gpulake.tasks.engine import task
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.errors import LaunchError, LostContactError
-from gpulake.tasks.launch.slurm.client import QueuedJob, SlurmError, cancel_job, find_job
+from gpulake.tasks.launch.slurm.client import QueuedJob, SlurmError, call, cancel_job, find_job
 from gpulake.tasks.launch.slurm.endings import hopeless_wait, why_waiting
-from gpulake.tasks.launch.slurm.submission import Submission
+from gpulake.tasks.launch.slurm.job_folder import JobFolder
+
+NODE_PROGRAM = "gpulake.flows.machine.slurm_node"
 
 # The controller serves a whole cluster, so a job that has lasted long is asked about seldom.
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _PAUSE_SHARE = 0.3, 15, 0.05
 _OUTAGE_SECONDS = 300
 _CANCELLING_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Submission:
+    name: str
+    settings: Slurm
+    values: Parameters
+    folder: JobFolder
+    working_folder: Path
+
+    def submit(self) -> str:
+        """Returns the job's id."""
+        answer = call(["sbatch", "--parsable", *self._options()], self._script(), self.working_folder).stdout
+        return answer.split()[-1].partition(";")[0]  # A site's plug-in may print first, and a cluster's name follow.
+
+    def try_out(self) -> None:
+        """Raises if Slurm would refuse it."""
+        call(["sbatch", "--test-only", *self._options()], self._script(), self.working_folder)
+
+    def _options(self) -> list[str]:
+        """A job that was requeued would be measured twice, so preemption and a node's failure end it."""
+        log = str(self.folder.slurm_log).replace("%", "%%")
+        fixed = [f"--job-name={self.name}", f"--output={log}", f"--error={log}", "--no-requeue"]
+        return [*own_options(self.settings, self.values), *fixed]
+
+    def _script(self) -> str:
+        command = [self.settings.python or sys.executable, "-P", "-m", NODE_PROGRAM, "first", str(self.folder.path)]
+        return f"#!/bin/sh\nexec {shlex.join(command)}\n"
+
+
+def own_options(settings: Slurm, values: Parameters) -> list[str]:
+    """The options that the benchmark asks for."""
+    named = {"partition": settings.partition, "account": settings.account, "gres": settings.gres}
+    named["nodes"] = settings.nodes
+    options = [f"--{name}={fill(text, values)}" for name, text in named.items() if text]
+    if settings.time:
+        options.append(f"--time={_as_slurm_writes(fill(settings.time, values))}")
+    return options + [fill(option, values) for option in settings.options]
+
+
+def _as_slurm_writes(limit: str) -> str:
+    """`90m` becomes minutes. Anything else is Slurm's to read."""
+    if re.fullmatch(r"(\d+[smhd])+", limit):
+        return str(math.ceil(parse_duration(limit) / MINUTE))
+    return limit
 
 
 class Job:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gpulake.base.quantities import MIB
+from gpulake.base.text import MIB
 from gpulake.schemas.records.declaring import from_json
 from gpulake.schemas.records.measurements import Device
 

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.rcsetup import cycler
 
 from gpulake.base.text import xml_text
-from gpulake.tasks.report.markdown import markdown_text
+from gpulake.tasks.report.tables import markdown_text
 
 # Okabe and Ito's, which people with any common colour blindness can tell apart.
 BLUE = "#0072b2"

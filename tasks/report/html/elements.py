@@ -7,8 +7,7 @@ from typing import Literal
 from gpulake.base.times import HOUR
 from gpulake.tasks.lake.logs import LogTail
 from gpulake.tasks.report.html.charts import Chart
-from gpulake.tasks.report.markdown import markdown_text
-from gpulake.tasks.report.tables import Row, Tone, without_blank_columns
+from gpulake.tasks.report.tables import Row, Tone, markdown_text, without_blank_columns
 
 SYNTHETIC = "synthetic"
 """The cluster of made-up data."""

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gpulake.base.options import option
-from gpulake.base.quantities import counted
+from gpulake.base.errors import option
+from gpulake.base.text import counted
 from gpulake.base.times import HOUR, format_minute
 from gpulake.schemas.records.harvest import HourOutcome
-from gpulake.tasks.report.markdown import markdown_text
-from gpulake.tasks.report.terminal.output import say
+from gpulake.tasks.report.tables import markdown_text
+from gpulake.tasks.report.terminal.progress import say
 
 _WORDS = {
     "ok": "landed",

@@ -1,4 +1,4 @@
-"""Progress bars and log lines, on standard error."""
+"""What a flow says while it works: lines on standard output, and progress bars and its log on standard error."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -8,10 +8,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
 
 from gpulake.base.logging import log
-from gpulake.base.quantities import counted
-from gpulake.base.text import printable
-from gpulake.tasks.engine.artifacts import attach_progress
-from gpulake.tasks.engine.logs import is_for_terminal
+from gpulake.base.text import counted, printable
+from gpulake.tasks.engine.artifacts import FOR_PREFECT_ONLY, attach_progress, is_for_terminal, set_final_message
 
 _errors = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 _bars: list[Progress] = []
@@ -71,3 +69,20 @@ def bars_hidden() -> Iterator[None]:
     finally:
         for bar in shown:
             bar.start()
+
+
+def say(text: str, level: int = logging.INFO) -> None:
+    with bars_hidden():
+        print(printable(text), flush=True)
+    tell_prefect(text, level)
+
+
+def conclude_with(text: str) -> None:
+    """If the flow run completes, this is its state's message too."""
+    say(text)
+    set_final_message(text)
+
+
+def tell_prefect(text: str, level: int = logging.INFO) -> None:
+    """For what the terminal has been shown in another form."""
+    log.log(level, printable(text), extra=FOR_PREFECT_ONLY)

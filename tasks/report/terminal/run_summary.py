@@ -9,14 +9,14 @@ from rich.padding import Padding
 from rich.table import Table as Grid
 from rich.text import Text
 
-from gpulake.base.quantities import counted, quantity
-from gpulake.base.text import printable
+from gpulake.base.groups import grouped
+from gpulake.base.text import counted, printable, quantity
 from gpulake.base.times import format_time
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.measurements import Health, Origin, Result
 from gpulake.schemas.templates import describe_parameters
 from gpulake.tasks.lake.logs import LogTail
-from gpulake.tasks.report.markdown import markdown_block, markdown_text
+from gpulake.tasks.report.tables import markdown_block, markdown_text
 from gpulake.tasks.report.terminal.progress import bars_hidden
 
 _HEADLINE_STATS = ("value", "mean", "p50", "p99")
@@ -84,9 +84,7 @@ class RunSummary:
             yield "", f"and {len(of_tool) - _MOST_TOOL_LINES} more: gpulake show {row.run_id}"
         yield from self._figures("telemetry")
 
-        by_source: dict[str, list[Health]] = defaultdict(list)
-        for health in self.run.sources:
-            by_source[health.source].append(health)
+        by_source = grouped(self.run.sources, lambda health: health.source)
         yield from ((source, self._describe_source(queries)) for source, queries in by_source.items())
         yield from (("note", note) for note in row.notes)
 

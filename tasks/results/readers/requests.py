@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gpulake.base.times import SECOND, Window
-from gpulake.schemas.tables.tool_tables import RequestRow
+from gpulake.schemas.tables import RequestRow
 from gpulake.schemas.units import to_base
 from gpulake.tasks.results.parsed import follow
 

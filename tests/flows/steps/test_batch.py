@@ -10,8 +10,7 @@ from gpulake.flows.benchmark import benchmark
 from gpulake.flows.compare import compare
 from gpulake.flows.steps.batch import Batch, run_batch
 from gpulake.schemas.config.file import load_config
-from gpulake.schemas.tables.advice import VERDICTS
-from gpulake.schemas.tables.runs import RUNS
+from gpulake.schemas.tables import RUNS, VERDICTS
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.plan import PlannedRun, RunPlan

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpulake.schemas.tables.runs import RUNS
+from gpulake.schemas.tables import RUNS
 from tests.support.series import a_run, derive
 
 OOM = "The container ran out of memory and was killed (OOMKilled). Raise its limit of 1Gi."

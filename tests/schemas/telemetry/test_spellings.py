@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import yaml
 
-from gpulake.base.quantities import GIB
+from gpulake.base.text import GIB
 from gpulake.base.times import MINUTE, Window
 from gpulake.schemas.gpu.nvidia.mig import card_of, cards
 from gpulake.schemas.resources import resource_name
 from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.schemas.telemetry.profiles import built_in_profiles
-from gpulake.tasks.advise.packing import pack
+from gpulake.tasks.advise.node_layouts import pack
 from gpulake.tasks.prometheus.promql import parse_selector
 from gpulake.tasks.summarize.usage import Usage
 from tests.support.series import T0, a_run, block, derive

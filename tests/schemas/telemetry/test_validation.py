@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from gpulake.schemas.records.measurements import Health
+from gpulake.schemas.tables import SOURCES
 from gpulake.schemas.tables.columns import ShapeError
-from gpulake.schemas.tables.runs import SOURCES
 from gpulake.schemas.telemetry.catalogue import Catalogue, Metric
 from gpulake.schemas.telemetry.series import FLAGS
 from tests.support.series import block

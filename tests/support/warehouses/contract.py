@@ -7,8 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gpulake.schemas.tables import TABLES
-from gpulake.schemas.tables.runs import RUNS
+from gpulake.schemas.tables import RUNS, TABLES
 from gpulake.tasks.lake.views import VIEWS
 from tests.support.history import land_run, serving_telemetry
 from tests.support.servers import ROOT

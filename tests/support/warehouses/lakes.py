@@ -13,7 +13,7 @@ from gpulake.flows.advise import advise
 from gpulake.flows.runtime.start import start_flow
 from gpulake.schemas.config.file import load_config
 from gpulake.schemas.records.measurements import Result
-from gpulake.schemas.tables.advice import CAPACITY, RECOMMENDATIONS
+from gpulake.schemas.tables import CAPACITY, RECOMMENDATIONS
 from gpulake.tasks.lake.advice import AdviceStamp, land_advice
 from gpulake.tasks.lake.store import open_store
 from tests.support import servers

@@ -8,9 +8,9 @@ from functools import cache
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpulake.base.quantities import MIB
+from gpulake.base.text import MIB
 from gpulake.schemas.gpu.nvidia.mig import card_of, cards
-from gpulake.tasks.advise.packing import pack
+from gpulake.tasks.advise.node_layouts import pack
 from tests.support.user import SHARED, needs_shared_data
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from gpulake.tasks.engine.backlog import backlog
+from gpulake.tasks.engine.parallel import backlog
 
 
 def test_jobs_run_in_order_on_another_thread_and_few_wait_at_once():

@@ -13,7 +13,7 @@ from gpulake.demo import remote_write
 from gpulake.demo.programs import find_program
 from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.tasks.exporter import pipeline
-from gpulake.tasks.exporter.text_format import Family
+from gpulake.tasks.exporter.server import Family
 from tests.support.metrics_page import scrape, values
 from tests.support.series import hours_ago, iso
 from tests.support.servers import ROOT

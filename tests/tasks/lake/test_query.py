@@ -18,8 +18,7 @@ from gpulake.demo import remote_write
 from gpulake.flows.collect import collect
 from gpulake.flows.runtime.configuration import using
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.tables import UNITS
-from gpulake.schemas.tables.runs import DEVICES, RUNS
+from gpulake.schemas.tables import DEVICES, RUNS, UNITS
 from gpulake.tasks.lake import committed_files, samples_file
 from gpulake.tasks.lake.query import Snapshot
 from tests.support import servers

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 from gpulake.base.times import Window
 from gpulake.schemas.records.declaring import to_json
 from gpulake.schemas.records.run import Run
-from gpulake.schemas.tables.runs import SAMPLES
+from gpulake.schemas.tables import SAMPLES
 from gpulake.tasks.lake import samples_file
 from gpulake.tasks.lake.samples_file import SamplesWriter, read_record
 from tests.support.series import T0, a_run, block

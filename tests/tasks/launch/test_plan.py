@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpulake.base.options import started_from_form
+from gpulake.base.errors import started_from_form
 from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.tasks.launch.plan import plan_runs
 

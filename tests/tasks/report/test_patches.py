@@ -6,8 +6,8 @@ import pytest
 import requests
 import yaml
 
-from gpulake.schemas.records.gpu_node import GpuNode
 from gpulake.schemas.records.recommendation import Evidence, Recommendation
+from gpulake.schemas.resources import GpuNode
 from gpulake.tasks.report.mig_layouts import mig_parted
 from gpulake.tasks.report.patches import patches
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpulake.tasks.sample.exposition import parse_line, parse_series
+from gpulake.tasks.sample.scrape import parse_line, parse_series
 
 
 def parse(text):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpulake.base.quantities import MIB, quantity
+from gpulake.base.text import MIB, quantity
 from gpulake.base.times import DAY, HOUR, format_duration
 from gpulake.schemas.records.recommendation import TERMS, Resource
 from gpulake.tasks.advise.sizing.history import (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpulake.base.quantities import GIB, MIB, quantity
+from gpulake.base.text import GIB, MIB, quantity
 from gpulake.base.times import DAY, MINUTE, format_duration
 from gpulake.schemas.gpu.nvidia.mig import card_of
 from gpulake.schemas.records.recommendation import Evidence, Resource

@@ -1,10 +1,10 @@
 """All that the page says of one benchmark."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpulake.base.errors import UsageError
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from gpulake.base.times import format_minute
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import RunRow as RunRow
@@ -12,13 +12,14 @@ from gpulake.schemas.records.verdict import Verdict as Verdict
 from gpulake.tasks.advise.regressions.pairings import Comparison as Comparison
 from gpulake.tasks.advise.regressions.renames import read_history as read_history
 from gpulake.tasks.advise.regressions.verdicts import judge_benchmark as judge_benchmark
-from gpulake.tasks.advise.standing import Failure, Standing
+from gpulake.tasks.advise.standing import Failure, Standing, TroubledRuns
 from gpulake.tasks.advise.sweeps.points import read_latest_batch as read_latest_batch
 from gpulake.tasks.lake.query import Snapshot as Snapshot
 from gpulake.tasks.report.html.benchmark.batch import Batch, describe_some, rank_batch, varying_names
-from gpulake.tasks.report.html.benchmark.results import results_anchor, results_section
-from gpulake.tasks.report.html.benchmark.trends import history_section
-from gpulake.tasks.report.html.elements import Log, Section
+from gpulake.tasks.report.html.benchmark.results import describe_miss, results_anchor, results_section
+from gpulake.tasks.report.html.benchmark.trends import history_anchor, history_section
+from gpulake.tasks.report.html.elements import OVERDUE, SYNTHETIC, Item, Log, Section
+from gpulake.tasks.report.verdicts import describe_regressions
 
 
 @dataclass(frozen=True)
@@ -96,3 +97,24 @@ def _results(config: Config, standing: Standing, title: str) -> tuple[Batch | No
         answer = f"There are no results to rank. {why}"
         return None, Section(title=title, anchor=results_anchor(name), clusters=standing.clusters, answer=answer)
     return batch, results_section(batch, title)
+
+
+def benchmark_items(config: Config, as_of: int, reports: Sequence[BenchmarkReport]) -> Iterator[Item]:
+    by_name = {report.name: report for report in reports}
+    for name, text in describe_regressions([row for report in reports for row in report.standing.verdicts]):
+        yield Item("regression", text, history_anchor(name), by_name[name].is_synthetic)
+    for name, report in sorted(by_name.items()):
+        yield from (_describe_trouble(report, trouble) for trouble in report.standing.troubles)
+        if report.batch and (miss := report.batch.target_problem or describe_miss(report.batch)):
+            yield Item("missed", f"{name}: {miss}", results_anchor(name), report.is_synthetic)
+        ended_at, benchmark = report.standing.last_ended_at, config.benchmarks.get(name)
+        if ended_at and benchmark and benchmark.nightly and ended_at < as_of - OVERDUE:
+            yield Item("missing", f"{name} has not run since {format_minute(ended_at)} UTC.")
+
+
+def _describe_trouble(report: BenchmarkReport, trouble: TroubledRuns) -> Item:
+    is_degraded = trouble.status == "succeeded"
+    runs = counted(trouble.runs, f"{'degraded' if is_degraded else trouble.status.replace('_', '-')} run")
+    text = f"{report.name} has {runs}. {trouble.reason or ''} See `gpulake show {trouble.run_id}`."
+    anchor = failures_anchor if report.standing.failures and not is_degraded else results_anchor
+    return Item("degraded" if is_degraded else "failed", text, anchor(report.name), trouble.cluster == SYNTHETIC)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gpulake.base.errors import UsageError
-from gpulake.base.quantities import quantity
+from gpulake.base.text import quantity
 from gpulake.schemas.records.commits import RunDetails
-from gpulake.schemas.records.ranking import Ranking, Standing
 from gpulake.schemas.slo import FigureName, Objective
 from gpulake.schemas.templates import Parameters, describe_parameters
-from gpulake.tasks.advise.sweeps.best import rank, usual_goal
+from gpulake.tasks.advise.sweeps.best import Ranking, Standing, rank, usual_goal
 from gpulake.tasks.advise.sweeps.points import Point, example_of, points_of, results_named
 
 COST = FigureName("cost")

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpulake.base.quantities import counted, quantity
-from gpulake.base.text import listed
+from gpulake.base.text import counted, listed, quantity
 from gpulake.base.times import format_minute
 from gpulake.schemas.slo import FigureName
 from gpulake.schemas.templates import describe_parameters, text_of

@@ -1,7 +1,6 @@
 """A sweep's plots: each main figure against the swept parameter, and throughput against latency."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +11,8 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from gpulake.base.quantities import quantity, scale_for
+from gpulake.base.groups import grouped
+from gpulake.base.text import quantity, scale_for
 from gpulake.schemas.slo import FigureName
 from gpulake.tasks.report.html.benchmark.batch import FIRST_TOKEN, LATENCY, Batch, Setting, describe_some
 from gpulake.tasks.report.html.benchmark.swept_axis import SweptAxis, swept_axis
@@ -65,9 +65,7 @@ def _started_at(setting: Setting) -> int:
 def _lines(batch: Batch, axis: SweptAxis) -> dict[str, list[Setting]]:
     """The line with the best setting first."""
     others = [name for name in batch.varying if name != axis.name]
-    lines = defaultdict(list)
-    for setting in batch.settings:
-        lines[describe_some(setting.point.params, others)].append(setting)
+    lines = grouped(batch.settings, lambda setting: describe_some(setting.point.params, others))
     return {name: sorted(settings, key=axis.place_of) for name, settings in lines.items()}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.dates import date2num
 from matplotlib.figure import Figure as Canvas
 
-from gpulake.base.quantities import scale_for
+from gpulake.base.text import scale_for
 from gpulake.base.times import to_datetime
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.verdict import Verdict

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpulake.base.quantities import counted
+from gpulake.base.text import counted
 from gpulake.base.times import DAY, HOUR, format_minute
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.advice import FleetFacts
 from gpulake.schemas.records.capacity import Room
-from gpulake.schemas.records.fleet_use import FleetFacts
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.resources import amount
 from gpulake.tasks.lake.keys import partitions_of

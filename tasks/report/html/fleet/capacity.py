@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure as Canvas
 
-from gpulake.base.quantities import scale_for
+from gpulake.base.text import scale_for
 from gpulake.schemas.records.capacity import BY_MODEL, Room
 from gpulake.schemas.resources import unit_of
 from gpulake.tasks.report.fleet import CAPACITY_COLUMNS, describe_measuring_times

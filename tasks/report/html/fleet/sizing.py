@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gpulake.base.quantities import counted
-from gpulake.schemas.records.gpu_node import NodesByCluster
+from gpulake.base.text import counted
 from gpulake.schemas.records.recommendation import Recommendation
+from gpulake.schemas.resources import NodesByCluster
 from gpulake.tasks.report.html.benchmark.batch import varying_names
 from gpulake.tasks.report.html.elements import Section, Table, Tile
 from gpulake.tasks.report.html.fleet.sizing_charts import layout_charts, size_charts

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure as Canvas
 
-from gpulake.base.quantities import counted, scale_for
+from gpulake.base.text import counted, scale_for
 from gpulake.schemas.gpu.nvidia.mig import Card
-from gpulake.schemas.records.gpu_node import NodesByCluster
 from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.tasks.advise.packing import Layout
+from gpulake.schemas.resources import NodesByCluster
+from gpulake.tasks.advise.node_layouts import Layout
 from gpulake.tasks.report.html.charts import BLUE, INK, PALE, Chart, add_legend, is_narrow, label
 from gpulake.tasks.report.mig_layouts import packings
 

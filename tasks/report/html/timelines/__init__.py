@@ -5,7 +5,7 @@ from functools import partial
 
 from gpulake.base.times import format_time
 from gpulake.schemas.records.run import Run
-from gpulake.schemas.tables.runs import RUNS
+from gpulake.schemas.tables import RUNS
 from gpulake.tasks.advise.standing import read_failure
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.report.html.benchmark import BenchmarkReport, describe_failure

@@ -5,7 +5,7 @@ import pytest
 
 from gpulake.base.times import DAY, HOUR, to_datetime
 from gpulake.schemas.records.capacity import Room
-from gpulake.tasks.advise.capacity.forecast import with_forecast
+from gpulake.tasks.advise.capacity.history import with_forecast
 from tests.support.series import T0
 
 

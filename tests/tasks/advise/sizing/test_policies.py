@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gpulake.base.quantities import GIB, MIB
+from gpulake.base.text import GIB, MIB
 from gpulake.base.times import DAY
 from gpulake.schemas.config.prices import Prices
 from gpulake.schemas.config.settings import Advise

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure as Canvas
 
-from gpulake.base.quantities import quantity
+from gpulake.base.text import quantity
 from gpulake.base.times import now
 from gpulake.schemas.config.file import load_config
 from gpulake.schemas.records.measurements import Result

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure as Canvas
 
-from gpulake.base.quantities import GIB
+from gpulake.base.text import GIB
 from gpulake.base.times import HOUR, MINUTE, now
 from gpulake.demo.synthetic import H100, Deployment, Gpu, deployment_series, free_gpu_series, gpu_series, node_series
 from gpulake.flows.steps.report_inputs import read_advice, read_fleet_use
 from gpulake.schemas.config.file import load_config
-from gpulake.schemas.records.fleet_use import HourlyUse
+from gpulake.schemas.records.advice import HourlyUse
 from gpulake.tasks.report.html import lake_page
-from gpulake.tasks.report.html.fleet.use_charts import draw_hourly_use
+from gpulake.tasks.report.html.fleet.overview import draw_hourly_use
 from tests.support.fleet import collect, gpu, pod_state
 from tests.support.report import clipped, opened, rows_of, table_box, tiles_of
 

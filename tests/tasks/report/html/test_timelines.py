@@ -8,11 +8,10 @@ from matplotlib.figure import Figure as Canvas
 
 from gpulake.base.times import HOUR, Window, now
 from gpulake.schemas.config.file import load_config
-from gpulake.schemas.tables.tool_tables import RequestRow
+from gpulake.schemas.tables import RequestRow
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.report.html.timelines.drawing import colours_of, draw_timeline
-from gpulake.tasks.report.html.timelines.lines import read_timeline, thinned
-from gpulake.tasks.report.html.timelines.time_axis import TimeAxis
+from gpulake.tasks.report.html.timelines.lines import TimeAxis, read_timeline, thinned
 from tests.support.history import land_run, serving_telemetry
 
 

@@ -1,13 +1,16 @@
-"""A cluster's allocatable resources, and the current recommendations."""
+"""A cluster's allocatable resources, and its newest advice, GPU-hours and sick GPUs, as they have landed."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
 
+from gpulake.base.times import DAY, SECOND, Window, now
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.recommendation import Recommendation
+from gpulake.schemas.records.recommendation import Subject
 from gpulake.schemas.resources import resource_name
-from gpulake.schemas.tables.advice import RECOMMENDATIONS
-from gpulake.tasks.exporter.text_format import Family, Point
+from gpulake.schemas.tables import GPU_HEALTH, GPU_HOURS, RECOMMENDATIONS
+from gpulake.tasks.exporter.server import Family, Point
+from gpulake.tasks.lake.days import landed_records
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.launch.kubernetes.cluster import Cluster
 
@@ -18,6 +21,11 @@ LIMIT = Family("gpulake_recommended_limit", "For one replica, in cores or bytes.
 SAVING = Family("gpulake_recommended_saving", "The fall in the request, over the replicas that ran on average.")
 PROVISIONAL = Family("gpulake_recommendation_provisional", "Whether it rests on less than a day of history.")
 AS_OF = Family("gpulake_recommendations_timestamp_seconds", "The time as of which the recommendations were made.")
+
+HOURS = Family("gpulake_gpu_hours", "The GPU-hours of the last whole UTC day that were busy, unused or unmeasured.")
+FINDING = Family("gpulake_gpu_finding_timestamp_seconds", "When a GPU last showed a finding, within the past week.")
+
+_SUBJECT = (*(field.name for field in fields(Subject)), "resource", "mig_profile")
 
 
 def allocatable(cluster: Cluster) -> Iterator[Point]:
@@ -49,19 +57,27 @@ def recommendations(config: Config) -> Iterator[Point]:
         }
         for family, value in values.items():
             if value is not None:
-                yield family.at(value, _labels(row))
+                yield family.at(value, _labels(_SUBJECT, [getattr(row, name) for name in _SUBJECT]))
 
 
-def _labels(row: Recommendation) -> dict[str, str]:
-    labels = {
-        "cluster": row.cluster,
-        "namespace": row.namespace,
-        "workload": row.workload,
-        "workload_kind": row.workload_kind,
-        "container": row.container,
-        "benchmark": row.benchmark,
-        "params": row.params,
-        "resource": row.resource,
-        "mig_profile": row.mig_profile,
-    }
-    return {name: text for name, text in labels.items() if text}
+def landed_days(config: Config) -> Iterator[Point]:
+    snapshot, today = Snapshot(config), now() // DAY * DAY
+    hours: dict[tuple[str, str, str, str], float] = defaultdict(float)
+    for row in landed_records(snapshot, GPU_HOURS, Window(today - DAY, today)):
+        holder = row.cluster, row.namespace or "", row.workload or ""
+        hours[*holder, "busy"] += row.busy_gpu_hours
+        hours[*holder, "unused"] += row.unused_gpu_hours
+        hours[*holder, "unmeasured"] += row.unmeasured_gpu_hours
+    for key, value in hours.items():
+        yield HOURS.at(value, _labels(("cluster", "namespace", "workload", "kind"), key))
+
+    last_seen = {}
+    for found in landed_records(snapshot, GPU_HEALTH, Window(today - 6 * DAY, today + DAY)):
+        texts = found.cluster, found.node or "", found.gpu_uuid, found.finding, found.severity, str(found.xid or "")
+        last_seen[texts] = found.last_seen
+    for texts, at in last_seen.items():
+        yield FINDING.at(at / SECOND, _labels(("cluster", "node", "gpu_uuid", "finding", "severity", "xid"), texts))
+
+
+def _labels(names: tuple[str, ...], texts: Sequence[str | None]) -> dict[str, str]:
+    return {name: text for name, text in zip(names, texts, strict=True) if text}

@@ -7,24 +7,27 @@ from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
+import requests
+from requests.adapters import HTTPAdapter, Retry
+
 from gpulake.base.errors import CancelledError, GpulakeError, RegressionError, UsageError
+from gpulake.base.http import describe_failure, session_for
 from gpulake.base.logging import log
-from gpulake.base.quantities import counted
 from gpulake.base.secrets.masking import masked
-from gpulake.base.text import printable
+from gpulake.base.text import counted, printable
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine import flow_run_id
-from gpulake.tasks.engine.api import prefect_is_configured, ui_address
+from gpulake.tasks.engine.api import notify_through_block, prefect_is_configured, ui_address
 from gpulake.tasks.engine.artifacts import emit_event
-from gpulake.tasks.engine.blocks import notify_through_block
-from gpulake.tasks.notify.webhook import post_to_webhook
 
 Event = Literal[
     "gpulake.run.failed", "gpulake.run.degraded", "gpulake.flow.failed", "gpulake.regression", "gpulake.gpu.sick"
 ]
 
 _MOST_LINES = 20
+
+_TIMEOUT_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -93,3 +96,17 @@ def _notify(config: Config, flow: str, alerts: list[Alert]) -> None:
             notify_through_block(config.notify.block, subject, body)
         except GpulakeError as error:
             log.warning(secrets.redact(str(error)))
+
+
+def post_to_webhook(url: str, message: object) -> None:
+    retry = Retry(
+        3, backoff_factor=0.5, status_forcelist=(429, 502, 503, 504), allowed_methods=None, raise_on_status=False
+    )
+    with session_for(url) as session:
+        session.mount(url, HTTPAdapter(max_retries=retry))
+        try:
+            answer = session.post(url, json=message, timeout=_TIMEOUT_SECONDS)
+            if not answer.ok:
+                raise requests.HTTPError(f"HTTP {answer.status_code}")
+        except requests.RequestException as error:
+            log.warning(f"The webhook did not take the notification: {describe_failure(error)}. Check notify.webhook.")

@@ -1,1 +1,0 @@
-"""Telling people of trouble: Prefect events, a webhook and notification blocks."""
