@@ -12,9 +12,8 @@ from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import BenchmarkName, Overrides, flow
 from gpulake.flows.steps.batch import plan_batches
 from gpulake.flows.steps.conclude import backlog_of, conclude
-from gpulake.flows.steps.definitions_in_git import Revision, read_revisions
 from gpulake.flows.steps.land_run import LandedRun, check_store
-from gpulake.flows.steps.revisions import checked_out
+from gpulake.flows.steps.revisions import Revision, checked_out, read_revisions
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.verdict import Verdict

@@ -35,8 +35,8 @@ def advise(as_of: Time | None = None, policy: PolicyName | None = None) -> Outco
     attach_markdown("capacity", lambda: markdown_table(tabulate(CAPACITY_COLUMNS, advice.capacity), "note"))
 
     land_gpu_hours(config)
-    for found in land_gpu_health(config):
-        if found.is_of_hardware:
-            log.warning(describe_finding(found))
-            alert("gpulake.gpu.sick", f"gpulake.gpu.{found.gpu_uuid}", describe_finding(found))
+    for finding in land_gpu_health(config):
+        if finding.is_of_hardware:
+            log.warning(describe_finding(finding))
+            alert("gpulake.gpu.sick", f"gpulake.gpu.{finding.gpu_uuid}", describe_finding(finding))
     return Outcome(advice)

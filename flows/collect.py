@@ -8,9 +8,8 @@ from gpulake.base.times import Window, from_datetime, now
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import ProfileName, flow
 from gpulake.flows.steps.conclude import conclude
-from gpulake.flows.steps.fetch_hour import catch_up, collect_hours
+from gpulake.flows.steps.fetch_hour import LateHours, catch_up, collect_hours, find_late_hours
 from gpulake.flows.steps.land_hour import Intent
-from gpulake.flows.steps.late_hours import LateHours, find_late_hours
 from gpulake.flows.steps.recover import land_leftovers
 from gpulake.flows.steps.same_server import check_same_server
 from gpulake.schemas.fields import Time

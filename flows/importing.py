@@ -41,7 +41,7 @@ def import_results(
 
     Args:
         files: Result files, folders that a tool wrote, or history as CSV.
-        name: The benchmark to file them under. A configured one lends its `results`, target and parameters.
+        name: The benchmark to file them under. A configured one supplies its `results`, target and parameters.
         reader: Their format. By default it is detected.
         profiles: What to ask Prometheus for each result's window.
         parameters: Stored with each run.

@@ -9,8 +9,8 @@ from gpulake.base.text import counted, quantity
 from gpulake.base.times import now, to_datetime
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
-from gpulake.flows.steps.conclude import conclude
-from gpulake.flows.steps.recover import Backlog, land_leftovers
+from gpulake.flows.steps.conclude import Backlog, conclude
+from gpulake.flows.steps.recover import land_leftovers
 from gpulake.schemas.tables import FLEET_SAMPLES, SAMPLES
 from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
 from gpulake.tasks.engine.flow import Outcome

@@ -1,10 +1,10 @@
 """The `prove` flow: run a benchmark at its advised size."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from gpulake.base.errors import UsageError
+from gpulake.base.groups import grouped
 from gpulake.base.times import now
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import BenchmarkName, flow
@@ -68,10 +68,8 @@ def _trials(
 ) -> list[PlannedRun]:
     if config.benchmark(name).target:
         raise UsageError(f'"{name}" measures a `target`, and gpulake resizes nothing that it did not launch.')
-    by_params = defaultdict(list)
-    for row in advice:
-        if row.benchmark == name and row.is_preferred and row.status == "ok":
-            by_params[row.params].append(row)
+    usable = (row for row in advice if row.benchmark == name and row.is_preferred and row.status == "ok")
+    by_params = grouped(usable, lambda row: row.params)
     sized, secrets = [], known_secrets(config)
     for planned in planned_runs:
         if rows := by_params[stored_params(secrets.redact_settings(planned.params))]:

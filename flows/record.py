@@ -31,7 +31,7 @@ def record(
     """Land Prometheus's telemetry for a past window as a run. The same name and window land once.
 
     Args:
-        name: The benchmark to file it under. A configured one lends its target, profiles and parameters.
+        name: The benchmark to file it under. A configured one supplies its target, profiles and parameters.
         start: When it started, such as 2026-01-31T14:00Z, or 2h for two hours ago.
         end: When it ended.
         profiles: What to ask Prometheus. By default the benchmark's, else those of `collect`, else `node`.

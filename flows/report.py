@@ -11,7 +11,7 @@ from gpulake.base.logging import log
 from gpulake.base.times import now, to_datetime
 from gpulake.flows.runtime.configuration import REPORTS_URL, current_config
 from gpulake.flows.runtime.decorator import flow
-from gpulake.flows.steps.report_inputs import read_fleet, report_snapshot
+from gpulake.flows.steps.adviser import read_fleet, report_snapshot
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.advise.standing import read_standing
 from gpulake.tasks.engine import task

@@ -173,8 +173,8 @@ def _benchmark(config: Config, name: str, devices: Sequence[Device]) -> tuple[St
     planned_runs = plan_batches(config, [name], {}, None)[name]
     first = PlannedRun(planned_runs[0].first_params(config.benchmark(name)), 0)
     request = Batch(config, name, {}, "regular").request(first)
-    found = launcher_of(config.benchmark(name)).diagnose(config, request, trial_values(request.params), devices)
-    return "ok", f"{counted(len(planned_runs), 'run')}. {found}".strip()
+    words = launcher_of(config.benchmark(name)).diagnose(config, request, trial_values(request.params), devices)
+    return "ok", f"{counted(len(planned_runs), 'run')}. {words}".strip()
 
 
 def _prometheus(config: Config, named: Sequence[str]) -> Iterator[Check]:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from gpulake.base.errors import UsageError, suggest
 
@@ -40,3 +40,12 @@ def expand_variables(text: str) -> str:
 def describe_parameters(params: Parameters, repeat_index: int = 0) -> str:
     words = [f"{name}={value}" for name, value in params.items()]
     return " ".join([*words, f"(repeat {repeat_index + 1})"] if repeat_index else words)
+
+
+def varying_names(settings: Sequence[Parameters]) -> list[str]:
+    names = dict.fromkeys(name for params in settings for name in params)
+    return [name for name in names if len({repr(params.get(name)) for params in settings}) > 1]
+
+
+def describe_some(params: Parameters, names: Iterable[str]) -> str:
+    return describe_parameters({name: params[name] for name in names if name in params})

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from gpulake.demo.programs import MissingProgramError, programs_folder
 from gpulake.tasks.engine.api import QUIET_PREFECT
-from gpulake.tasks.launch.service import free_port
+from gpulake.tasks.launch.server import free_port
 from tests.support import browser as chromium
 from tests.support import http, kubernetes, servers
 from tests.support import pod_resources as pod_resources_socket

@@ -181,7 +181,7 @@ def test_planted_secrets_reach_neither_the_lake_nor_prefect_nor_the_report(user,
         for name in ("runs", "results", "sources", "samples", "verdicts")
     ]
     files = [path.read_bytes().decode(errors="replace") for path in user.folder.glob("lake/**/*") if path.is_file()]
-    heard = [
+    received = [
         json.dumps(api("POST", f"{kind}/filter", {"sort": sort}))
         for kind, sort in (
             ("logs", "TIMESTAMP_DESC"),
@@ -190,7 +190,7 @@ def test_planted_secrets_reach_neither_the_lake_nor_prefect_nor_the_report(user,
             ("task_runs", "END_TIME_DESC"),
         )
     ]
-    for place, text in enumerate([said, json.dumps(webhook.messages), *heard, *tables, *files]):
+    for place, text in enumerate([said, json.dumps(webhook.messages), *received, *tables, *files]):
         assert "planted-" not in text, (place, text[max(text.find("planted-") - 200, 0) :][:300])
 
 

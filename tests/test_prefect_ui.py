@@ -9,7 +9,7 @@ import requests
 
 from gpulake.base.times import HOUR, now
 from gpulake.demo import remote_write
-from gpulake.tasks.launch.service import free_port
+from gpulake.tasks.launch.server import free_port
 from tests.support import servers
 from tests.support.prefect_ui import Ui
 from tests.support.user import User, until

@@ -7,7 +7,7 @@ import signal
 import psutil
 import pytest
 
-from gpulake.tasks.launch.service import free_port, is_taken
+from gpulake.tasks.launch.server import free_port, is_taken
 from tests.support.prefect_ui import Ui
 from tests.support.user import is_gone, until
 

@@ -11,7 +11,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
-  # To copy output_dir from the sidecar, and to cut that wait short. Without these, 6 MiB of it come home.
+  # To copy output_dir from the sidecar, and to cut that wait short. Without these, 6 MiB of it are copied back.
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
 ---

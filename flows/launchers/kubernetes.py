@@ -13,6 +13,7 @@ from gpulake.flows.machine.command import Checkpoint
 from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.launchers import Kubernetes
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.declaring import shared_fields
 from gpulake.schemas.records.measurements import Device, Health
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.records.steps import Ending, JobName, Launch, RunRequest
@@ -49,10 +50,10 @@ class JobLauncher(Launcher):
         may_copy = _may_copy(cluster)
         job = build_job(config, request, values, proof=None, may_copy=may_copy)
         check_admission(cluster, job.manifest)
-        found = f"Kubernetes accepts its Job in the namespace {cluster.namespace}."
+        words = f"Kubernetes accepts its Job in the namespace {cluster.namespace}."
         if job.has_sidecar and not may_copy:
-            found += " Without the right to exec there, only 6 MiB of output_dir come home."
-        return found
+            words += " Without the right to exec there, only 6 MiB of output_dir are copied back."
+        return words
 
     @staticmethod
     def limit_name(config: Config, name: str) -> str:
@@ -82,21 +83,8 @@ class JobLauncher(Launcher):
 
         for orphan in adopt_orphans(self._cluster, self._label, is_abandoned, self.cancelled):
             log.info(f"Reattaching to the Job {self._cluster.namespace}/{orphan.name}")
-            run = orphan.run
-            self._orphans[run.run_id] = orphan
-            yield replace(
-                usual,
-                run_id=run.run_id,
-                batch_id=run.batch_id,
-                params=run.params,
-                tags=run.tags,
-                repeat_index=run.repeat_index,
-                purpose=run.purpose,
-                git_commit=run.git_commit,
-                git_branch=run.git_branch,
-                pull_request=run.pull_request,
-                accepted=run.accepted,
-            )
+            self._orphans[orphan.run.run_id] = orphan
+            yield replace(usual, **shared_fields(RunRequest, orphan.run))
 
     def release(self) -> None:
         if self._to_delete:

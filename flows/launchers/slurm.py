@@ -21,7 +21,7 @@ from gpulake.schemas.records.steps import Ending, Launch, RunRequest, SlurmJob
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.slurm.endings import ending_by_slurm, ending_without_word
+from gpulake.tasks.launch.slurm.client import ending_by_slurm, ending_without_word
 from gpulake.tasks.launch.slurm.job import Job, Submission
 from gpulake.tasks.launch.slurm.job_folder import JobFolder, JobOrder, abandoned_folders
 from gpulake.tasks.sample.replay import Replay
@@ -102,7 +102,7 @@ class SlurmLauncher(Launcher):
                 checkpoint.save(launch)
 
         stopped = job.follow_job(_settings(self.config, self._name).start_timeout, on_look)
-        notes = _bring_home(folder, order.entry, self.benchmark.largest_output_file)
+        notes = _copy_back(folder, order.entry, self.benchmark.largest_output_file)
         if job.was_suspended:
             notes.append("Slurm suspended the job for a while, and its figures include that time.")
         launch = _ended(folder.launch(), submitted, stopped, job, folder)
@@ -138,7 +138,7 @@ def _ended(told: Launch | None, submitted: Launch, stopped: Ending | None, job: 
     return launch.ended(ending, at=last_sample_at if has_started else launch.started_at)
 
 
-def _bring_home(folder: JobFolder, entry: Entry, largest_bytes: int) -> list[str]:
+def _copy_back(folder: JobFolder, entry: Entry, largest_bytes: int) -> list[str]:
     """The job's folder keeps its own, in case gpulake dies meanwhile. Returns notes on what stayed behind."""
     too_large = [path for path in files_in(folder.output) if path.stat().st_size > largest_bytes]
     places = {folder.logs: entry.attachments, folder.journals: entry.journals, folder.output: entry.output}

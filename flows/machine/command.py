@@ -128,5 +128,5 @@ class _Limits:
             return Ending("timed_out", f"The command ran past its timeout of {format_duration(self.timeout)}.")
         breach = runaway_log(self.logs)
         if self.confinement and not breach:
-            breach = self.confinement.breach(self.meter.glance)
+            breach = self.confinement.breach(self.meter.poll_memory)
         return Ending("failed", breach) if breach else None

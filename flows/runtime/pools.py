@@ -59,15 +59,15 @@ class Dispatcher:
     def failures(self) -> Iterator[tuple[str, GpulakeError]]:
         """Wait for them all, and yield each benchmark that did not complete."""
         with catching_signals() as cancelled:
-            heard = now()
+            answered = now()
             while self._running:
                 if cancelled:
                     raise CancelledError(f"Cancelled by {cancelled.by}.")
                 try:
                     yield from self._ask()
-                    heard = now()
+                    answered = now()
                 except GpulakeError:  # The server may be restarting.
-                    if now() - heard > self._config.nightly.wait:
+                    if now() - answered > self._config.nightly.wait:
                         raise
                 time.sleep(_ASK_SECONDS if self._running else 0)
 

@@ -15,7 +15,7 @@ from gpulake.flows.runtime.configuration import REPORTS_URL, using
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.engine.api import QUIET_PREFECT, prefect_is_configured
 from gpulake.tasks.engine.flow import Flow, Outcome
-from gpulake.tasks.launch.service import free_port, is_taken, serving
+from gpulake.tasks.launch.server import free_port, is_taken, serving
 
 R = TypeVar("R")
 

@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from gpulake.base.errors import CancelledError, GpulakeError, SpooledError, UsageError
 from gpulake.base.logging import log
 from gpulake.base.text import counted, printable
 from gpulake.flows.steps.land_run import LandedRun
-from gpulake.flows.steps.recover import Backlog
 from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.run import Run
@@ -23,6 +23,19 @@ from gpulake.tasks.report.terminal.progress import tell_prefect
 from gpulake.tasks.report.terminal.run_summary import RunSummary
 
 _MOST_LOGS_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """What became of the spool's entries."""
+
+    landed: int = 0
+    waiting: int = 0
+    """For a store that is down."""
+    still_running: int = 0
+    outages: Sequence[str] = ()
+    stuck: Sequence[str] = ()
+    """Words for each entry that could not be landed for a reason of its own."""
 
 
 def show_summary(landed: LandedRun, is_alone: bool = True) -> None:

@@ -1,4 +1,4 @@
-"""One profile's hour, from Prometheus through the spool into the lake."""
+"""A profile's hours, from Prometheus through the spool into the lake, and again if samples came late."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,15 +8,18 @@ from typing import Any
 import pyarrow as pa
 
 from gpulake.base.errors import SpooledError, StoreError
+from gpulake.base.logging import log
+from gpulake.base.times import HOUR, Window, now
 from gpulake.flows.steps.land_hour import Intent, land_hour
-from gpulake.flows.steps.late_hours import LateHours
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.commits import HarvestRow
 from gpulake.schemas.records.harvest import Harvest, HourOutcome
 from gpulake.schemas.records.measurements import Health
 from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.schemas.telemetry.validation import validate
 from gpulake.tasks.engine.parallel import backlog, fan_out
+from gpulake.tasks.lake.commits import list_hours, sound_hours
 from gpulake.tasks.lake.redaction import redact_block, redact_health, redact_names
 from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.lake.spool import Entry, Spool
@@ -24,7 +27,7 @@ from gpulake.tasks.lake.store import Store, open_store
 from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.errors import QueryError
 from gpulake.tasks.prometheus.fetch import Fetcher, Piece
-from gpulake.tasks.prometheus.harvests import LastSamples
+from gpulake.tasks.prometheus.harvests import LastSamples, has_late_samples, hours_of
 from gpulake.tasks.prometheus.nodes import NodeFinder
 from gpulake.tasks.prometheus.promql import SOURCE, Request, computed_types, plan_queries
 from gpulake.tasks.report.terminal.progress import progress
@@ -34,6 +37,52 @@ from gpulake.tasks.summarize.usage import Usage
 # An hour that is fetched alone has its pieces written while the server works on the next query. Several hours fill
 # each other's waits already, and a further thread for each only costs time and memory.
 _PIECES_WAITING = 8
+
+
+@dataclass(frozen=True)
+class LateHours:
+    resumed: Sequence[Harvest] = ()
+    """Those in which a source had stopped, and now has more."""
+    neighbours: Sequence[Harvest] = ()
+    """Those that may have lacked the same source without showing it."""
+
+
+def find_late_hours(config: Config, client: Client, store: Store, profiles: Sequence[str], window: Window) -> LateHours:
+    """It looks at the window's hours that are younger than `collect.give_up_after`."""
+    young = Window(now() - config.collect.give_up_after, now())
+    if window.end <= young.start or young.end <= young.start:
+        return LateHours()
+    commits = sound_hours(store, list_hours(store, days=young))
+    fetcher = Fetcher(client, Catalogue(config.metrics))
+    resumed: list[Harvest] = []
+    neighbours: list[Harvest] = []
+    for profile in profiles:
+        requests = [planned.request for planned in plan_queries(config, [profile], {})]
+        landed = [
+            hour
+            for hour in hours_of(config, [profile], young)
+            if hour.unit in commits and commits[hour.unit].profile_digest == hour.profile_digest
+        ]
+        asked_for = [hour for hour in landed if hour.window.end > window.start and hour.start < window.end]
+        own = [hour for hour in asked_for if _has_resumed(fetcher, requests, hour, commits[hour.unit])]
+        if not own:
+            continue
+        first = own[0].start
+        for hour in landed:
+            # A commit from before `stops` was recorded cannot say that the source stopped in it.
+            may_have_stopped = hour.start == first - HOUR and commits[hour.unit].stops is None
+            if hour not in own and (hour.start > first or may_have_stopped):
+                neighbours.append(hour)
+        resumed += own
+    return LateHours(resumed, neighbours)
+
+
+def _has_resumed(fetcher: Fetcher, requests: Sequence[Request], hour: Harvest, landed: HarvestRow) -> bool:
+    try:
+        return has_late_samples(fetcher, requests, hour, landed)
+    except QueryError as error:
+        log.warning(f"Could not look for late samples of {hour} UTC; the next collect tries again. {error}.")
+        return False
 
 
 def collect_hours(config: Config, client: Client, hours: Sequence[Harvest], intent: Intent) -> Iterator[HourOutcome]:

@@ -54,7 +54,7 @@ def examine_fleet(config: Config, period: Window) -> Checkup:
     clusters = {day.cluster for day in _days(config, snapshot)}
     checkups = [examine(_to_examine(snapshot, cluster, period)) for cluster in sorted(clusters)]
     return Checkup(
-        findings=most_urgent_first(found for checkup in checkups for found in checkup.findings),
+        findings=most_urgent_first(finding for checkup in checkups for finding in checkup.findings),
         gpu_count=sum(checkup.gpu_count for checkup in checkups),
         unchecked=list(dict.fromkeys(topic for checkup in checkups for topic in checkup.unchecked)),
     )
@@ -79,16 +79,16 @@ def land_gpu_health(config: Config) -> list[GpuFinding]:
         return []
     recently = now() - _WEEK
     earlier = landed_records(snapshot, GPU_HEALTH, Window(recently - _WEEK, now()))
-    known = {found.key for found in earlier}
+    known = {finding.key for finding in earlier}
 
     news = []
     for day in days:
         findings = examine(_to_examine(Snapshot(config, day.window.widened(MARGIN)), day.cluster, day.window)).findings
         land_day(snapshot.store, GPU_HEALTH, day, findings)
-        for found in findings:
-            if found.last_seen > recently and found.key not in known:
-                known.add(found.key)
-                news.append(found)
+        for finding in findings:
+            if finding.last_seen > recently and finding.key not in known:
+                known.add(finding.key)
+                news.append(finding)
     log.info(f"Landed {counted(len(days), 'day')} of {GPU_HEALTH.name}")
     return most_urgent_first(news)
 

@@ -48,12 +48,12 @@ def read_runs(paths: Sequence[Path], options: ImportOptions) -> list[Candidate]:
     for path in paths:
         document = Document(path, zone)
         if _is_history(document, options.reader):
-            found = list(_from_history(document, settings, options))
+            of_file = list(_from_history(document, settings, options))
         else:
-            found = _from_results(path, zone, settings, options)
-        for candidate in found:
+            of_file = _from_results(path, zone, settings, options)
+        for candidate in of_file:
             _refuse_the_future(candidate.run, path)
-        everything += found
+        everything += of_file
     from_csv = [candidate for candidate in everything if candidate.row]
     return [*from_csv, *_in_batches([candidate for candidate in everything if not candidate.row])]
 
@@ -97,11 +97,11 @@ def _is_history(document: Document, reader: str | None) -> bool:
 
 def _from_results(path: Path, zone: tzinfo, settings: Results, options: ImportOptions) -> list[Candidate]:
     reader, documents = _choose(path, zone, settings)
-    found = parse(reader, documents)
+    sources = parse(reader, documents)
     name = options.name or reader
-    kept = _settings_to_keep([run.parsed for run in found], name, options)
+    kept = _settings_to_keep([run.parsed for run in sources], name, options)
     runs = []
-    for place, source in enumerate(found):
+    for place, source in enumerate(sources):
         params = {key: value for key, value in source.parsed.params.items() if key in kept}
         own_options = replace(options, parameters={**params, **options.parameters})
         runs.append(_run_of(source, place, reader, settings, own_options))
@@ -112,7 +112,7 @@ def _from_results(path: Path, zone: tzinfo, settings: Results, options: ImportOp
     )
     listed = []
     repeats_within = None if READERS[reader].is_appended_to else str(path)
-    for run, source in zip(runs, found, strict=True):
+    for run, source in zip(runs, sources, strict=True):
         former = [whole]
         if end := source.parsed.source_end:
             digests = as_they_grew(documents.index(source.documents[0]))
@@ -150,20 +150,20 @@ def _settings_to_keep(runs: Sequence[Parsed], name: str, options: ImportOptions)
     return stated
 
 
-def _run_of(found: Found, place: int, reader: ReaderName, settings: Results, options: ImportOptions) -> Run:
-    parsed = found.parsed
+def _run_of(source: Found, place: int, reader: ReaderName, settings: Results, options: ImportOptions) -> Run:
+    parsed = source.parsed
     tool = tool_results(reader, parsed, settings.max_error_ratio)
     if parsed.window:
         window = parsed.window
         tool = replace(tool, window_from="tool", warmed_up=parsed.warmed_up)
     else:
-        saved_at = min(round(found.documents[0].path.stat().st_mtime * SECOND), now())
+        saved_at = min(round(source.documents[0].path.stat().st_mtime * SECOND), now())
         at = parsed.at or saved_at + place  # so that a file's records keep their order
         window = Window(at, at)
         note = f"The result has no time of its own, so its file's is used: {format_time(at)} UTC."
         tool = replace(tool, window_from="given", notes=tool.notes if parsed.at else [*tool.notes, note])
     name = options.name or reader
-    run = past_run(options.config, name, window, digest_of_result(found), options.parameters, options.tags)
+    run = past_run(options.config, name, window, digest_of_result(source), options.parameters, options.tags)
     return run.with_results(tool)
 
 

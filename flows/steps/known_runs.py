@@ -41,9 +41,9 @@ class SortedRuns:
     known: int
 
 
-def digest_of_result(found: Found) -> str:
+def digest_of_result(source: Found) -> str:
     """A record has the digest that a file of it alone has."""
-    return _digest([found.parsed.source]) if found.parsed.source else digest_of_files(found.documents)
+    return _digest([source.parsed.source]) if source.parsed.source else digest_of_files(source.documents)
 
 
 def digest_of_files(documents: Sequence[Document]) -> str:
@@ -51,7 +51,9 @@ def digest_of_files(documents: Sequence[Document]) -> str:
 
 
 def digest_of_row(row: ImportedRun) -> str:
-    figures = [[found.case_name, found.metric, found.stat, found.value] for _, found in sorted(row.results.items())]
+    figures = [
+        [result.case_name, result.metric, result.stat, result.value] for _, result in sorted(row.results.items())
+    ]
     return _digest_of_slot(row, row.at) + _digest(figures)[:_HALF]
 
 

@@ -1,7 +1,8 @@
 """A run's last two steps: its samples are sealed as one file in the spool, and that lands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from gpulake.tasks.lake.redaction import redact_block, redact_run
 from gpulake.tasks.lake.samples_file import SamplesWriter
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.lake.store import Store
+from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.prometheus.promql import PlannedQuery
 from gpulake.tasks.prometheus.window import Write, query_prometheus
 from gpulake.tasks.sample.replay import Replay
@@ -36,16 +38,17 @@ from gpulake.tasks.summarize.run import summarize_run
 _NEIGHBOURS = 2
 
 
+class Asking(NamedTuple):
+    """What Prometheus is asked about a run."""
+
+    queries: Sequence[PlannedQuery]
+    target: Target | None
+    cancelled: Cancellation = Cancellation()
+    """It ends the wait for the run's last samples."""
+
+
 @task
-def seal(
-    entry: Entry,
-    run: Run,
-    config: Config,
-    queries: Sequence[PlannedQuery] = (),
-    target: Target | None = None,
-    stop_waiting: Callable[[], bool] = lambda: False,
-    launched_in: Entry | None = None,
-) -> Run:
+def seal(entry: Entry, run: Run, config: Config, asking: Asking | None = None, launched_in: Entry | None = None) -> Run:
     """Returns the run as the file's footer has it. `launched_in` is the entry of its command, if that is another."""
     launched_in = launched_in or entry
     launched_in.free_reserve()
@@ -59,8 +62,9 @@ def seal(
             writer.write(source, query, redact_block(block, secrets))
 
         run = run.with_samples(_copy_journals(sampled_in, run, write))
-        if queries:
-            run = run.with_queries(query_prometheus(run, config, queries, target, write, stop_waiting))
+        if asking and asking.queries:
+            queries, target, cancelled = asking
+            run = run.with_queries(query_prometheus(run, config, queries, target, write, lambda: bool(cancelled)))
         run = redact_run(run, secrets)
         writer.seal(run)
     return run

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from gpulake.base.secrets.redaction import Secrets
 from gpulake.flows.launchers.base import Launcher, LaunchOrder
-from gpulake.flows.steps.land_run import LandedRun, land_run, seal
+from gpulake.flows.steps.land_run import Asking, LandedRun, land_run, seal
+from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.records.steps import Launch, RunRequest, ToolResults, template_values
@@ -25,37 +26,41 @@ def make_run(
     """It lands however its command ends: as one run, or as one for each point of a tool's own sweep."""
     benchmark = config.benchmark(request.benchmark)
     with working_on(request.title), Spool(config).new("run", request.benchmark) as entry:
-        entry.reserve()
-        entry.output.mkdir()
+        _prepare(entry, benchmark, secrets)
         values = {**template_values(request, entry.output), **planned.params}  # The request's have no secrets.
-        entry.remember_secrets(secrets)
-        (entry.attachments / DEFINITION).write_text(definition_text(definition_of(benchmark, secrets)), "utf-8")
-        result_files = ResultFiles(benchmark, values, entry.attachments, secrets)
-        if lasting_folder := launcher.lasting_folder(request):
-            result_files.remember_in(lasting_folder)
+        first, *further = _launch_and_read(launcher, LaunchOrder(request, entry, values, planned.size), secrets)
 
-        try:
-            launch = launcher.launch(LaunchOrder(request, entry, values, planned.size))
-            tool_results = result_files.read_results(launch)
-            first, *further = put_together(entry, request, launch, tool_results)
-        finally:
-            launcher.release()
-
-        queries = plan_queries(config, benchmark.profiles if launch.has_run else [], values)
-        target = benchmark.target.filled(values) if benchmark.target else None
-
-        def is_cancelled() -> bool:
-            return bool(launcher.cancelled)
-
-        others = []
-        for run in further:
-            with working_on(run.title), Spool(config).new("run", request.benchmark) as own_entry:
-                own_queries = queries if run.has_run else []
-                sealed = seal(own_entry, run, config, own_queries, target, is_cancelled, launched_in=entry)
-                others.append(land_run(store, own_entry, sealed, config))
-        sealed = seal(entry, first, config, queries, target, is_cancelled)
+        queries = plan_queries(config, benchmark.profiles, values)
+        asking = Asking(queries, benchmark.target and benchmark.target.filled(values), launcher.cancelled)
+        others = [_land_further(config, store, run, asking, launched_in=entry) for run in further]
+        sealed = seal(entry, first, config, asking if first.has_run or first.launch_id else None)
         launcher.after_sealing(entry)
         return [land_run(store, entry, sealed, config), *others]
+
+
+def _prepare(entry: Entry, benchmark: Benchmark, secrets: Secrets) -> None:
+    entry.reserve()
+    entry.output.mkdir()
+    entry.remember_secrets(secrets)
+    (entry.attachments / DEFINITION).write_text(definition_text(definition_of(benchmark, secrets)), "utf-8")
+
+
+def _launch_and_read(launcher: Launcher, order: LaunchOrder, secrets: Secrets) -> list[Run]:
+    result_files = ResultFiles(launcher.benchmark, order.values, order.entry.attachments, secrets)
+    if lasting_folder := launcher.lasting_folder(order.request):
+        result_files.remember_in(lasting_folder)
+    try:
+        launch = launcher.launch(order)
+        return put_together(order.entry, order.request, launch, result_files.read_results(launch))
+    finally:
+        launcher.release()
+
+
+def _land_further(config: Config, store: Store, run: Run, asking: Asking, launched_in: Entry) -> LandedRun:
+    """A later point of a tool's own sweep."""
+    with working_on(run.title), Spool(config).new("run", run.benchmark) as entry:
+        sealed = seal(entry, run, config, asking if run.has_run else None, launched_in)
+        return land_run(store, entry, sealed, config)
 
 
 @task

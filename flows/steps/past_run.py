@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gpulake.base.errors import GpulakeError
 from gpulake.base.times import Window
-from gpulake.flows.steps.land_run import LandedRun, land_run, seal
+from gpulake.flows.steps.land_run import Asking, LandedRun, land_run, seal
 from gpulake.schemas.config.secrets import secrets_of_run
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.run import Run, run_id
@@ -22,7 +22,7 @@ from gpulake.tasks.prometheus.promql import plan_queries
 def past_run(
     config: Config, name: str, window: Window, digest: str, params: Parameters, tags: Mapping[str, str]
 ) -> Run:
-    """Its id is fixed by its start and the digest. A configured benchmark of that name lends its settings."""
+    """Its id is fixed by its start and the digest. A configured benchmark of that name supplies its settings."""
     configured = config.benchmarks.get(name)
     identity = run_id(window.start, digest[:16])
     return Run(
@@ -61,7 +61,7 @@ def land_past_run(
     with working_on(run.title), Spool(config).new("run", run.benchmark) as entry:
         entry.remember_secrets(secrets)
         save_tool_rows(entry, run, tool_rows)
-        sealed = seal(entry, run, config, queries, target)
+        sealed = seal(entry, run, config, Asking(queries, target))
         # Its id is fixed, so landing it with nothing from Prometheus would shut out a later, better try.
         asked = [health for health in sealed.sources if health.source == "prometheus"]
         failed = [health for health in asked if health.status == "failed"]

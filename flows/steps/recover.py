@@ -1,14 +1,13 @@
 """Landing what earlier commands left in the spool."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 from gpulake.base.errors import StoreError
 from gpulake.base.logging import log
 from gpulake.base.text import sentence
 from gpulake.flows.launchers import LAUNCHERS
-from gpulake.flows.steps.conclude import raise_alert
+from gpulake.flows.steps.conclude import Backlog, raise_alert
 from gpulake.flows.steps.land_hour import land_hour
 from gpulake.flows.steps.land_run import land_run, seal
 from gpulake.flows.steps.make_run import save_runs
@@ -25,19 +24,6 @@ from gpulake.tasks.results.of_run import ResultFiles
 from gpulake.tasks.sample.replay import Replay
 
 _MOST_UNFINISHED_ATTEMPTS = 2  # One may be chance. An entry that takes too much memory would kill every command.
-
-
-@dataclass(frozen=True)
-class Backlog:
-    """What became of the spool's entries."""
-
-    landed: int = 0
-    waiting: int = 0
-    """For a store that is down."""
-    still_running: int = 0
-    outages: Sequence[str] = ()
-    stuck: Sequence[str] = ()
-    """Words for each entry that could not be landed for a reason of its own."""
 
 
 def land_leftovers(

@@ -54,7 +54,7 @@ class SearchPlan(RunPlan):
 
     def probes_of(self, point: Parameters, made: Sequence[RunDetails]) -> list[RunDetails]:
         """One that was stopped from outside says nothing of its value."""
-        told = [run for run in (*self.earlier, *made) if run.row.status not in ("cancelled", "crashed")]
+        told = [run for run in (*self.earlier, *made) if not run.row.was_stopped]
         probes = [run for run in told if run.row.purpose == "probe" and run.row.launch_id in (None, run.row.run_id)]
         stored = self.secrets.redact_settings(point)
         return [run for run in probes if run.row.parameters.items() >= stored.items()]

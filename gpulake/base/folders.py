@@ -32,8 +32,8 @@ def _temporary_home(variable: str) -> Path:
     """The same for every command of this user, so that one finds what another left."""
     home = Path(tempfile.gettempdir(), f"gpulake-{os.getuid()}")
     home.mkdir(mode=0o700, exist_ok=True)
-    found = home.lstat()
-    if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode):
+    facts = home.lstat()
+    if facts.st_uid != os.getuid() or not stat.S_ISDIR(facts.st_mode):
         raise UsageError(f"There is no home folder, and {home} is another user's. Set HOME or {variable}.")
     return home
 

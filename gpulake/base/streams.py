@@ -4,20 +4,24 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
 from typing import Any, TextIO, cast
 
 from gpulake.base.logging import log
 from gpulake.base.secrets.masking import masked
 
 
-class _Forgiving:
-    """A stream that drops what it cannot write."""
-
-    def __init__(self, stream: TextIO, name: str) -> None:
-        self._stream, self._name = stream, name
+@dataclass(eq=False)
+class _Wrapper:
+    _stream: TextIO
+    _name: str = ""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
+
+
+class _Forgiving(_Wrapper):
+    """A stream that drops what it cannot write."""
 
     def write(self, text: str) -> int:
         self._attempt(self._stream.write, text)
@@ -35,14 +39,8 @@ class _Forgiving:
             log.warning(f"Cannot write to {self._name} any more ({error.strerror}). The work goes on without it.")
 
 
-class _Masking:
+class _Masking(_Wrapper):
     """A stream that hides secrets."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
 
     def write(self, text: str) -> int:
         self._stream.write(masked(text) if text else text)  # click writes b"" to learn what a stream takes.

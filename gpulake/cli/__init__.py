@@ -10,10 +10,10 @@ from gpulake.base.errors import GpulakeError
 from gpulake.base.secrets.discovery import secrets_in_arguments, secrets_in_variables
 from gpulake.base.secrets.masking import mask, unmask_all
 from gpulake.base.streams import masking_output
-from gpulake.cli import advise, fleet, judge, keep, land, operate, prepare, read
+from gpulake.cli import advise, fleet, judge, keep, land, operate, read
 
 GROUPS = {
-    "Get started": (prepare.demo, prepare.init, prepare.doctor),
+    "Get started": (operate.demo, operate.init, operate.doctor),
     "Run benchmarks": (land.run, land.record, land.import_),
     "Look at runs": (read.runs, read.show, read.get, read.exclude),
     "Find regressions and the best setting": (judge.compare, judge.ab, judge.best),

@@ -1,6 +1,5 @@
 """The commands that land data."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +73,7 @@ def run(
 def record(file: Path | None, lake: str | None, prometheus: str | None, prefect: bool, **parameters: Any) -> None:
     """Land Prometheus's telemetry for a past window as a run. The same name and window land once.
 
-    A configured benchmark of that name lends its target, profiles and parameters.
+    A configured benchmark of that name supplies its target, profiles and parameters.
     """
     from gpulake.flows.record import record
     from gpulake.flows.runtime.start import start_flow
@@ -120,16 +119,7 @@ def import_(file: Path | None, lake: str | None, prometheus: str | None, prefect
 @options.prometheus
 @options.prefect
 def collect(
-    start: datetime | None,
-    end: datetime | None,
-    profiles: tuple[str, ...],
-    refresh: bool,
-    force: bool,
-    dask: str | None,
-    file: Path | None,
-    lake: str | None,
-    prometheus: str | None,
-    prefect: bool,
+    dask: str | None, file: Path | None, lake: str | None, prometheus: str | None, prefect: bool, **parameters: Any
 ) -> None:
     """Copy from Prometheus each profile's finished hours that the lake does not have yet."""
     from gpulake.flows.collect import collect
@@ -138,14 +128,4 @@ def collect(
     config = options.configure(file, lake, prometheus)
     if dask:
         config = config.model_copy(update={"collect": config.collect.model_copy(update={"dask": dask})})
-    in_prefect = prefect or bool(config.collect.dask)
-    start_flow(
-        collect,
-        config,
-        in_prefect,
-        start=start,
-        end=end,
-        profiles=list(profiles),
-        refresh=refresh,
-        force=force,
-    )
+    start_flow(collect, config, prefect or bool(config.collect.dask), **parameters)

@@ -79,11 +79,11 @@ def show(run: str, log_name: str | None, slowest: int | None, form: str, file: P
     snapshot = Snapshot(config)
     unit = snapshot.find_run(run)
     if slowest:
-        found = read_slowest(snapshot, unit, slowest)
+        requests = read_slowest(snapshot, unit, slowest)
         if form == "table":
-            print_cells(found.rows())
+            print_cells(requests.rows())
         else:
-            print_rows(found.table(unit.rpartition("/")[2]), form)
+            print_rows(requests.table(unit.rpartition("/")[2]), form)
         return
     (run_row,) = snapshot.inventory.records(RUNS, unit)
     logged_unit = snapshot.find_run(run_row.launch_id) if run_row.launch_id else unit

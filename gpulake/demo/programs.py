@@ -12,7 +12,7 @@ from gpulake.base.errors import GpulakeError
 from gpulake.base.folders import cache_folder, locked
 from gpulake.base.logging import log
 from gpulake.schemas.config.settings import Prometheus
-from gpulake.tasks.launch.service import free_port, serving
+from gpulake.tasks.launch.server import free_port, serving
 from gpulake.tasks.prometheus.client import Client
 
 _DEBIAN_PACKAGES = {
@@ -33,8 +33,8 @@ def programs_folder() -> Path:
 
 def find_program(name: str) -> str:
     """The one on PATH, or else Debian's or Ubuntu's build, unpacked without installing it or needing root."""
-    if found := shutil.which(name):
-        return found
+    if on_path := shutil.which(name):
+        return on_path
     folder = programs_folder()
     program = folder / "debian/usr/bin" / name
     with fetching(folder):

@@ -84,7 +84,7 @@ def _show_fleet(config: Config, adviser: Adviser, week: Window) -> None:
     """Each table under the command that gives it."""
     hours = [row for row in read_gpu_hours(config, week).rows if row.cluster == fleet.CLUSTER]
     target = config.advise.target_utilization
-    sick = [found for found in examine_fleet(config, week).findings if found.cluster == fleet.CLUSTER]
+    sick = [finding for finding in examine_fleet(config, week).findings if finding.cluster == fleet.CLUSTER]
     sizes = [row for row in adviser.advice().preferred if row.cluster == fleet.CLUSTER]
     rooms = [room for room in adviser.capacity if room.cluster == fleet.CLUSTER]
     owner = config.owner_labels[0]

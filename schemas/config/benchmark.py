@@ -177,7 +177,7 @@ class Benchmark(Model):
 
     @property
     def largest_output_file(self) -> int:
-        """One that is larger can neither be read as a result nor land, so a job's is not brought home."""
+        """One that is larger can neither be read as a result nor land, so a job's is not copied back."""
         return max(LARGEST_RESULT_BYTES, self.keep_output)
 
     @property

@@ -49,9 +49,9 @@ def trial_values(params: Parameters) -> Parameters:
 
 def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[Problem]:
     """Values are never repeated from the input here, since they may be secrets."""
-    found = error.errors(include_url=False)
-    misspelt = {problem["loc"][:-1] for problem in found if problem["type"] == "extra_forbidden"}
-    for problem in found:
+    problems = error.errors(include_url=False)
+    misspelt = {problem["loc"][:-1] for problem in problems if problem["type"] == "extra_forbidden"}
+    for problem in problems:
         path, kind = tuple(part for part in problem["loc"] if part != "[key]"), problem["type"]
         if kind == "extra_forbidden":
             yield Problem(path, f"Unknown key. {suggest(str(path[-1]), _keys_at(model, path[:-1]))}")
@@ -121,7 +121,7 @@ def _check_benchmark(benchmark: Benchmark) -> Iterator[Problem]:
         yield Problem(("scrape", name), "This is the name of another source. Choose another.")
     results_path = benchmark.results.path if benchmark.results else None
     if benchmark.kubernetes and results_path and not re.match(r"\{\{\s*output_dir\s*\}\}", results_path):
-        yield Problem(("results", "path"), "Only a Job's {{ output_dir }} comes home. Start the path with that.")
+        yield Problem(("results", "path"), "Only a Job's {{ output_dir }} is copied back. Start the path with that.")
     sources = set(benchmark.scrape)
     if not benchmark.kubernetes:
         sources |= {NVML, "host"}

@@ -35,7 +35,7 @@ class Kubernetes(Model):
     sidecar_image: Text | None = Field(
         None, description="The image that copies `output_dir` out. It needs a shell. By default the benchmark's."
     )
-    output_timeout: PositiveDuration = duration_field("2m", "How long copying `output_dir` home may take.")
+    output_timeout: PositiveDuration = duration_field("2m", "How long copying `output_dir` back may take.")
     run_as_user: int | None = Field(
         None, ge=1, description="A user id to run as, with the settings that restricted Pod Security asks for."
     )

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gpulake.base.times import HOUR
 from gpulake.schemas.records.capacity import Room
 from gpulake.schemas.records.finding import Checkup
 from gpulake.schemas.records.gpu_hours import GpuHours
@@ -43,9 +44,15 @@ class LandedHours(NamedTuple):
     profile: str
     first: int
     last: int
-    hours: int
-    partial: int
-    empty: int
+    hours: int = 0
+    partial: int = 0
+    empty: int = 0
+    flagged: int | None = None
+    """Samples, in the last 24 hours."""
+
+    @property
+    def missing(self) -> int:
+        return (self.last - self.first) // HOUR - self.hours
 
 
 @dataclass(frozen=True)

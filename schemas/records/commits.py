@@ -84,6 +84,11 @@ class RunRow:
         return dict(json.loads(self.params))
 
     @property
+    def was_stopped(self) -> bool:
+        """From outside, so that it says nothing of its code or its setting."""
+        return self.status in ("cancelled", "crashed")
+
+    @property
     def is_ordinary(self) -> bool:
         return self.purpose in ORDINARY
 

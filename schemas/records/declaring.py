@@ -4,7 +4,7 @@ A field that is annotated with a `Doc` is a column. Its Python type gives the co
 a `Literal` lists its choices, and a list, a mapping or another record is stored as JSON text.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
@@ -46,3 +46,12 @@ def from_json(kind: type[T], data: bytes) -> T:
     key: Any = kind
     record: T = adapter_of(key).validate_json(data)
     return record
+
+
+def shared_fields(kind: type[Any], source: object) -> dict[str, Any]:
+    """What `source` has under the names of a record's fields."""
+    return {field.name: getattr(source, field.name) for field in fields(kind) if hasattr(source, field.name)}
+
+
+def record_from(kind: type[T], source: object, **others: object) -> T:
+    return kind(**shared_fields(kind, source) | others)

@@ -1,5 +1,6 @@
 """How a table is declared, by its columns or by a record's fields, and the check that data has that shape."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import NoneType, UnionType
@@ -76,9 +77,9 @@ class Table:
         if data.column_names != self.schema.names:
             raise ShapeError(self.name, f"its columns are {data.column_names}, not {self.schema.names}")
         for column, values in zip(self.columns, data.columns, strict=True):
-            found = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
-            if found != column.type:
-                raise ShapeError(self.name, f"{column.name} is {found}, not {column.type}")
+            given = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+            if given != column.type:
+                raise ShapeError(self.name, f"{column.name} is {given}, not {column.type}")
             if values.null_count and not column.nullable:
                 raise ShapeError(self.name, f"{column.name} has nulls")
             if column.choices:
@@ -145,6 +146,13 @@ class RecordTable(Table, Generic[R]):
         names = [stored.column.name for stored in present]
         columns = [stored.decode(data[stored.column.name]) for stored in present]
         return [self._upgrade(self.record(**dict(zip(names, row, strict=True)))) for row in zip(*columns, strict=True)]
+
+    def by_run(self, data: pa.Table) -> dict[str, list[R]]:
+        """The records of each run's id, and none for any other."""
+        records = defaultdict(list)
+        for identity, record in zip(data["run_id"].to_pylist(), self.to_records(data), strict=True):
+            records[identity].append(record)
+        return records
 
 
 def _declared_field(name: str, hint: Any) -> _StoredField | None:

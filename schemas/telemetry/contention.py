@@ -50,8 +50,8 @@ def contention_of(summaries: Iterable[SummaryRow], seconds: float) -> Contention
     for summary in summaries:
         if summary.source == "host" and summary.signal in CONTENTION_SIGNALS and summary.mean_value is not None:
             by_node[summary.node][summary.label_map().get("tree"), summary.signal] = summary.mean_value
-    found = filter(None, (_on_one_node(means, seconds) for means in by_node.values()))
-    return max(found, key=lambda contention: contention.is_starved, default=None)
+    of_nodes = filter(None, (_on_one_node(means, seconds) for means in by_node.values()))
+    return max(of_nodes, key=lambda contention: contention.is_starved, default=None)
 
 
 def _on_one_node(means: _Means, seconds: float) -> Contention | None:

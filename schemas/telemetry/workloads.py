@@ -78,5 +78,5 @@ class Selection:
             return True
         # The entity overrules the labels, in which `pod` may be an exporter.
         workload = {"namespace": entity.namespace, "pod": entity.pod, "container": entity.container}
-        found = {"node": entity.node} | series.label_map() | workload
-        return bool(self.labels) and all((found.get(name) or "") == value for name, value in self.labels.items())
+        own = {"node": entity.node} | series.label_map() | workload
+        return bool(self.labels) and all((own.get(name) or "") == value for name, value in self.labels.items())

@@ -8,6 +8,7 @@ from typing import NamedTuple, get_args
 from gpulake.base.text import quantity
 from gpulake.base.times import MINUTE, Window
 from gpulake.schemas.gpu.nvidia.health import CHECK_CLOCKS, CHECK_LOST_GPU, LIMITS, describe_xid
+from gpulake.schemas.records.declaring import record_from
 from gpulake.schemas.records.finding import Checkup, FindingName, GpuFinding, Severity
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.tasks.models import Models
@@ -62,22 +63,9 @@ def examine(models: Models) -> Checkup:
         pods = (
             name for name, held in holders[symptom.gpu_uuid] if held.start < affected.end and affected.start < held.end
         )
-        findings.append(
-            GpuFinding(
-                cluster=models.cluster,
-                node=board.node if board else None,
-                gpu_uuid=symptom.gpu_uuid,
-                model=board.model if board else None,
-                finding=symptom.finding,
-                xid=symptom.xid,
-                severity=symptom.severity,
-                first_seen=symptom.seen.start,
-                last_seen=symptom.seen.end,
-                pods=sorted(pods),
-                detail=symptom.detail,
-                next_step=symptom.next_step,
-            )
-        )
+        place = {"cluster": models.cluster, "node": board and board.node, "model": board and board.model}
+        seen = {"first_seen": symptom.seen.start, "last_seen": symptom.seen.end}
+        findings.append(record_from(GpuFinding, symptom, **place, **seen, pods=sorted(pods)))
     gpu_count = sum(board.last >= models.period.start for board in boards.values())
     return Checkup(most_urgent_first(findings), gpu_count, _unchecked(models) if gpu_count else [])
 

@@ -113,11 +113,11 @@ def _flow_runs_on(pool: str, deployments: Collection[UUID], states: list[str]) -
         from prefect.client.schemas.filters import FlowRunFilter, WorkPoolFilter
 
         wanted = {"deployment_id": {"any_": list(deployments)}, "state": {"type": {"any_": states}}}
-        found = client.read_flow_runs(
+        flow_runs = client.read_flow_runs(
             flow_run_filter=FlowRunFilter.model_validate(wanted),
             work_pool_filter=WorkPoolFilter.model_validate({"name": {"any_": [pool]}}),
         )
-    return [flow_run.id for flow_run in found]
+    return [flow_run.id for flow_run in flow_runs]
 
 
 def start_remote(deployment: str, run_name: str, parameters: Mapping[str, Any]) -> UUID:

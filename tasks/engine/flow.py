@@ -64,7 +64,7 @@ class Flow(Generic[P, R]):
         return self._run_in_prefect(*args, **kwargs)
 
     def start_in_prefect(self, *args: P.args, **kwargs: P.kwargs) -> Outcome[R]:
-        """Run as a flow run on the configured Prefect API, and return once the API has heard of all of it."""
+        """Run as a flow run on the configured Prefect API, and return once the API has received all of it."""
         check_prefect()
         from prefect.events.worker import EventsWorker
         from prefect.logging.handlers import APILogWorker

@@ -81,8 +81,8 @@ def wait_for_turn(name: str, is_cancelled: Callable[[], bool]) -> UUID | None:
 
 
 def read_limits() -> list[Limit]:
-    found: list[Limit] = []
+    limits: list[Limit] = []
     with connected() as client:
-        while page := client.read_global_concurrency_limits(_PAGE, len(found)):
-            found += [Limit(limit.name, limit.active_slots, limit.limit) for limit in page]
-    return found
+        while page := client.read_global_concurrency_limits(_PAGE, len(limits)):
+            limits += [Limit(limit.name, limit.active_slots, limit.limit) for limit in page]
+    return limits

@@ -72,9 +72,16 @@ def landed_days(config: Config) -> Iterator[Point]:
         yield HOURS.at(value, _labels(("cluster", "namespace", "workload", "kind"), key))
 
     last_seen = {}
-    for found in landed_records(snapshot, GPU_HEALTH, Window(today - 6 * DAY, today + DAY)):
-        texts = found.cluster, found.node or "", found.gpu_uuid, found.finding, found.severity, str(found.xid or "")
-        last_seen[texts] = found.last_seen
+    for finding in landed_records(snapshot, GPU_HEALTH, Window(today - 6 * DAY, today + DAY)):
+        texts = (
+            finding.cluster,
+            finding.node or "",
+            finding.gpu_uuid,
+            finding.finding,
+            finding.severity,
+            str(finding.xid or ""),
+        )
+        last_seen[texts] = finding.last_seen
     for texts, at in last_seen.items():
         yield FINDING.at(at / SECOND, _labels(("cluster", "node", "gpu_uuid", "finding", "severity", "xid"), texts))
 

@@ -82,14 +82,14 @@ class GpuMetrics:
 
     def _signals(self, reading: DeviceReading, before: DeviceReading | None) -> dict[str, float]:
         """In base units. A counter gives its rate too, unless the driver does."""
-        found = {}
+        signals = {}
         for name, value in reading.values.items():
             metric = self._known[name]
-            found[_OLD_DRIVER.get(metric.signal, metric.signal)] = value * metric.scale
+            signals[_OLD_DRIVER.get(metric.signal, metric.signal)] = value * metric.scale
             if metric.kind == "counter" and before and value >= before.values.get(name, float("inf")):
                 rate = (value - before.values[name]) * metric.scale / (reading.at - before.at)
-                found.setdefault(f"{metric.signal}_per_second", rate)
-        return found
+                signals.setdefault(f"{metric.signal}_per_second", rate)
+        return signals
 
     def _users(self) -> Users:
         users, problem = Users({}), None

@@ -35,7 +35,7 @@ class Driver:
     def open(self) -> ReaderProcess:
         """Raises a `GpulakeError` if there is no driver."""
         if self._reader:
-            return self._reader  # If it crashed in a glance, reading from it says at which GPU.
+            return self._reader  # If it crashed in a memory poll, reading from it says at which GPU.
         reader = self._reader = ReaderProcess("gpulake.tasks.exporter.gpu_reader")
         try:
             problem = json.loads(_answer_of(reader)).get("error")

@@ -1,5 +1,5 @@
 """The exporter's child process. It prints the number of GPUs. Then, for each line of input, which lists the GPUs to
-leave out, it prints a line with the others' readings. Meanwhile it glances at their memory. It ends with its input."""
+leave out, it prints a line with the others' readings. Meanwhile it polls their memory. It ends with its input."""
 
 import json
 import math
@@ -12,7 +12,7 @@ from dataclasses import asdict
 
 import pynvml
 
-from gpulake.tasks.sample.memory_peaks import GPU_GLANCES, MemoryPeaks
+from gpulake.tasks.sample.gpus import GPU_POLLS, MemoryPeaks
 from gpulake.tasks.sample.nvml import (
     NoDriverError,
     NvmlDevice,
@@ -23,7 +23,7 @@ from gpulake.tasks.sample.nvml import (
     read_links,
 )
 from gpulake.tasks.sample.reader_process import ReadingGpu
-from gpulake.tasks.sample.ticker import GlancePace
+from gpulake.tasks.sample.ticker import PollPace
 
 _REOPEN_SECONDS = 10  # MIG instances come and go.
 
@@ -34,9 +34,9 @@ class _Gpu:
         self._devices: dict[NvmlDevice, MemoryPeaks] = {}
         self._opened_at = -math.inf
 
-    def glance(self) -> None:
+    def poll_memory(self) -> None:
         for peaks in self._devices.values():
-            peaks.glance()
+            peaks.poll_memory()
 
     def read(self) -> list[dict[str, object]]:
         """The board and then its instances, or nothing if it cannot be read."""
@@ -71,14 +71,14 @@ class _Reader:
     def __init__(self, gpus: Sequence[_Gpu]) -> None:
         self._gpus = gpus
         self._left_out: list[int] = []
-        self._pace = GlancePace(GPU_GLANCES)
+        self._pace = PollPace(GPU_POLLS)
 
     def serve(self) -> None:
         """A line is sent only once the one before is answered, so none waits unseen in the input's buffer."""
         while True:
             while not select.select([sys.stdin], [], [], self._pace.pause_seconds)[0]:
-                self._glance()
-                self._pace.note_glance()
+                self._poll_memory()
+                self._pace.note_poll()
             line = sys.stdin.readline()
             if not line:
                 return
@@ -89,12 +89,12 @@ class _Reader:
     def _read_all(self) -> Iterator[list[dict[str, object]]]:
         for index, gpu in enumerate(self._gpus):
             yield [] if index in self._left_out else gpu.read()
-            self._glance()  # Reading them all can take longer than a peak lasts.
+            self._poll_memory()  # Reading them all can take longer than a peak lasts.
 
-    def _glance(self) -> None:
+    def _poll_memory(self) -> None:
         for index, gpu in enumerate(self._gpus):
             if index not in self._left_out:
-                gpu.glance()
+                gpu.poll_memory()
 
 
 def main() -> None:

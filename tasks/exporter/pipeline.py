@@ -5,10 +5,12 @@ from typing import NamedTuple, get_args
 
 from gpulake.base.times import HOUR, SECOND, Window, now
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.records.advice import LandedHours
 from gpulake.schemas.records.purpose import IS_ORDINARY_SQL
 from gpulake.schemas.records.steps import RunStatus
 from gpulake.tasks.engine.limits import read_limits
 from gpulake.tasks.exporter.server import Family, Point
+from gpulake.tasks.lake.days import landed_hours
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.spool import Spool
 
@@ -40,10 +42,6 @@ _BY_BENCHMARK = f"""
 _FLAGGED_IN_RUNS = f"""
     SELECT sources.benchmark, sum(flagged)::BIGINT AS flagged FROM sources JOIN runs USING (run_id)
     WHERE cluster = $1 AND sources.dt >= current_date - 2 AND {_IS_RECENT} GROUP BY ALL"""
-_BY_PROFILE = """
-    SELECT profile, epoch_ms(min(slot_start)) AS first, epoch_ms(max(slot_end)) AS last, count(*) AS hours,
-        sum(flagged) FILTER (slot_end > now() - INTERVAL 24 HOUR)::BIGINT AS flagged
-    FROM harvests WHERE cluster = $1 AND epoch_ms(slot_end) > $2 GROUP BY ALL"""
 
 
 class _RecentRuns(NamedTuple):
@@ -51,19 +49,6 @@ class _RecentRuns(NamedTuple):
     last_success: float | None = None
     statuses: list[RunStatus] | None = None
     degraded: int = 0
-
-
-class _FlaggedRows(NamedTuple):
-    benchmark: str
-    flagged: int
-
-
-class _LandedHours(NamedTuple):
-    profile: str
-    first: int
-    last: int
-    hours: int = 0
-    flagged: int | None = None
 
 
 def lake_health(config: Config) -> Iterator[Point]:
@@ -83,18 +68,18 @@ def _benchmarks_health(snapshot: Snapshot, config: Config) -> Iterator[Point]:
         for status in get_args(RunStatus):
             yield RECENT_RUNS.at((runs.statuses or []).count(status), labels | {"status": status})
         yield DEGRADED.at(runs.degraded, labels)
-    for row in snapshot.rows(_FlaggedRows, _FLAGGED_IN_RUNS, [config.cluster]):
-        yield FLAGGED.at(row.flagged, {"benchmark": row.benchmark})
+    for row in snapshot.sql(_FLAGGED_IN_RUNS, [config.cluster]).to_pylist():
+        yield FLAGGED.at(row["flagged"], {"benchmark": row["benchmark"]})
 
 
 def _collect_health(snapshot: Snapshot, config: Config) -> Iterator[Point]:
     horizon = now() - config.collect.horizon
-    profiles = {hours.profile: hours for hours in snapshot.rows(_LandedHours, _BY_PROFILE, [config.cluster, horizon])}
+    profiles = {own.profile: own for own in landed_hours(snapshot, horizon) if own.cluster == config.cluster}
     for name in config.collect.profiles:
-        landed = profiles.get(name, _LandedHours(name, first=horizon, last=horizon))
+        landed = profiles.get(name, LandedHours(config.cluster, name, first=horizon, last=horizon))
         labels = {"profile": name}
         yield BEHIND.at((now() - landed.last) / SECOND, labels)
-        yield MISSING.at((landed.last - landed.first) // HOUR - landed.hours, labels)
+        yield MISSING.at(landed.missing, labels)
         if landed.flagged is not None:
             yield FLAGGED.at(landed.flagged, labels)
 

@@ -69,11 +69,11 @@ class PodResources:
                 f"The kubelet does not answer at {self._socket} ({error.code().name}), so GPUs get no pod labels. "
                 "Check that its folder is mounted, and that the exporter runs as root."
             ) from None
-        found: dict[str, list[dict[str, str]]] = defaultdict(list)
+        by_device_id: dict[str, list[dict[str, str]]] = defaultdict(list)
         for pod in _ListResponse.deserialize(answer).pod_resources:
             for container in pod.containers:
                 user = {"container": container.name, "namespace": pod.namespace, "pod": pod.name}
                 for device_id in chain.from_iterable(devices.device_ids for devices in container.devices):
                     name, *share = re.split("::|/vgpu", device_id)  # A time-sliced GPU is handed out in shares.
-                    found[name].append(user | {"vgpu": share[0]} if share else user)
-        return Users(found)
+                    by_device_id[name].append(user | {"vgpu": share[0]} if share else user)
+        return Users(by_device_id)

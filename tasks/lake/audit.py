@@ -140,14 +140,14 @@ class Audit:
 
 def _wrong_shape(table: Table, file: Path, rows: int | None) -> str | None:
     try:
-        found = pq.read_metadata(file)
-        types = {field.name: field.type for field in found.schema.to_arrow_schema()}
+        metadata = pq.read_metadata(file)
+        types = {field.name: field.type for field in metadata.schema.to_arrow_schema()}
     except (pa.ArrowException, OSError):
         return "It is not Parquet."
     for column in table.columns:
         if types.get(column.name, column.type if column.nullable else None) != column.type:
             return f"Its column {column.name} is {types.get(column.name, 'absent')}, not {column.type}."
-    return None if found.num_rows == rows else f"It has {found.num_rows:,} rows, and its commit says {rows}."
+    return None if metadata.num_rows == rows else f"It has {metadata.num_rows:,} rows, and its commit says {rows}."
 
 
 def _loss(kind: Kind, key: str, problem: str) -> Finding:

@@ -65,11 +65,11 @@ def read_commits(
 ) -> dict[str, Commit[CommitRow]]:
     """From the rollups, as far as they reach."""
     rolled, _ = rolled_up(store.read, table, units)
-    found = dict(zip(rolled[UNIT].to_pylist(), map(Commit, table.to_records(rolled)), strict=True))
-    loose = [unit for unit in units if unit not in found]
+    from_rollups = dict(zip(rolled[UNIT].to_pylist(), map(Commit, table.to_records(rolled)), strict=True))
+    loose = [unit for unit in units if unit not in from_rollups]
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         commits = zip(loose, pool.map(lambda unit: read_commit(store, table, unit), loose), strict=True)
-        return found | {unit: commit for unit, commit in commits if commit}
+        return from_rollups | {unit: commit for unit, commit in commits if commit}
 
 
 def list_hours(store: Store, partition: str = "", days: Window | None = None) -> dict[str, Stat]:
@@ -79,11 +79,11 @@ def list_hours(store: Store, partition: str = "", days: Window | None = None) ->
     def list_table(table: Table) -> dict[str, Stat]:
         return store.listing(f"{table.name}/{partition}".rstrip("/"), days)
 
-    found = list_table(HARVESTS)
+    objects = list_table(HARVESTS)
     with ThreadPoolExecutor() as pool:
         for listing in pool.map(list_table, UNITS[HARVESTS]):
-            found |= listing
-    return found
+            objects |= listing
+    return objects
 
 
 def sound_hours(store: Store, listing: Mapping[str, Stat]) -> dict[str, HarvestRow]:

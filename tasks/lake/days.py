@@ -17,6 +17,7 @@ import pyarrow as pa
 from gpulake.base.errors import StoreError
 from gpulake.base.text import compact_json
 from gpulake.base.times import DAY, HOUR, Window, parse_time, to_datetime
+from gpulake.schemas.records.advice import LandedHours
 from gpulake.schemas.tables import HARVESTS
 from gpulake.schemas.tables.columns import RecordTable, Table
 from gpulake.tasks.lake.keys import key_of, partitions_of
@@ -31,6 +32,11 @@ MARGIN = 6 * HOUR
 """How far into its neighbours a day looks, to tell an outage from a GPU that has gone."""
 
 _MADE_FROM = "gpulake.made_from"
+_LANDED_HOURS = """
+    SELECT cluster, profile, epoch_ms(min(slot_start)) AS first, epoch_ms(max(slot_end)) AS last, count(*) AS hours,
+        count(*) FILTER (status = 'partial') AS partial, count(*) FILTER (status = 'no_data') AS empty,
+        sum(flagged) FILTER (slot_end > now() - INTERVAL 24 HOUR)::BIGINT AS flagged
+    FROM harvests WHERE epoch_ms(slot_end) > $1 GROUP BY ALL ORDER BY ALL"""
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,10 @@ class FleetDay:
     @property
     def unit(self) -> str:
         return f"{date_folder(self.start)}/cluster={self.cluster}/{to_datetime(self.start):%Y%m%d}"
+
+
+def landed_hours(snapshot: Snapshot, since: int) -> list[LandedHours]:
+    return snapshot.rows(LandedHours, _LANDED_HOURS, [since])
 
 
 def list_days(snapshot: Snapshot, settings: object) -> list[FleetDay]:

@@ -2,12 +2,12 @@
 
 import shutil
 import tarfile
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
 
 from gpulake.base.folders import files_in
+from gpulake.base.groups import grouped
 from gpulake.base.secrets.files import MOST_UNPACKED, FileCleaner, Objection
 from gpulake.base.secrets.redaction import Secrets
 from gpulake.base.text import counted, quantity
@@ -60,10 +60,7 @@ def write_archive(
 
 
 def describe_objections(objections: dict[str, Objection]) -> Iterator[str]:
-    names = defaultdict(list)
-    for name, objection in objections.items():
-        names[objection].append(name)
-    for objection, own in names.items():
+    for objection, own in grouped(objections, objections.__getitem__).items():
         more = f", and {len(own) - _MOST_NAMED_OBJECTIONS:,} more" if len(own) > _MOST_NAMED_OBJECTIONS else ""
         yield f"{_OBJECTIONS[objection]}: {', '.join(own[:_MOST_NAMED_OBJECTIONS])}{more}."
 

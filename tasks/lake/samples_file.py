@@ -139,7 +139,7 @@ def _columns(parts: Sequence[Part], run: Run | None) -> dict[str, pa.Array]:
 
 def _raw_values(blocks: Sequence[Block], flagged: Mask) -> pa.Array:
     texts: dict[str, int] = {}
-    found = []
+    of_blocks = []
     for block in blocks:
         if block.flags is None:
             continue
@@ -149,9 +149,9 @@ def _raw_values(blocks: Sequence[Block], flagged: Mask) -> pa.Array:
         if block.texts is not None:
             for place, text in enumerate(block.texts[rows]):
                 codes[place] = codes[place] if text is None else texts.setdefault(text, len(texts))
-        found.append(codes)
+        of_blocks.append(codes)
     every = np.full(len(flagged), -1, np.int32)
-    every[flagged] = np.concatenate(found)
+    every[flagged] = np.concatenate(of_blocks)
     return text_codes(every, list(texts))
 
 

@@ -35,19 +35,19 @@ class SeriesFile:
         """The scratch file goes beside the samples, since the temporary folder may be in memory."""
         folder = str(samples.parent) if isinstance(samples, Path) else None
         self._scratch = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=folder)  # noqa: SIM115
-        found: dict[tuple[str, str, int], StoredSeries] = {}
+        stored: dict[tuple[str, str, int], StoredSeries] = {}
         for source, query, part in read_parts(samples):
             block = part.only([is_wanted(series) for series in part.series])
             starts = (block.offsets[:-1] + self._scratch.tell() // _SAMPLE.itemsize).tolist()
             for series, start, count in zip(block.series, starts, block.counts.tolist(), strict=True):
                 key = source, query, series.series_id
-                if key not in found:
-                    found[key] = StoredSeries(source, query, series)
-                found[key].extents.extend((start, count))
+                if key not in stored:
+                    stored[key] = StoredSeries(source, query, series)
+                stored[key].extents.extend((start, count))
             rows = np.empty(len(block), _SAMPLE)
             rows["ts"], rows["value"] = block.ts, block.values
             self._scratch.write(rows.data)
-        self.series = list(found.values())
+        self.series = list(stored.values())
         """Once for each query that has it, in the order in which they first appear."""
 
     def close(self) -> None:

@@ -42,14 +42,14 @@ def find_abandoned(store: Store, before: int) -> dict[str, Stat]:
         for unit, stat in units_in(table, listing).items():
             if key_of(HARVESTS, unit) not in listing:
                 by_hour[unit][key_of(table, unit)] = stat
-    found = {
+    abandoned = {
         key: stat for key, stat in store.listing("tmp").items() if is_temporary_key(key) and stat.modified < before
     }
     for unit, objects in by_hour.items():
         is_old = all(stat.modified < before for stat in objects.values())
         if is_old and store.read(key_of(HARVESTS, unit)) is None:
-            found |= {key: stat for key, stat in objects.items() if _is_written_by_gpulake(store, key)}
-    return found
+            abandoned |= {key: stat for key, stat in objects.items() if _is_written_by_gpulake(store, key)}
+    return abandoned
 
 
 def _is_written_by_gpulake(store: Store, key: str) -> bool:

@@ -120,7 +120,7 @@ def git(folder: Path, *words: str, timeout: float | None = None) -> subprocess.C
 
 def _ask(folder: Path, *words: str) -> str | None:
     try:
-        found = git(folder, *words, timeout=_QUICK_SECONDS)
+        answer = git(folder, *words, timeout=_QUICK_SECONDS)
     except (OSError, ValueError, subprocess.TimeoutExpired):
         return None
-    return found.stdout.strip() if found.returncode == 0 else None
+    return answer.stdout.strip() if answer.returncode == 0 else None

@@ -44,13 +44,13 @@ def _named(names: Sequence[str], devices: Sequence[Device], is_strict: bool) -> 
     """A sliced board stands for its slices."""
     chosen: list[Device] = []
     for name in names:
-        found = _find(name.strip(), devices)
-        if found is None and is_strict:
+        named = _find(name.strip(), devices)
+        if named is None and is_strict:
             known = ", ".join(device.mig_uuid or f"{device.gpu_index} ({device.gpu_uuid})" for device in devices)
             raise LaunchError(f'This machine has no GPU "{name}". Set `gpus` to some of: {known}.')
-        if found is None:
+        if named is None:
             break  # CUDA, too, ignores everything from the first name that it does not know.
-        chosen += [device for device in _instances(found, devices) or [found] if device not in chosen]
+        chosen += [device for device in _instances(named, devices) or [named] if device not in chosen]
     return chosen
 
 
@@ -63,14 +63,14 @@ def _instances(board: Device, devices: Sequence[Device]) -> list[Device]:
 def _find(name: str, devices: Sequence[Device]) -> Device | None:
     """By number, by the start of a UUID, or in the older form MIG-GPU-UUID/INSTANCE/COMPUTE."""
     board, _, rest = name.removeprefix("MIG-").partition("/")
-    found = [
+    matching = [
         device
         for device in devices
         if (device.gpu_instance is None and name == str(device.gpu_index))
         or (len(name) > 4 and (device.mig_uuid or device.gpu_uuid).startswith(name))
         or (device.gpu_uuid, device.gpu_instance) == (board, rest.partition("/")[0])
     ]
-    return found[0] if len(found) == 1 else None
+    return matching[0] if len(matching) == 1 else None
 
 
 def cpu_model() -> str:

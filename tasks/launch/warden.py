@@ -63,10 +63,10 @@ class Tree:
         for name in filter(str.isdigit, os.listdir("/proc")):
             with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
                 children.setdefault(int(stat.read().rpartition(b")")[2].split()[1]), []).append(int(name))
-        found = children.pop(os.getpid(), [])
-        for pid in found:
-            found.extend(children.pop(pid, []))
-        return set(found)
+        below = children.pop(os.getpid(), [])
+        for pid in below:
+            below.extend(children.pop(pid, []))
+        return set(below)
 
 
 def _prctl(option: int, value: int) -> None:

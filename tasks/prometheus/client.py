@@ -65,18 +65,18 @@ class Client:
     def types(self) -> dict[str, str]:
         """What exporters declared about their metrics. Some servers keep no such metadata."""
         try:
-            found = self._retried(lambda: self._api.get_metric_metadata(""))
+            entries = self._retried(lambda: self._api.get_metric_metadata(""))
         except RetryableError:
             raise
         except PrometheusError:
             return {}
-        return {metadata["metric_name"]: metadata["type"] for metadata in found if metadata["type"] != "unknown"}
+        return {metadata["metric_name"]: metadata["type"] for metadata in entries if metadata["type"] != "unknown"}
 
     def series(self, selector: str, window: Window) -> list[dict[str, str]]:
         """The label sets that match. A server may add some from around the window."""
         fields = {"match[]": selector, "start": seconds(window.start), "end": seconds(window.end)}
-        found: list[dict[str, str]] = self._retried(lambda: self._send("series", fields).json()["data"])
-        return found
+        label_sets: list[dict[str, str]] = self._retried(lambda: self._send("series", fields).json()["data"])
+        return label_sets
 
     def by_metric_name(self, selector: Selector, ask: Callable[[Selector], Iterable[T]]) -> Iterator[T]:
         """The answer to a selector. A server that takes no pattern for a name is asked for each name that matches."""

@@ -220,8 +220,8 @@ def merge_replicas(blocks: Iterable[Block]) -> Block:
         for series, ts, values in block:
             copies[series].append((ts, values))
     merged = []
-    for series, found in copies.items():
-        (ts, values), *others = sorted(found, key=lambda copy: (-len(copy[0]), copy[0][0]))
+    for series, own in copies.items():
+        (ts, values), *others = sorted(own, key=lambda copy: (-len(copy[0]), copy[0][0]))
         clearance = 0.5 * usual_spacing(ts)
         for more_ts, more_values in others:
             after = np.searchsorted(ts, more_ts)

@@ -52,7 +52,7 @@ class NodeFinder:
             if node := first_label(labels, LABELS.node):
                 for clue in filter(None, (pod, labels.get("pod_ip"), labels.get("host_ip"))):
                     nodes[clue].add(node)
-        return {clue: found.pop() for clue, found in nodes.items() if len(found) == 1}
+        return {clue: names.pop() for clue, names in nodes.items() if len(names) == 1}
 
 
 def _lacks_node(series: Series) -> bool:

@@ -134,8 +134,8 @@ def selectors_in(request: Request) -> list[Selector]:
         promql_parser.walk(promql_parser.parse(request.expr), nodes.append)
     except ValueError:
         return []
-    found = (_selector(node) for node in nodes if isinstance(node, promql_parser.VectorSelector))
-    return [selector for selector in found if selector]
+    selectors = (_selector(node) for node in nodes if isinstance(node, promql_parser.VectorSelector))
+    return [selector for selector in selectors if selector]
 
 
 def _selector(node: promql_parser.VectorSelector) -> Selector | None:

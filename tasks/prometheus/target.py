@@ -32,8 +32,8 @@ class Narrower:
         return replace(selection, pods={namespace: any_of(pods) for namespace, pods in names.items()})
 
     def pods(self, target: Target) -> Iterator[tuple[str, str]]:
-        found = self._owned(target) if target.workload else self._labelled(target)
-        for series in found:
+        matching = self._owned(target) if target.workload else self._labelled(target)
+        for series in matching:
             if series.entity.namespace and series.entity.pod and target.namespace in (None, series.entity.namespace):
                 yield series.entity.namespace, series.entity.pod
 
@@ -107,8 +107,8 @@ def _host_spellings(allocation: Allocation) -> Spellings:
     return [(Matcher(label, "=~", hosts),) for label in ("instance", "node", *LABELS.hostname)]
 
 
-def _label_values(found: Iterable[Series], label: str) -> set[str]:
-    return {series.label_map().get(label, "") for series in found} - {""}
+def _label_values(every: Iterable[Series], label: str) -> set[str]:
+    return {series.label_map().get(label, "") for series in every} - {""}
 
 
 def _equal(labels: Mapping[str, str]) -> tuple[Matcher, ...]:
@@ -119,8 +119,8 @@ def _equal(labels: Mapping[str, str]) -> tuple[Matcher, ...]:
 
 def count_series(client: Client, request: Request) -> int:
     if not isinstance(request.expr, Selector):
-        found = client.instant(request.expr)
-        return len(found) if not found or isinstance(found[0], dict) else 1  # A scalar is a bare pair.
+        answer = client.instant(request.expr)
+        return len(answer) if not answer or isinstance(answer[0], dict) else 1  # A scalar is a bare pair.
     counts = client.by_metric_name(request.expr, lambda selector: client.instant(f"count({selector})"))
     return sum(round(float(sample["value"][1])) for sample in counts)
 

@@ -68,7 +68,7 @@ def _unasked(planned: PlannedQuery) -> Health:
 def _await_queries(reader: "_Reader", queries: Sequence[PlannedQuery], stop: Callable[[], bool]) -> set[str]:
     """The names of those whose last samples had not arrived when the wait ran out."""
     selectors = {
-        planned.request.name: [found for request in reader.requests(planned) for found in selectors_in(request)]
+        planned.request.name: [selector for request in reader.requests(planned) for selector in selectors_in(request)]
         for planned in queries
     }
     late = await_arrival(reader.fetcher, list(chain(*selectors.values())), reader.run.lifetime.end, stop)

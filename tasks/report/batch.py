@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gpulake.base.text import counted, printable, quantity
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.slo import FigureName, Objective
-from gpulake.schemas.templates import describe_parameters, text_of
+from gpulake.schemas.templates import describe_parameters, text_of, varying_names
 from gpulake.tasks.advise.sweeps.best import usual_goal
 from gpulake.tasks.advise.sweeps.points import Point, points_of, results_named, why_run_misses
 from gpulake.tasks.report.ranking import heading_of
@@ -64,8 +64,7 @@ class BatchSummary:
     def _rows(self) -> list[Row]:
         listed = self._probes or self.runs
         settings = [run.row.parameters for run in listed]
-        names = dict.fromkeys(name for params in settings for name in params)
-        varying = [name for name in names if len({params.get(name) for params in settings}) > 1]
+        varying = varying_names(settings)
         wanted = [usual_goal(listed).name, *(objective.figure for objective in self.objectives)]
         figures = [
             name for name in dict.fromkeys([*wanted, *_HEADLINES]) if any(results_named(run, name) for run in listed)
@@ -95,11 +94,11 @@ class BatchSummary:
             yield f"{describe_parameters(limit.row.parameters)}: {words}" if len(self._limits) > 1 else words
 
     def _cost_at(self, limit: RunDetails) -> str:
-        for found in limit.results:
-            params = {**limit.row.parameters, str(self.searched): found.value}
+        for result in limit.results:
+            params = {**limit.row.parameters, str(self.searched): result.value}
             for point in points_of(self._probes):
                 if point.params == params and (cost := _shown(point.runs, _COST_OF_TOKENS)):
-                    return f"At {found.value:g}, a million output tokens cost {cost}."
+                    return f"At {result.value:g}, a million output tokens cost {cost}."
         return ""
 
 
@@ -107,4 +106,4 @@ def _shown(runs: Sequence[RunDetails], name: FigureName) -> str:
     value = Point(runs).value(name)
     if value is None:
         return ""
-    return quantity(value, next(found.unit for run in runs for found in results_named(run, name)))
+    return quantity(value, next(result.unit for run in runs for result in results_named(run, name)))

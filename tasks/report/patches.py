@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from gpulake.base.groups import grouped
 from gpulake.base.text import printable
 from gpulake.schemas.gpu.nvidia import DOMAIN, GPU, PRODUCT_LABEL, product_label, slice_resource
 from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, card_of
@@ -57,10 +58,8 @@ def patches(rows: Sequence[Recommendation], nodes: NodesByCluster) -> str:
 
 def plan_patches(rows: Sequence[Recommendation], nodes: NodesByCluster) -> tuple[list[Patch], list[str]]:
     """One for each workload that changes, and the remarks that belong to none."""
-    by_workload = defaultdict(list)
-    for row in rows:
-        if not row.benchmark:
-            by_workload[row.cluster, row.namespace, row.workload, row.workload_kind].append(row)
+    of_fleet = (row for row in rows if not row.benchmark)
+    by_workload = grouped(of_fleet, lambda row: (row.cluster, row.namespace, row.workload, row.workload_kind))
     documents, remarks = [], []
     strategies: dict[str, None] = {}
     for (cluster, namespace, name, kind), own in by_workload.items():

@@ -1,13 +1,13 @@
 """A ranking as people and programs read it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import pyarrow as pa
 
+from gpulake.base.groups import grouped
 from gpulake.base.text import compact_json, quantity
 from gpulake.schemas.records.run import stored_params
-from gpulake.schemas.templates import describe_parameters
+from gpulake.schemas.templates import describe_parameters, describe_some, varying_names
 from gpulake.tasks.advise.sweeps.best import Ranking, Standing
 from gpulake.tasks.report.tables import Column
 
@@ -58,9 +58,8 @@ def ranking_columns(ranking: Ranking) -> list[Column[Standing]]:
 
 def describe_winners(ranking: Ranking) -> list[str]:
     """A few sentences for each value of `by`."""
-    groups = defaultdict(list)
-    for row in ranking.standings:
-        groups[f"For {ranking.by}={row.params.get(ranking.by)}: " if ranking.by else ""].append(row)
+    by = ranking.by
+    groups = grouped(ranking.standings, lambda row: f"For {by}={row.params.get(by)}: " if by else "")
     return [f"{prefix}{_describe_group(rows, ranking)}" for prefix, rows in groups.items()]
 
 
@@ -87,8 +86,5 @@ def _describe_group(rows: Sequence[Standing], ranking: Ranking) -> str:
 
 def _name(row: Standing, ranking: Ranking) -> str:
     """By the parameters that vary."""
-    rows = ranking.standings
-    varying = {
-        name: value for name, value in row.params.items() if any(other.params.get(name) != value for other in rows)
-    }
-    return describe_parameters(varying or row.params) or ranking.benchmark
+    varying = varying_names([other.params for other in ranking.standings])
+    return describe_some(row.params, varying) or describe_parameters(row.params) or ranking.benchmark

@@ -17,8 +17,7 @@ from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.samples_file import read_record
 from gpulake.tasks.report.tables import Column, Row, tabulate
 from gpulake.tasks.summarize.devices import is_targets
-from gpulake.tasks.summarize.figures import merge_copies
-from gpulake.tasks.summarize.readings import Reading, read_run
+from gpulake.tasks.summarize.readings import Reading, merge_copies, read_run
 from gpulake.tasks.summarize.statistics import growth, increments, time_shares
 
 
@@ -107,7 +106,7 @@ def read_slowest(snapshot: Snapshot, unit: str, count: int) -> Slowest:
 def _own_readings(readings: Sequence[Reading], run: Run) -> dict[str, list[Reading]]:
     """For each signal, those of one source."""
     boards = {device.gpu_uuid for device in run.devices if device.assigned}
-    found: dict[str, list[Reading]] = {}
+    by_signal: dict[str, list[Reading]] = {}
     for reading in sorted(merge_copies(readings), key=lambda reading: reading.source == "prometheus"):
         if reading.series.entity.gpu_uuid:
             is_own = reading.series.entity.gpu_uuid in boards
@@ -117,10 +116,10 @@ def _own_readings(readings: Sequence[Reading], run: Run) -> dict[str, list[Readi
             is_own = is_targets(reading, run) and (
                 reading.metric.scope != "container" or bool(reading.series.entity.container)
             )
-        same = found.get(reading.metric.signal, [])
+        same = by_signal.get(reading.metric.signal, [])
         if is_own and (not same or same[0].source == reading.source):
-            found[reading.metric.signal] = [*same, reading]
-    return {signal: found[signal] for signal in _SIGNALS if signal in found}
+            by_signal[reading.metric.signal] = [*same, reading]
+    return {signal: by_signal[signal] for signal in _SIGNALS if signal in by_signal}
 
 
 def _life_of(request: RequestRow) -> Window | None:

@@ -92,9 +92,8 @@ def other_changes(rows: Sequence[Verdict]) -> list[str]:
 def describe_regressions(rows: Sequence[Verdict]) -> list[Regression]:
     """The worst first."""
     regressions = [row for row in rows if row.verdict == "regression"]
-    by_configuration = defaultdict(list)
-    for row in sorted(regressions, key=lambda row: -abs(row.change_ratio or 0)):
-        by_configuration[row.configuration, row.hardware].append(row)
+    regressions.sort(key=lambda row: -abs(row.change_ratio or 0))
+    by_configuration = grouped(regressions, lambda row: (row.configuration, row.hardware))
     return [Regression(own[0].benchmark, _describe_regression(own)) for own in by_configuration.values()]
 
 

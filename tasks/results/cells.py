@@ -124,7 +124,7 @@ def _parse_time(line: int, text: str, zone: tzinfo, day_first: bool) -> int:
     cleaned = re.sub(r"(?:UTC|GMT)\s*(?=[+-]\d)", "", text)
     try:
         # It fills in what is missing from a default, so two defaults show whether anything was.
-        found = [
+        marks = [
             dateutil.parser.parse(
                 cleaned,
                 default=default,
@@ -133,8 +133,8 @@ def _parse_time(line: int, text: str, zone: tzinfo, day_first: bool) -> int:
             )
             for default in (datetime(2001, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
         ]
-        if found[0] == found[1] and 1970 < found[0].year < 2200:
-            return from_datetime(found[0], zone)
+        if marks[0] == marks[1] and 1970 < marks[0].year < 2200:
+            return from_datetime(marks[0], zone)
     except CellError:
         raise
     except (ValueError, OverflowError):

@@ -75,31 +75,31 @@ class Document:
     def records(self) -> list[Record]:
         """One JSON value, or several after each other as in JSON Lines."""
         decoder, text = json.JSONDecoder(), self.text
-        found = []
+        records = []
         try:
             next_record = _NOT_SPACE.search(text)
             while next_record:
                 value, end = decoder.raw_decode(text, next_record.start())
-                found.append(Record(value, text[next_record.start() : end], end))
+                records.append(Record(value, text[next_record.start() : end], end))
                 next_record = _NOT_SPACE.search(text, end)
         except json.JSONDecodeError as error:
             raise UnreadableError(f"it is not whole JSON ({error.msg}: line {error.lineno})") from None
         except (RecursionError, ValueError):
             raise UnreadableError("its JSON is nested too deeply, or has an endless number") from None
-        if not found:
+        if not records:
             raise UnreadableError("it is empty")
-        return found
+        return records
 
     @cached_property
     def objects(self) -> list[Record]:
         """The same, with each list replaced by its items."""
-        found = []
+        items = []
         for record in self.records:
             if isinstance(record.value, list):
-                found += [Record(item, compact_json(item), record.end) for item in record.value]
+                items += [Record(item, compact_json(item), record.end) for item in record.value]
             else:
-                found.append(record)
-        return found
+                items.append(record)
+        return items
 
     @property
     def report(self) -> Any:
@@ -119,8 +119,8 @@ class Document:
 
     def first_of(self, key: str) -> Mapping[str, Any]:
         """The first object in a list of `head`, or an empty one."""
-        found = self.head.get(key)
-        return found[0] if isinstance(found, list) and found and isinstance(found[0], dict) else {}
+        value = self.head.get(key)
+        return value[0] if isinstance(value, list) and value and isinstance(value[0], dict) else {}
 
     def time(self, moment: datetime) -> int:
         return from_datetime(moment, self.zone) if self.zone else from_datetime(moment.astimezone())

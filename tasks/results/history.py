@@ -76,11 +76,11 @@ def read_history(document: Document, name: str | None, dates: str | None, decima
             params = {key: grouped[key].get(row[key], value) for key, value in plain.items()}
             blank = ImportedRun(benchmark, times[line], params, plain, is_local_time=line in local_lines)
             run = runs.setdefault((benchmark, times[line], compact_json(params)), blank)
-            found = _result(line, row, mark)
-            if run.results.setdefault((found.case_name, found.metric, found.stat), found) != found:
+            figure = _result(line, row, mark)
+            if run.results.setdefault((figure.case_name, figure.metric, figure.stat), figure) != figure:
                 raise CellError(
                     line,
-                    f"this run has another value for {found.metric} already. "
+                    f"this run has another value for {figure.metric} already. "
                     "Keep one, or add a column that tells them apart.",
                 )
     except CellError as error:
@@ -110,10 +110,10 @@ def _find_header(text: str) -> tuple[int, str] | None:
 
 
 def _read_rows(text: str, needs_name: bool) -> tuple[str, dict[int, Row]]:
-    found = _find_header(text)
-    if not found:
+    header = _find_header(text)
+    if not header:
         raise CellError(1, f"there is no header with the columns {', '.join(_REQUIRED)}. Add one.")
-    skipped, delimiter = found
+    skipped, delimiter = header
     lines = _cells(text.split("\n", skipped)[-1], delimiter, skipped)
     line, titles = next(lines)
     names = [_column(title) for title in titles]
@@ -183,14 +183,14 @@ def _result(line: int, row: Row, mark: str) -> Result:
     direction = row.get("better", "").lower().removesuffix(" is better")
     if direction not in _DIRECTIONS:
         raise CellError(line, f'better is "{row["better"]}". Write higher or lower, or leave it empty.')
-    found = result(
+    figure = result(
         row["metric"],
         value,
         "%" if text.endswith("%") else unit,
         row.get("stat") or "value",
         row.get("case_name", ""),
     )
-    return replace(found, better=_DIRECTIONS[direction] or found.better)
+    return replace(figure, better=_DIRECTIONS[direction] or figure.better)
 
 
 def _parameter(text: str, mark: str) -> bool | int | float | str:

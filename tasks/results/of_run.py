@@ -70,7 +70,7 @@ class ResultFiles:
             if chosen is None:
                 return [_after_warmup(ToolResults(), launch, self._benchmark.warmup)]
             reader = chosen[0]
-            runs = [found.parsed for found in parse(*chosen)]
+            runs = [source.parsed for source in parse(*chosen)]
         except UnreadableError as error:
             detail = f"{error} {self._keep(files)}".strip()
             health = Health(source="results", query=reader, status="failed", detail=detail)
@@ -119,7 +119,7 @@ class ResultFiles:
         return candidates(self._path)
 
     def _new_documents(self, zone: tzinfo | None) -> list[Document]:
-        found = []
+        paths = []
         for path in self._files():
             before, after = self._before.get(path), _stamp(path)
             if after is None or after == before:
@@ -127,8 +127,8 @@ class ResultFiles:
             skip = 0
             if before and after.size > before.size and before.tail_checksum == _tail_checksum(path, before.size):
                 skip = before.size  # Tools such as SGLang's append to their file.
-            found.append(Document(path, zone, self._settings.metrics, skip))
-        return found
+            paths.append(Document(path, zone, self._settings.metrics, skip))
+        return paths
 
     def _why_nothing(self, files: list[Document]) -> str:
         if not files:

@@ -67,10 +67,10 @@ def result(metric: str, value: Any, unit: str | None, stat: str = "value", case:
 
 
 def statistics(
-    metric: str, found: Mapping[str, Any], names: Mapping[str, str], unit: str, case: str = ""
+    metric: str, values: Mapping[str, Any], names: Mapping[str, str], unit: str, case: str = ""
 ) -> Iterator[Result]:
     """`names` maps the tool's word for each statistic to ours. Those that it leaves out are skipped."""
-    return (result(metric, found[key], unit, stat, case) for key, stat in names.items() if found.get(key) is not None)
+    return (result(metric, values[key], unit, stat, case) for key, stat in names.items() if values.get(key) is not None)
 
 
 def error_ratio(failed: float, total: float, case: str = "") -> Result:
@@ -82,22 +82,22 @@ def without_unseen_latencies(results: Iterable[Result]) -> list[Result]:
     """Load generators write 0 as the time to a token that never came. Only a spread, or a gap between two chunks, can
     really be 0, and only where something was timed."""
     results = list(results)
-    timed = {found.metric for found in results if found.value}
+    timed = {figure.metric for figure in results if figure.value}
     checked = []
-    for found in results:
-        may_be_zero = found.metric in timed and (
-            found.stat == "stddev" or found.metric == "inter_token_latency_seconds"
+    for figure in results:
+        may_be_zero = figure.metric in timed and (
+            figure.stat == "stddev" or figure.metric == "inter_token_latency_seconds"
         )
-        if found.unit == "seconds" and found.value == 0 and not may_be_zero:
-            found = replace(found, value=None, flag="missing", raw_value="0")
-        checked.append(found)
+        if figure.unit == "seconds" and figure.value == 0 and not may_be_zero:
+            figure = replace(figure, value=None, flag="missing", raw_value="0")
+        checked.append(figure)
     return checked
 
 
-def settings(**found: Any) -> Parameters:
+def settings(**given: Any) -> Parameters:
     """As parameters. One that is not set, or that sets no limit, is left out."""
     params = {}
-    for name, written in found.items():
+    for name, written in given.items():
         value = _as_number(written)
         is_unset = value in (None, "", "None", "not set", math.inf) or value != value
         if isinstance(value, str | int | float) and not is_unset:
@@ -127,11 +127,11 @@ def number(text: str | float | None) -> float | None:
 def distinct(names: Sequence[str]) -> list[str]:
     """Repeated case names get `#2`, `#3` and so on."""
     seen: Counter[str] = Counter()
-    found = []
+    rows = []
     for name in names:
         seen[name] += 1
-        found.append(name if seen[name] == 1 else f"{name} #{seen[name]}".strip())
-    return found
+        rows.append(name if seen[name] == 1 else f"{name} #{seen[name]}".strip())
+    return rows
 
 
 def follow(value: Any, *keys: str | int) -> Any:

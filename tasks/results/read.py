@@ -33,11 +33,11 @@ def candidates(path: Path) -> list[Path]:
     """The file itself, or those in a folder that could be results."""
     if not path.is_dir():
         return [path]
-    found = itertools.islice(path.rglob("*"), _MOST_FILES)
+    entries = itertools.islice(path.rglob("*"), _MOST_FILES)
     # AIPerf's line for every request is read, as a stream, by its own reader.
     return sorted(
         file
-        for file in found
+        for file in entries
         if file.suffix.lower() in _SUFFIXES and file.is_file() and file.name != "profile_export.jsonl"
     )
 
@@ -73,12 +73,14 @@ def passed_over(documents: Sequence[Document], reader: ReaderName) -> Iterator[D
 
 def parse(reader: ReaderName, documents: Sequence[Document]) -> list[Found]:
     """In the order of the files, and of the runs in each."""
-    found = [Found(parsed, [document]) for document in documents for parsed in _parse_one(reader, document)]
+    sources = [Found(parsed, [document]) for document in documents for parsed in _parse_one(reader, document)]
     if READERS[reader].files_are_cases:
-        return [_as_cases(found)]
+        return [_as_cases(sources)]
     # A sweep can save each run in a file of its own, and again in a summary.
     first_in: dict[object, Path] = {}
-    return [run for run in found if first_in.setdefault(_essence(run), run.documents[0].path) == run.documents[0].path]
+    return [
+        run for run in sources if first_in.setdefault(_essence(run), run.documents[0].path) == run.documents[0].path
+    ]
 
 
 def tool_results(reader: str, parsed: Parsed, max_error_ratio: float) -> ToolResults:
@@ -108,7 +110,7 @@ def _as_cases(parts: Sequence[Found]) -> Found:
     results = []
     for run, path in zip(runs, paths, strict=True):
         file_name = "/".join(word for word in path if word not in shared)
-        results += [replace(found, case_name=f"{file_name} {found.case_name}".strip()) for found in run.results]
+        results += [replace(figure, case_name=f"{file_name} {figure.case_name}".strip()) for figure in run.results]
     parsed = Parsed(
         results,
         at=min((run.at for run in runs if run.at), default=None),
@@ -125,7 +127,7 @@ def _as_cases(parts: Sequence[Found]) -> Found:
 def _too_many_errors(parsed: Parsed, most: float) -> str | None:
     """Failed requests end early, and would otherwise look like speed."""
     ratios = [
-        (found.value, found.case_name) for found in parsed.results if found.metric == "error_ratio" and found.value
+        (figure.value, figure.case_name) for figure in parsed.results if figure.metric == "error_ratio" and figure.value
     ]
     worst, case = max(ratios, default=(0, ""))
     if worst <= most:
@@ -135,14 +137,14 @@ def _too_many_errors(parsed: Parsed, most: float) -> str | None:
 
 
 def _health(reader: str, parsed: Parsed) -> Health:
-    flagged = sum(bool(found.flag) for found in parsed.results)
+    flagged = sum(bool(figure.flag) for figure in parsed.results)
     health = Health(source="results", query=reader, status="ok", row_count=len(parsed.results), flagged=flagged)
     if parsed.shortfall:
         return replace(health, status="partial", detail=parsed.shortfall)
-    for found in parsed.results:
-        if found.flag == "not_a_number":
-            shown = (found.raw_value or "")[:_LONGEST_QUOTE]
-            return replace(health, status="partial", detail=f'{found.metric} is "{shown}", which is no number.')
+    for figure in parsed.results:
+        if figure.flag == "not_a_number":
+            shown = (figure.raw_value or "")[:_LONGEST_QUOTE]
+            return replace(health, status="partial", detail=f'{figure.metric} is "{shown}", which is no number.')
     return health
 
 
@@ -172,7 +174,7 @@ def _parse_one(reader: ReaderName, document: Document) -> list[Parsed]:
 
 
 def _check(parsed: Parsed) -> None:
-    if not parsed.failure and not any(found.metric != "error_ratio" or found.value for found in parsed.results):
+    if not parsed.failure and not any(figure.metric != "error_ratio" or figure.value for figure in parsed.results):
         raise UnreadableError("it holds no figures")
     times = [parsed.window.start, parsed.window.end] if parsed.window else [parsed.at or 0]
     if times != sorted(times) or not all(map(is_plausible, times)):

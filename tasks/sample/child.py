@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpulake.base.times import Clock
+from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.tasks.sample.journal import Journal
 from gpulake.tasks.sample.ticker import Setting, tick
 
 # By name, so that a process imports only its own.
 SAMPLERS = {
-    "nvml": "gpulake.tasks.sample.gpus:GpuSampler",
+    NVML: "gpulake.tasks.sample.gpus:GpuSampler",
     "host": "gpulake.tasks.sample.host:HostSampler",
     "scrape": "gpulake.tasks.sample.scrape:ScrapeSampler",
 }

@@ -84,7 +84,7 @@ class TreeContainers:
             return False
         return self._claim(cgroup, pid) or (None if any(not call.creates for call in self._calls) else False)
 
-    def glance(self) -> None:
+    def poll_memory(self) -> None:
         self._calls = read_calls(self._folder)
         if sum(call.creates for call in self._calls) > len(self._cgroups):
             for pid in self._unsettled(psutil.pids()):
@@ -103,7 +103,7 @@ class TreeContainers:
 
     def read(self) -> dict[str, float]:
         """Empty for a tree that has started none."""
-        self.glance()
+        self.poll_memory()
         if not (self._calls or self._has_unwrapped_call):
             return {}
         held = sum(cgroup.memory_bytes for cgroup in self._counted())

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 
 import psutil
 import pynvml
+import pynvml as nv
 
 from gpulake.base.times import SECOND
 from gpulake.schemas.gpu.nvidia import NVML_ENERGY_SPACING
@@ -12,15 +13,75 @@ from gpulake.tasks.sample import nvml
 from gpulake.tasks.sample.child import UnavailableError
 from gpulake.tasks.sample.containers import TreeContainers
 from gpulake.tasks.sample.journal import Track
-from gpulake.tasks.sample.memory_peaks import GPU_GLANCES, MemoryPeaks
-from gpulake.tasks.sample.nvml import Identity, NoDriverError, NvmlDevice, Probe, Sample, open_driver, open_gpu
+from gpulake.tasks.sample.nvml import (
+    Identity,
+    NoDriverError,
+    NvmlDevice,
+    Probe,
+    Sample,
+    open_driver,
+    open_gpu,
+    read_processes,
+)
 from gpulake.tasks.sample.reader_process import ReadingGpu
 from gpulake.tasks.sample.slurm_steps import step_of
-from gpulake.tasks.sample.ticker import Sampler, Setting
+from gpulake.tasks.sample.ticker import PollBudget, Sampler, Setting
+
+GPU_POLLS = PollBudget(shortest_seconds=0.01, core_share=0.005, longest_seconds=0.05)
+
+# Each way to read memory, with the version of the call that gives it.
+_VERSIONS = {"nvml_memory_used_bytes": nv.nvmlMemory_v2, "nvml_memory_used_and_reserved_bytes": None}
 
 _SAME_MOMENT_MS = 50
 _LATE_MS = 1000
-_GLANCE_WITHIN_SAMPLE_MS = 10
+_POLL_WITHIN_SAMPLE_MS = 10
+
+
+class MemoryPeaks:
+    """Of one device and of its processes."""
+
+    def __init__(self, device: NvmlDevice) -> None:
+        self._device = device
+        self._reading = ReadingGpu(device.identity.gpu_index)
+        self._is_watching = False
+        self._version: int | None = None
+        self._latest = 0.0
+        self._peak = 0.0
+        self._process_peaks: dict[int, int] = {}
+
+    def poll_memory(self) -> None:
+        """The processes are listed only when the device's memory has moved, which is seldom."""
+        if not self._is_watching:
+            return
+        try:
+            with self._reading:
+                used = nv.nvmlDeviceGetMemoryInfo(self._device.handle, self._version).used
+                if used != self._latest:
+                    self._latest = used
+                    self._peak = max(self._peak, used)
+                    self._note(read_processes(self._device))
+        except nv.NVMLError:
+            pass  # The next sample meets it too, and reports it.
+
+    def take(self, sample: Sample) -> tuple[float | None, dict[int, int]]:
+        """The peaks since the sample before, up to this one: the device's, and by process id."""
+        self._note(sample.processes)
+        process_peaks, self._process_peaks = self._process_peaks, {}
+        self._note(sample.processes)
+
+        readings = dict(sample.readings)
+        metric = next((name for name in _VERSIONS if name in readings), None)
+        self._is_watching = metric is not None
+        if metric is None:
+            return None, process_peaks
+        self._version, self._latest = _VERSIONS[metric], readings[metric]
+        peak, self._peak = max(self._peak, self._latest), self._latest
+        return peak, process_peaks
+
+    def _note(self, processes: dict[int, int | None]) -> None:
+        for pid, used in processes.items():
+            if used is not None:
+                self._process_peaks[pid] = max(self._process_peaks.get(pid, 0), used)
 
 
 @dataclass
@@ -40,7 +101,7 @@ class GpuSampler(Sampler):
     """Options: `trees` (process id by role), `containers` (folder by role), and `only` (the GPUs to read, as
     CUDA_VISIBLE_DEVICES names them)."""
 
-    glances = GPU_GLANCES
+    polls = GPU_POLLS
 
     def __init__(self, setting: Setting) -> None:
         self._setting, self._journal = setting, setting.journal
@@ -70,17 +131,17 @@ class GpuSampler(Sampler):
                 for device in devices:
                     self._add(device)
 
-    def glance(self) -> None:
+    def poll_memory(self) -> None:
         for watched in self._watched:
-            watched.peaks.glance()
+            watched.peaks.poll_memory()
 
     def sample(self, is_edge: bool) -> None:
         clock = self._setting.clock
-        ts = glanced_at = clock.now()
+        ts = polled_at = clock.now()
         for watched in self._watched:
-            if clock.now() - glanced_at >= _GLANCE_WITHIN_SAMPLE_MS:
-                self.glance()
-                glanced_at = clock.now()
+            if clock.now() - polled_at >= _POLL_WITHIN_SAMPLE_MS:
+                self.poll_memory()
+                polled_at = clock.now()
             began = clock.now()
             if began - ts > _SAME_MOMENT_MS:
                 ts = began

@@ -9,7 +9,7 @@ import psutil
 from gpulake.tasks.sample.containers import TreeContainers
 from gpulake.tasks.sample.journal import Track
 from gpulake.tasks.sample.slurm_steps import StepFinder
-from gpulake.tasks.sample.ticker import GlanceBudget, Sampler, Setting
+from gpulake.tasks.sample.ticker import PollBudget, Sampler, Setting
 from gpulake.tasks.sample.tree import TreeMeter
 
 _TOTALS = ("tree_cpu_seconds", "tree_cpu_wait_seconds", "tree_disk_read_bytes", "tree_disk_written_bytes")
@@ -19,7 +19,7 @@ _OF_NO_PROCESS = ("tree_cpu_seconds", "tree_memory_bytes", "tree_memory_peak_byt
 class HostSampler(Sampler):
     """Options: `trees` (process id by role; None where it has only Slurm steps), `containers` (folder by role)."""
 
-    glances = GlanceBudget(shortest_seconds=0.1, core_share=0.001)
+    polls = PollBudget(shortest_seconds=0.1, core_share=0.001)
 
     def __init__(self, setting: Setting) -> None:
         self._setting = setting
@@ -35,9 +35,9 @@ class HostSampler(Sampler):
         self._links = _physical("/sys/class/net", psutil.net_io_counters(pernic=True).keys() - {"lo"})
         self._disks = _physical("/sys/block", psutil.disk_io_counters(perdisk=True))
 
-    def glance(self) -> None:
+    def poll_memory(self) -> None:
         for meter, _ in self._trees.values():
-            meter.glance()
+            meter.poll_memory()
 
     def sample(self, is_edge: bool) -> None:
         for step in self._steps.new_steps() if self._steps else ():
@@ -90,11 +90,11 @@ class ForestMeter:
         with suppress(psutil.Error):
             self._steps.append(TreeMeter(daemon, has_begun=True))
 
-    def glance(self) -> None:
+    def poll_memory(self) -> None:
         for meter in filter(None, [self._own, *self._steps]):
-            meter.glance()
+            meter.poll_memory()
         if self._containers:
-            self._containers.glance()
+            self._containers.poll_memory()
 
     def read(self) -> dict[str, float]:
         readings = self._own.read() if self._own else dict.fromkeys(_OF_NO_PROCESS, 0.0)
@@ -105,10 +105,10 @@ class ForestMeter:
                 readings = {}
             _add(readings, of_containers)
         for step in list(self._steps):
-            found = step.read()
-            totals = {name: found.pop(name) for name in _TOTALS if name in found}
+            usage = step.read()
+            totals = {name: usage.pop(name) for name in _TOTALS if name in usage}
             self._step_totals.setdefault(step, {}).update(totals)
-            _add(readings, found)
+            _add(readings, usage)
             if step.is_over:
                 self._steps.remove(step)
         for totals in self._step_totals.values():  # A step that has ended keeps what it had used.

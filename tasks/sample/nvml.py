@@ -254,9 +254,9 @@ def process_activity(device: NvmlDevice) -> list[Reading]:
         if error.value != nv.NVML_ERROR_NOT_FOUND:
             raise
         active = []
-    found = device.sample.process_activity = dict.fromkeys(device.sample.processes, 0)
+    activity = device.sample.process_activity = dict.fromkeys(device.sample.processes, 0)
     for process in active:
-        found[process.pid] = max(found.get(process.pid, 0), process.smUtil, process.memUtil)
+        activity[process.pid] = max(activity.get(process.pid, 0), process.smUtil, process.memUtil)
         device.activity_read_at = max(device.activity_read_at, process.timeStamp)
     return []
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gpulake.base.text import sentence
 from gpulake.base.times import MINUTE, SECOND, Window
+from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, Device, Health, SourceStatus
 from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.schemas.telemetry.entities import disown_exporters, identify
@@ -141,8 +142,8 @@ class Replay:
         source, tally = self._sources[name], self._tallies[name, query]
         # The ticks that were due while the command ran, less one that its end may have cut short.
         due = np.arange(self._tick_of(lifetime.start) + 1, self._tick_of(lifetime.end))
-        heard = [self._tick_of(np.array(source.answered))] if source.answered else tally.ticks.values()
-        gaps = max((len(np.setdiff1d(due, ticks)) for ticks in heard), default=len(due))
+        answered = [self._tick_of(np.array(source.answered))] if source.answered else tally.ticks.values()
+        gaps = max((len(np.setdiff1d(due, ticks)) for ticks in answered), default=len(due))
         coverage = 1 - gaps / len(due) if len(due) else float(tally.rows > 0)
 
         problems = {text: is_serious for (own, text), is_serious in source.problems.items() if own in ("", query)}
@@ -199,10 +200,10 @@ class Replay:
 
 def read_devices(folder: Path, slurm_node: str | None = None) -> list[Device]:
     """The GPUs that the samplers have found on one machine."""
-    journals = folder.glob(f"nvml.*@{glob.escape(slurm_node)}.events" if slurm_node else "nvml.*.events")
+    journals = folder.glob(f"{NVML}.*@{glob.escape(slurm_node)}.events" if slurm_node else f"{NVML}.*.events")
     events = (event for path in sorted(journals) for event in _events(path))
-    found = (Device(**event["device"]) for event in events if "device" in event)
-    return list({(device.gpu_uuid, device.gpu_instance): device for device in found}.values())
+    devices = (Device(**event["device"]) for event in events if "device" in event)
+    return list({(device.gpu_uuid, device.gpu_instance): device for device in devices}.values())
 
 
 def _events(path: Path) -> Iterator[Event]:

@@ -14,7 +14,7 @@ from gpulake.tasks.sample.journal import Journal
 
 GRID_FILE = "grid.json"
 
-_GLANCES_REMEMBERED = 50
+_POLLS_REMEMBERED = 50
 
 
 class Grid(NamedTuple):
@@ -41,27 +41,27 @@ class Setting:
         return self.slurm_node or platform.node()
 
 
-class GlanceBudget(NamedTuple):
-    """Glances are `shortest_seconds` apart, and further where they would then take more than their share of a core."""
+class PollBudget(NamedTuple):
+    """Polls are `shortest_seconds` apart, and further where they would then take more than their share of a core."""
 
     shortest_seconds: float
     core_share: float
     longest_seconds: float = math.inf
 
 
-class GlancePace:
-    """A glance's cost includes waking up for it, which in a virtual machine can be the greater part. The pace goes by
-    the usual cost, so that one slow glance opens no long gap."""
+class PollPace:
+    """A poll's cost includes waking up for it, which in a virtual machine can be the greater part. The pace goes by
+    the usual cost, so that one slow poll opens no long gap."""
 
-    def __init__(self, budget: GlanceBudget) -> None:
+    def __init__(self, budget: PollBudget) -> None:
         self.pause_seconds = budget.shortest_seconds
         self._budget = budget
         self._usual_cost = 0.0
         self._counted_until = time.thread_time()
 
-    def note_glance(self) -> None:
+    def note_poll(self) -> None:
         used = time.thread_time()
-        self._usual_cost += (used - self._counted_until - self._usual_cost) / _GLANCES_REMEMBERED
+        self._usual_cost += (used - self._counted_until - self._usual_cost) / _POLLS_REMEMBERED
         self._counted_until = used
         affordable = self._usual_cost / self._budget.core_share
         self.pause_seconds = min(max(affordable, self._budget.shortest_seconds), self._budget.longest_seconds)
@@ -71,14 +71,14 @@ class GlancePace:
 
 
 class Sampler(ABC):
-    glances = GlanceBudget(shortest_seconds=math.inf, core_share=1)
+    polls = PollBudget(shortest_seconds=math.inf, core_share=1)
 
     @abstractmethod
     def sample(self, is_edge: bool) -> None:
         """Add one reading of everything to the journal, each under the time at which it was read. An edge is a
         sample just before or just after the command."""
 
-    def glance(self) -> None:  # noqa: B027
+    def poll_memory(self) -> None:  # noqa: B027
         """Take a quick look between ticks, for peaks that a tick would miss."""
 
 
@@ -91,7 +91,7 @@ def tick(sampler: Sampler, setting: Setting, origin: int, marks: "queue.SimpleQu
     """Sample for ever. A mark asks for a sample now, and is called once that is on disk."""
     clock = setting.clock
     due = next_tick(origin, setting.interval, clock.now())
-    pace = GlancePace(sampler.glances)
+    pace = PollPace(sampler.polls)
     while True:
         seconds_to_tick = max(due - clock.now(), 0) / SECOND
         try:
@@ -101,8 +101,8 @@ def tick(sampler: Sampler, setting: Setting, origin: int, marks: "queue.SimpleQu
         if clock.now() >= due:
             due = next_tick(origin, setting.interval, clock.now())
         elif not done:
-            sampler.glance()
-            pace.note_glance()
+            sampler.poll_memory()
+            pace.note_poll()
             continue
         sampler.sample(is_edge=done is not None)
         setting.journal.flush()

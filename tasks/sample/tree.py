@@ -63,7 +63,7 @@ class TreeMeter:
     def processes(self) -> list[psutil.Process]:
         return [member.process for member in self._members.values()]
 
-    def glance(self, exact: bool = False) -> int:
+    def poll_memory(self, exact: bool = False) -> int:
         """The memory that the tree holds now, with what its processes share counted once."""
         changed = self._discover()
         changed |= self._read_resident()
@@ -76,7 +76,7 @@ class TreeMeter:
         return held
 
     def read(self) -> dict[str, float]:
-        held = self.glance(exact=True)
+        held = self.poll_memory(exact=True)
         readings: dict[str, float] = {"tree_process_count": len(self._members)}
         if self._peak or not self._counters:  # Having seen no process says nothing about its peak.
             readings["tree_memory_peak_bytes"] = max(self._peak, self._new_high_water())
@@ -87,7 +87,7 @@ class TreeMeter:
                     baseline = 0 if self._has_begun else raw
                     readings[name] = self._counters.setdefault(name, _RisingTotal(baseline)).update(raw)
                 break
-            self.glance()
+            self.poll_memory()
         waited = self._waits.read(self._members)
         if waited is not None:
             readings["tree_cpu_wait_seconds"] = waited
@@ -150,10 +150,10 @@ class TreeMeter:
         began = time.thread_time()
         counted = [member for member in self._members.values() if member.shared is not None and member.resident]
         with suppress(psutil.Error, AttributeError):
-            found = [member.process.memory_full_info() for member in counted]
+            memories = [member.process.memory_full_info() for member in counted]
             # If one let go of memory meanwhile, the later ones were given its share a second time.
             if all(m.process.memory_info().rss >= 0.95 * m.resident for m in counted):
-                for member, memory in zip(counted, found, strict=True):
+                for member, memory in zip(counted, memories, strict=True):
                     member.resident, member.shared = memory.rss, max(memory.rss - memory.pss, 0)
         self._allowance -= time.thread_time() - began
 

@@ -14,10 +14,9 @@ from gpulake.schemas.records.run import Run
 from gpulake.schemas.telemetry.contention import contention_of
 from gpulake.schemas.telemetry.series import Floats
 from gpulake.tasks.summarize import statistics
-from gpulake.tasks.summarize.figures import merge_copies
 from gpulake.tasks.summarize.gpu_energy import board_powers
 from gpulake.tasks.summarize.gpu_memory import is_neighbour, neighbours_of, unlisted_memory
-from gpulake.tasks.summarize.readings import Reading, unfollowed_trees
+from gpulake.tasks.summarize.readings import Reading, merge_copies, unfollowed_trees
 from gpulake.tasks.summarize.summaries import Summary
 
 _THROTTLES = {
@@ -113,8 +112,8 @@ def _of_each_gpu(run: Run, readings: Sequence[Reading], names: Mapping[str, str]
     histories = merge_copies(reading for reading in readings if reading.metric.signal in _TELLING_SIGNALS)
     for history in sorted(histories, key=lambda reading: reading.source != NVML):
         uuid = history.series.entity.gpu_uuid or ""
-        first_heard = min(beginnings[history.source, uuid], default=run.lifetime.start)
-        for finding in _findings(history, run, first_heard):
+        first_reported = min(beginnings[history.source, uuid], default=run.lifetime.start)
+        for finding in _findings(history, run, first_reported):
             callout = Callout(f"{names[uuid]} {finding.words}.", finding.is_throttling)
             by_topic.setdefault((uuid, finding.topic), callout)
     return list(by_topic.values())
@@ -126,7 +125,7 @@ def _name_of(device: Device, run: Run) -> str:
     return f"GPU {device.gpu_index}" if is_local and device.gpu_index is not None else device.gpu_uuid
 
 
-def _findings(reading: Reading, run: Run, first_heard: int) -> Iterator[_Finding]:
+def _findings(reading: Reading, run: Run, first_reported: int) -> Iterator[_Finding]:
     signal = reading.metric.signal
     inside = reading.inside(run.window)
     if signal == "gpu_throttle_reasons" and len(inside):
@@ -141,18 +140,20 @@ def _findings(reading: Reading, run: Run, first_heard: int) -> Iterator[_Finding
         if count := _increase(reading, run):
             yield _Finding(signal, f"had {count:.0f} {_ERROR_COUNTS[signal]}")
     elif signal == "gpu_xid_code":
-        yield from (_Finding(f"xid {code}", f"raised XID {code:.0f}") for code in _new_xids(reading, run, first_heard))
+        yield from (
+            _Finding(f"xid {code}", f"raised XID {code:.0f}") for code in _new_xids(reading, run, first_reported)
+        )
     elif signal == "gpu_process_memory_bytes" and len(inside) and is_neighbour(reading, run):
         pid = reading.series.label_map()["pid"]
         size = f"{inside.max() / MIB:,.0f} MiB"
         yield _Finding(pid, f"was also used by process {pid} ({size}), which its figures include")
 
 
-def _new_xids(reading: Reading, run: Run, first_heard: int) -> Floats:
-    """DCGM keeps showing the last code for ever, so one is news only if the GPU was heard from without it. NVML gives
+def _new_xids(reading: Reading, run: Run, first_reported: int) -> Floats:
+    """DCGM keeps showing the last code for ever, so one is news only if the GPU reported without it. NVML gives
     each one once."""
     is_new = np.diff(reading.values, prepend=reading.values[0]) != 0
-    is_new[0] = reading.ts[0] > first_heard + min(reading.spacing, MINUTE) / 2
+    is_new[0] = reading.ts[0] > first_reported + min(reading.spacing, MINUTE) / 2
     is_news = (is_new | (reading.source == NVML)) & (reading.ts >= run.lifetime.start) & (reading.values != 0)
     codes: Floats = reading.values[is_news]
     return codes

@@ -1,11 +1,11 @@
 """The CPU and memory figures of a run: of its process trees, or of a target's containers."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from gpulake.base.groups import grouped
 from gpulake.base.times import SECOND, Window
 from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, Result
 from gpulake.schemas.records.run import Run
@@ -13,8 +13,16 @@ from gpulake.schemas.telemetry.catalogue import Scope
 from gpulake.schemas.telemetry.series import Coverage
 from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
 from gpulake.tasks.summarize.devices import is_targets
-from gpulake.tasks.summarize.figures import figure, merge_copies, peak_of_sum, total_figure, weakness
-from gpulake.tasks.summarize.readings import Reading, Samples, unfollowed_trees
+from gpulake.tasks.summarize.readings import (
+    Reading,
+    Samples,
+    figure,
+    merge_copies,
+    peak_of_sum,
+    total_figure,
+    unfollowed_trees,
+    weakness,
+)
 from gpulake.tasks.summarize.summaries import Summary, summarize
 
 _MOST_UNSAMPLED = 0.05
@@ -26,10 +34,8 @@ def process_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result]:
     """A Slurm job has a tree on each of its nodes."""
     if run.subject in unfollowed_trees(readings):
         return
-    trees: dict[str, list[Reading]] = defaultdict(list)
-    for reading in readings:
-        if (reading.source, reading.query) == ("host", run.subject):
-            trees[reading.metric.signal].append(reading)
+    own = (reading for reading in readings if (reading.source, reading.query) == ("host", run.subject))
+    trees = grouped(own, lambda reading: reading.metric.signal)
     tree_count = max(len(run.slurm.nodes), 1) if run.slurm else 1
     whose = f"the {run.subject}'s process tree" + (f"s on {tree_count} nodes" if tree_count > 1 else "")
     if trees["container_count"]:
@@ -103,10 +109,10 @@ def _cpu_seconds(sampled: float, scope: Scope, method: str, coverage: float, few
     have been like the rest."""
     is_estimable = coverage >= ENOUGH_COVERAGE
     total = sampled / min(coverage, 1) if is_estimable else sampled
-    found = total_figure("cpu_seconds", total, "seconds", scope, method, coverage, few_refreshes)
-    if found.flag is None and coverage < 1 - _MOST_UNSAMPLED:
-        return replace(found, flag="extrapolated")
-    return found
+    result = total_figure("cpu_seconds", total, "seconds", scope, method, coverage, few_refreshes)
+    if result.flag is None and coverage < 1 - _MOST_UNSAMPLED:
+        return replace(result, flag="extrapolated")
+    return result
 
 
 def _strength(readings: Sequence[Reading], window: Window) -> tuple[float, bool]:

@@ -11,8 +11,7 @@ from gpulake.schemas.gpu.nvidia import DOMAIN, GPU
 from gpulake.schemas.gpu.nvidia.mig import card_of, cards
 from gpulake.schemas.records.measurements import Result
 from gpulake.schemas.records.run import Run
-from gpulake.tasks.summarize.figures import figure
-from gpulake.tasks.summarize.readings import Reading
+from gpulake.tasks.summarize.readings import Reading, figure
 
 COST, COST_OF_TOKENS = "cost", "cost_per_million_output_tokens"
 MACHINE_SIZES = {"node_cpu_capacity_cores": "cpu", "node_memory_total_bytes": "memory"}
@@ -67,7 +66,7 @@ def _share_of_card(model: str | None, profile_name: str | None) -> float | None:
     card = card_of(model)
     if card and (profile := card.profile(profile_name)):
         return card.share(profile)
-    shares = [card.share(found) for card in cards().values() for found in card.profiles if found.name == profile_name]
+    shares = [card.share(own) for card in cards().values() for own in card.profiles if own.name == profile_name]
     return Counter(shares).most_common(1)[0][0] if shares else None
 
 
@@ -96,9 +95,9 @@ def _share_of_machine(run: Run) -> float:
 
 def _output_tokens_per_second(run: Run) -> float | None:
     told = {
-        found.metric: found.value
-        for found in run.results
-        if not (found.case_name or found.flag) and found.stat == "value"
+        result.metric: result.value
+        for result in run.results
+        if not (result.case_name or result.flag) and result.stat == "value"
     }
     total = told.get("output_tokens")
     return told.get("output_tokens_per_second") or (total / run.window.seconds if total else None)

@@ -37,14 +37,14 @@ def find_devices(run: Run, readings: Sequence[Reading]) -> Sequence[Device]:
         # A pod that had the GPU only before or after the run is in the margin, and does not make it the run's.
         if entity.gpu_uuid and (is_named or is_targets(reading, run)) and _touches(reading, run):
             by_device[entity.gpu_uuid, entity.gpu_instance].append(reading)
-    found = {key: local.get(key) or _describe(*key, same) for key, same in by_device.items()}
-    sliced = {uuid for uuid, instance in found if instance is not None}
-    for (uuid, instance), device in found.items():
+    devices = {key: local.get(key) or _describe(*key, same) for key, same in by_device.items()}
+    sliced = {uuid for uuid, instance in devices if instance is not None}
+    for (uuid, instance), device in devices.items():
         is_wanted = run.gpus is None or bool({uuid, str(device.gpu_index)} & set(run.gpus))
         is_sliced_board = instance is None and uuid in sliced
-        found[uuid, instance] = replace(device, assigned=is_wanted and not is_sliced_board)
+        devices[uuid, instance] = replace(device, assigned=is_wanted and not is_sliced_board)
     named = {key: device for key, device in local.items() if device.assigned and run.gpus is not None}
-    return sorted((found | named).values(), key=lambda device: (device.gpu_uuid, device.gpu_instance or ""))
+    return sorted((devices | named).values(), key=lambda device: (device.gpu_uuid, device.gpu_instance or ""))
 
 
 def _those_it_used(run: Run, readings: Sequence[Reading]) -> Sequence[Device]:

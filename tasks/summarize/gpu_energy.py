@@ -12,8 +12,7 @@ from gpulake.schemas.gpu.nvidia import NVML, NVML_WHOLE_PCIE_RATE
 from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, Result
 from gpulake.schemas.records.run import Run
 from gpulake.tasks.summarize.devices import is_targets
-from gpulake.tasks.summarize.figures import figure, merge_copies, total_figure, weakness
-from gpulake.tasks.summarize.readings import Reading
+from gpulake.tasks.summarize.readings import Reading, figure, merge_copies, total_figure, weakness
 from gpulake.tasks.summarize.statistics import contradicts_power
 from gpulake.tasks.summarize.summaries import Summary, summarize
 
@@ -59,8 +58,8 @@ def board_powers(run: Run, readings: Sequence[Reading]) -> dict[str, BoardPower]
         if uuid in boards:
             by_source[uuid, reading.source][reading.metric.signal] = reading
     options: dict[str, list[BoardPower]] = defaultdict(list)
-    for (uuid, _), found in by_source.items():
-        options[uuid] += _powers_of_source(found.get(_ENERGY), found.get(_POWER), run)
+    for (uuid, _), by_signal in by_source.items():
+        options[uuid] += _powers_of_source(by_signal.get(_ENERGY), by_signal.get(_POWER), run)
     return {uuid: max(powers, key=lambda power: power.rank) for uuid, powers in options.items() if powers}
 
 
@@ -145,5 +144,5 @@ def pcie_figures(run: Run, summaries: Sequence[Summary]) -> Iterator[Result]:
             continue
         coverage = min(growth.seconds for growth in growths) / run.window.seconds if len(growths) == len(boards) else 0
         total = sum(growth.increase for growth in growths)
-        method = f"nvml: GPM's rates added up, over {len(growths)} of {len(boards)} whole boards"
+        method = f"{NVML}: GPM's rates added up, over {len(growths)} of {len(boards)} whole boards"
         yield total_figure(signal, total, "bytes", "gpu", method, coverage, better=None)

@@ -11,8 +11,7 @@ from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, Result
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.telemetry.catalogue import Scope
-from gpulake.tasks.summarize.figures import figure, merge_copies, peak_of_sum, weakness
-from gpulake.tasks.summarize.readings import Reading
+from gpulake.tasks.summarize.readings import Reading, figure, merge_copies, peak_of_sum, weakness
 
 _USED, _USED_AND_RESERVED = "gpu_memory_used_bytes", "gpu_memory_used_and_reserved_bytes"
 _PEAK = "gpu_memory_peak_bytes"
@@ -26,8 +25,8 @@ def gpu_memory_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result
     device_count = sum(device.assigned for device in run.devices)
     chosen = _best_of_each_device(_on_own_devices(run, readings, _USED, _USED_AND_RESERVED), run.window)
     sampled = peak_of_sum(chosen, run.window)
-    glanced = _peak_of_peaks(_on_own_devices(run, readings, _PEAK), run.window)
-    peak = max((found for found in (sampled, glanced) if found is not None), default=None)
+    polled = _peak_of_peaks(_on_own_devices(run, readings, _PEAK), run.window)
+    peak = max((own for own in (sampled, polled) if own is not None), default=None)
     if peak is None or not chosen:
         return
     coverage = min(reading.coverage(run.window) for reading in chosen) if len(chosen) == device_count else 0
@@ -35,8 +34,8 @@ def gpu_memory_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result
     scope: Scope = "gpu_instance" if any(device.assigned and device.gpu_instance for device in run.devices) else "gpu"
     sources = listed(reading.source for reading in chosen)
     method = f"{sources}: highest sampled sum over {len(chosen)} of {device_count} devices"
-    if glanced is not None:
-        method += ", with glances between samples"
+    if polled is not None:
+        method += ", with memory polls between samples"
     if any(reading.metric.signal == _USED_AND_RESERVED for reading in chosen):
         method += ", including what an old driver reserves"
     yield figure("gpu_memory_peak_bytes", peak, "bytes", scope, method, flag)
@@ -46,7 +45,7 @@ def gpu_memory_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result
         # Processes that follow each other within a tick would add up, but never had more than the others left.
         staying = [process for process in neighbours_of(run, readings) if _stays_throughout(process, run.window)]
         left = peak - sum(process.values.min() for process in staying)
-        method = f"nvml: highest sum over the {run.subject}'s processes, with glances between samples"
+        method = f"{NVML}: highest sum over the {run.subject}'s processes, with memory polls between samples"
         yield figure("gpu_process_memory_peak_bytes", min(own_peak, float(left)), "bytes", "process", method, flag)
 
 
@@ -55,10 +54,10 @@ def neighbour_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result]
     neighbours = neighbours_of(run, readings)
     if neighbours:
         held = _peak_of_peaks(neighbours, run.window) or peak_of_sum(neighbours, run.window)
-        method = "nvml: highest sampled sum over other processes"
+        method = f"{NVML}: highest sampled sum over other processes"
     else:
         held = unlisted_memory(run, readings)
-        method = "nvml: in use from before the command until after it"
+        method = f"{NVML}: in use from before the command until after it"
     if not held:
         return
     yield figure("gpu_others_memory_bytes", held, "bytes", "process", method, better=None)
@@ -68,7 +67,7 @@ def neighbour_figures(run: Run, readings: Sequence[Reading]) -> Iterator[Result]
     during = [process.values[process.ts > run.window.start] for process in theirs if process]
     if neighbours and len(during) == len(neighbours) and all(map(len, during)):
         busiest = float(max(values.max() for values in during))
-        method = "nvml: highest activity of another process"
+        method = f"{NVML}: highest activity of another process"
         yield figure("gpu_others_busy_ratio", busiest, "ratio", "process", method, better=None)
 
 

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpulake.base.text import counted, quantity
-from gpulake.base.times import Window
+from gpulake.base.times import HOUR, Window
 from gpulake.schemas.records.commits import HarvestRow, QueryOutcome
+from gpulake.schemas.records.declaring import record_from
 from gpulake.schemas.records.harvest import Harvest
 from gpulake.schemas.tables import USAGE
 from gpulake.schemas.telemetry.catalogue import Catalogue
@@ -60,22 +61,9 @@ def usage_from_file(samples: Path, margins: Path) -> pa.Table:
 
 def describe_hour(samples: Path, usage: pa.Table) -> Derived[HarvestRow]:
     harvest = read_record(samples, Harvest)
-    row = HarvestRow(
-        slot_start=harvest.window.start,
-        slot_end=harvest.window.end,
-        status=harvest.status,
-        row_count=harvest.row_count,
-        flagged=sum(health.flagged for health in harvest.queries),
-        profile_digest=harvest.profile_digest,
-        queries=[
-            QueryOutcome(health.query, health.status, health.row_count, health.flagged, health.detail)
-            for health in harvest.queries
-        ],
-        server=harvest.server,
-        last_sample_at=harvest.last_sample_at,
-        stops=harvest.stops,
-        remark=harvest.remark,
-    )
+    queries = [record_from(QueryOutcome, health) for health in harvest.queries]
+    start, flagged = harvest.start, sum(query.flagged for query in queries)
+    row = record_from(HarvestRow, harvest, slot_start=start, slot_end=start + HOUR, flagged=flagged, queries=queries)
     return Derived(row, {USAGE: usage})
 
 

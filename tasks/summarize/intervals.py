@@ -74,8 +74,8 @@ def steps_without_gaps(block: Block, margin: int) -> Mask:
     """The same, and no gap by that series' own spacing."""
     steps = np.diff(block.ts)
     joined = steps_within(block, margin)
-    found = steps[joined]
-    if not len(found) or found.max() <= GAP_SPACINGS * found.min():
+    lengths = steps[joined]
+    if not len(lengths) or lengths.max() <= GAP_SPACINGS * lengths.min():
         return joined
     starts = block.offsets[:-1]
     shortest = np.minimum.reduceat(np.append(np.where(joined, steps, margin), margin), starts)

@@ -1,7 +1,7 @@
-"""A run's series with their meaning attached: valid samples only, in base units."""
+"""A run's series with their meaning attached, in base units, and what every telemetry figure is made with."""
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,12 +10,15 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from gpulake.base.times import Window
+from gpulake.base.groups import grouped
+from gpulake.base.times import SECOND, Window
 from gpulake.schemas.gpu.nvidia import NVML, NVML_ENERGY, NVML_ENERGY_SPACING, NVML_POWER
+from gpulake.schemas.records.measurements import ENOUGH_COVERAGE, Better, Result
 from gpulake.schemas.records.run import Run
-from gpulake.schemas.telemetry.catalogue import Catalogue, Metric
-from gpulake.schemas.telemetry.series import Floats, Integers, Series, covered, usual_spacing
+from gpulake.schemas.telemetry.catalogue import Catalogue, Metric, Scope
+from gpulake.schemas.telemetry.series import GAP_SPACINGS, Floats, Integers, Series, covered, usual_spacing
 from gpulake.tasks.lake.series_file import SeriesFile, StoredSeries
+from gpulake.tasks.summarize.copies import quantity_of
 
 UNFOLLOWED = "unfollowed_count"
 
@@ -127,3 +130,77 @@ def _spacing(ts: Integers, interval: int | None, is_ticked: bool) -> float:
     if interval and (is_ticked or len(ts) < 4):
         return interval
     return max(usual_spacing(ts), interval or 0)
+
+
+def merge_copies(readings: Iterable[Reading]) -> list[Reading]:
+    """One reading for each source and quantity: its copies end to end, and the highest where they coincide."""
+    sampled = (reading for reading in readings if len(reading.ts))
+    groups = grouped(sampled, lambda reading: (reading.source, quantity_of(reading.series, reading.metric)))
+    merged = []
+    for same in groups.values():
+        if len(same) == 1 and (np.diff(same[0].ts) > 0).all():
+            merged.append(same[0])
+            continue
+        ts, where = np.unique(np.concatenate([reading.ts for reading in same]), return_inverse=True)
+        values = np.full(len(ts), -np.inf)
+        np.maximum.at(values, where, np.concatenate([reading.values for reading in same]))
+        merged.append(same[0].with_samples(Samples(ts, values, min(reading.spacing for reading in same))))
+    return merged
+
+
+def peak_of_sum(readings: Sequence[Reading], window: Window) -> float | None:
+    """The highest total at one time. Each series keeps its latest value, until it has gone quiet."""
+    times = functools.reduce(np.union1d, (reading.ts for reading in readings), np.empty(0, np.int64))
+    times = times[(times >= window.start) & (times < window.end)]
+    total = np.zeros(len(times))
+    for reading in readings:
+        latest = np.searchsorted(reading.ts, times, side="right") - 1
+        patience = np.where(latest == len(reading.ts) - 1, 1, GAP_SPACINGS) * min(reading.spacing, 60 * SECOND)
+        total += np.where((latest >= 0) & (times - reading.ts[latest] < patience), reading.values[latest], 0)
+    return float(total.max()) if len(times) else None
+
+
+def weakness(coverage: float, few_refreshes: bool) -> str | None:
+    if coverage < ENOUGH_COVERAGE:
+        return "low_coverage"
+    return "few_refreshes" if few_refreshes else None
+
+
+def total_figure(
+    metric: str,
+    value: float,
+    unit: str,
+    scope: Scope,
+    method: str,
+    coverage: float,
+    few: bool = False,
+    better: Better | None = "lower",
+) -> Result:
+    """A mean or a peak over part of a run is weak, but a total over part of it is wrong."""
+    if coverage < 0.995:
+        method += f"; samples cover {coverage:.0%} of the window"
+    result = figure(metric, value, unit, scope, method, weakness(coverage, few), better)
+    if result.flag == "low_coverage":
+        return replace(result, value=None, raw_value=repr(value))
+    return result
+
+
+def figure(
+    metric: str,
+    value: float,
+    unit: str,
+    scope: Scope | None,
+    method: str,
+    flag: str | None = None,
+    better: Better | None = "lower",
+) -> Result:
+    return Result(
+        origin="telemetry",
+        metric=metric,
+        value=value,
+        unit=unit,
+        better=better,
+        scope=scope,
+        method=method,
+        flag=flag,
+    ).validated()

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from gpulake.base.times import Window
 from gpulake.schemas.records.commits import RunRow
+from gpulake.schemas.records.declaring import record_from
 from gpulake.schemas.records.measurements import Result
 from gpulake.schemas.records.run import Run, stored_params
 from gpulake.schemas.tables import DEVICES, RESULTS, SOURCES, SUMMARIES
@@ -19,10 +20,9 @@ from gpulake.tasks.summarize.callouts import Callout, call_out
 from gpulake.tasks.summarize.compute_figures import container_figures, process_figures
 from gpulake.tasks.summarize.cost import MACHINE_SIZES, cost_figures
 from gpulake.tasks.summarize.devices import find_devices
-from gpulake.tasks.summarize.figures import figure
 from gpulake.tasks.summarize.gpu_energy import gpu_energy_figures, pcie_figures
 from gpulake.tasks.summarize.gpu_memory import gpu_memory_figures, neighbour_figures
-from gpulake.tasks.summarize.readings import UNFOLLOWED, Reading, read_run
+from gpulake.tasks.summarize.readings import UNFOLLOWED, Reading, figure, read_run
 from gpulake.tasks.summarize.summaries import Summary, count_once, summarize_all
 
 # What figures and callouts read.
@@ -58,36 +58,15 @@ def summarize_run(samples: Path) -> Derived[RunRow]:
 
 
 def _row(run: Run, callouts: Sequence[Callout]) -> RunRow:
-    return RunRow(
-        benchmark=run.benchmark,
-        run_id=run.run_id,
-        status=run.status,
-        quality=run.quality,
-        exit_code=run.exit_code,
-        reason=run.reason,
-        started_at=run.started_at,
+    return record_from(
+        RunRow,
+        run,
         ended_at=run.lifetime.end,
         window_start=run.window.start,
         window_end=run.window.end,
-        window_from=run.window_from,
         params=stored_params(run.params),
-        tags=run.tags,
-        repeat_index=run.repeat_index,
-        batch_id=run.batch_id,
-        purpose=run.purpose,
-        cluster=run.cluster,
-        image=run.image,
-        git_commit=run.git_commit,
-        hardware=run.hardware,
-        flow_run_id=run.flow_run_id,
-        resources=run.resources,
         notes=[*run.notes, *(callout.text for callout in callouts)],
-        is_oom_killed=run.is_oom_killed,
-        launch_id=run.launch_id,
-        git_branch=run.git_branch,
-        pull_request=run.pull_request,
         accepted=run.accepted or None,
-        job_id=run.job_id,
         nodes=_nodes_of(run) or None,
         is_throttled=any(callout.is_throttling for callout in callouts),
     )

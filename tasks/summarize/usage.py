@@ -123,14 +123,14 @@ def _count_once(rows: Rows, subjects: list[_Subject], turns: Turns) -> Integers:
         for place, (number, ts, first, last, seconds, _, mean, _) in zip(places, rows[places].tolist(), strict=True):
             copy = Copy(subjects[number].series, first, last, mean * seconds, turns.get((number, ts), frozenset()))
             by_interval[ts].append((place, copy))
-        for found in by_interval.values():
-            for group in (group for group in group_overlapping([copy for _, copy in found]) if len(group) > 1):
-                leader, *repeats = (found[index][0] for index in group)
+        for placed in by_interval.values():
+            for group in (group for group in group_overlapping([copy for _, copy in placed]) if len(group) > 1):
+                leader, *repeats = (placed[index][0] for index in group)
                 keep[repeats] = False
                 rows["max_value"][leader] = rows["max_value"][[leader, *repeats]].max()
                 number = rows["series"][leader]
                 before = subjects[number]
-                after = _Subject.of([found[index][1].series for index in group], before.metric)
+                after = _Subject.of([placed[index][1].series for index in group], before.metric)
                 key = (number, after.entity, after.shared_with)
                 if key != (number, before.entity, before.shared_with):
                     if added.setdefault(key, len(subjects)) == len(subjects):

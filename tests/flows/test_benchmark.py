@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from gpulake.tasks.launch.service import free_port
+from gpulake.tasks.launch.server import free_port
 from tests.support import http
 from tests.support.user import python
 

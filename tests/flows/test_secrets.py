@@ -125,10 +125,10 @@ def test_a_secret_parameter_reaches_its_command_and_not_prefect(user, api):
     script = ["sh", "-c", 'echo "$0" > told; exit 1', "{{ api_key }}"]
     user.finish(user.start("run", "--name", "hidden", "--set", f"api_key={secret}", "--", *script), code=1)
     assert (user.folder / "told").read_text() == f"{secret}\n"
-    heard = {
+    received = {
         kind: json.dumps(api("POST", f"{kind}/filter", {})).encode() for kind in ("flow_runs", "task_runs", "logs")
     }
-    assert b"benchmark hidden api_key=[redacted" in heard["flow_runs"] and places_of([secret], heard) == []
+    assert b"benchmark hidden api_key=[redacted" in received["flow_runs"] and places_of([secret], received) == []
 
 
 def test_a_rerun_of_a_setting_that_landed_redacted_gets_the_real_value(user):

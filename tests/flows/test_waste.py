@@ -20,7 +20,9 @@ pytestmark = pytest.mark.slow
 MIDNIGHT = (now() - 4 * HOUR) // DAY * DAY
 START, END = MIDNIGHT - 3 * HOUR, MIDNIGHT + 3 * HOUR
 TS = np.arange(START - 5 * MINUTE, END + 5 * MINUTE, 30_000) + 4000
-HEARD = TS[(TS < MIDNIGHT - 23 * MINUTE) | (TS > MIDNIGHT + 37 * MINUTE)]  # The exporter of `big` is down for an hour.
+REPORTED = TS[
+    (TS < MIDNIGHT - 23 * MINUTE) | (TS > MIDNIGHT + 37 * MINUTE)
+]  # The exporter of `big` is down for an hour.
 A100, T4 = "NVIDIA A100-SXM4-80GB", "Tesla T4"
 SETTINGS = {"owner_labels": ["team"], "advise": {"prices": {"gpu": 2, "gpu_models": {"T4": 0.5}}}}
 PERIOD = ["--since", iso(START), "--as-of", iso(END)]
@@ -46,19 +48,19 @@ def held(name, uuid, node, ts, busy, team=None, **labels):
 def big_node():
     yield from node_series("big", {"nvidia_com_gpu": 8}, TS)
     for replica in range(4):  # Each has its own hour at 60%, so their summed peak is far below the sum of their peaks.
-        busy = np.where((0, 1, 4, 5)[replica] == (HEARD - START) // HOUR, 0.6, 0.1)
-        yield from held(f"serving/chat-{replica}", f"chat-{replica}", "big", HEARD, busy, team="ml")
-    yield from held("lab/notebook-0", "notebook", "big", HEARD, (HEARD < START + HOUR) * 0.5)
+        busy = np.where((0, 1, 4, 5)[replica] == (REPORTED - START) // HOUR, 0.6, 0.1)
+        yield from held(f"serving/chat-{replica}", f"chat-{replica}", "big", REPORTED, busy, team="ml")
+    yield from held("lab/notebook-0", "notebook", "big", REPORTED, (REPORTED < START + HOUR) * 0.5)
     yield series("kube_namespace_labels", TS, 1, namespace="lab", label_team="research")
-    yield from held("lab/blind-0", "blind", "big", HEARD, None)
-    yield from gpu("spare", "big", HEARD, 0)
-    is_free = np.ones(len(HEARD), bool)
+    yield from held("lab/blind-0", "blind", "big", REPORTED, None)
+    yield from gpu("spare", "big", REPORTED, 0)
+    is_free = np.ones(len(REPORTED), bool)
     for number, (start, end) in enumerate(churn()):
-        is_running = (start <= HEARD) & (end > HEARD)
+        is_running = (start <= REPORTED) & (end > REPORTED)
         is_free &= ~is_running
         yield from pod_state(f"batch/job-{number}", "big", TS[(start <= TS) & (end > TS)])
-        yield from gpu("churn", "big", HEARD[is_running], 1, f"batch/job-{number}")
-    yield from gpu("churn", "big", HEARD[is_free], 0)
+        yield from gpu("churn", "big", REPORTED[is_running], 1, f"batch/job-{number}")
+    yield from gpu("churn", "big", REPORTED[is_free], 0)
 
 
 def other_nodes():
@@ -81,7 +83,7 @@ def other_nodes():
     yield from gpu("hidden", "nameless", TS, 0.9)
     yield from gpu("beside-hidden", "nameless", TS, 0)
     yield from node_series("silent", {"nvidia_com_gpu": 2}, TS)
-    yield from pod_state("lab/unheard-0", "silent", TS)
+    yield from pod_state("lab/unreported-0", "silent", TS)
     for ts in (TS[TS < START + HOUR], TS[TS > END - HOUR]):  # It is scaled down for four hours.
         yield from node_series("elastic", {"nvidia_com_gpu": 1}, ts)
         yield from gpu("elastic", "elastic", ts, 0)
@@ -126,7 +128,7 @@ def hours_of(row):
         ("right", 3, 1.5, 0),
         ("stuck", 6, 3, 3),
         ("hidden", 6, 0, 6),
-        ("unheard", 6, 0, 6),
+        ("unreported", 6, 0, 6),
     ],
 )
 def test_each_workload_has_its_known_hours(by_workload, workload, held, busy, unmeasured):

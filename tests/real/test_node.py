@@ -64,7 +64,7 @@ def copied_bytes(user):
     ("image", "kubernetes"),
     [("gnu", {}), ("busybox", {}), ("nonroot", {}), ("noshell", {"sidecar_image": "localhost/busybox:1"})],
 )
-def test_a_result_comes_home_from_each_kind_of_image(user, node, image, kubernetes):
+def test_a_result_comes_back_from_each_kind_of_image(user, node, image, kubernetes):
     configure(user, f"text {{{{output_dir}}}}/rows.txt 100 {RESULT}", image, kubernetes)
     user("run")
     assert (speed(user), user.one("SELECT notes FROM runs"), node.leftovers()) == (42, "[]", [])

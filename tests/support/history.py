@@ -58,7 +58,7 @@ def noisy(level, count, seed=0, noise=0.01):
 def serving_telemetry(megahertz):
     """With a warm-up, a spike of memory, and a gap in the server's page."""
     wave, gpu, tree = np.sin(SECONDS / 5), {"gpu_uuid": "GPU-synthetic"}, {"tree": "server"}
-    heard = (SECONDS < 60) | (SECONDS > 75)
+    received = (SECONDS < 60) | (SECONDS > 75)
     return [
         *clock(np.where(SECONDS > 40, megahertz, 1980)),
         ("nvml", "nvml_gpu_utilization_percent", gpu, SECONDS, np.clip(SECONDS * 6, 0, 90) + 5 + 4 * wave),
@@ -66,9 +66,9 @@ def serving_telemetry(megahertz):
         ("nvml", "nvml_power_milliwatts", gpu, SECONDS, 1000 * (np.clip(SECONDS * 30, 90, 500) + 30 * wave)),
         ("host", "tree_cpu_seconds", tree, SECONDS, (2 + wave / 2).cumsum()),
         ("host", "tree_memory_bytes", tree, SECONDS, 4e9 + SECONDS * 1e7),
-        ("server", "vllm:generation_tokens_total", {}, SECONDS[heard], (900 + 100 * wave).cumsum()[heard]),
-        ("server", "vllm:num_requests_running", {}, SECONDS[heard], np.rint(28 + 4 * wave)[heard]),
-        ("server", "vllm:num_requests_waiting", {}, SECONDS[heard], np.rint(2 - 2 * wave)[heard]),
+        ("server", "vllm:generation_tokens_total", {}, SECONDS[received], (900 + 100 * wave).cumsum()[received]),
+        ("server", "vllm:num_requests_running", {}, SECONDS[received], np.rint(28 + 4 * wave)[received]),
+        ("server", "vllm:num_requests_waiting", {}, SECONDS[received], np.rint(2 - 2 * wave)[received]),
     ]
 
 

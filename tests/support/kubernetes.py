@@ -11,7 +11,7 @@ import trustme
 import yaml
 
 from gpulake.tasks.launch.local import ProcessTree
-from gpulake.tasks.launch.service import free_port, serving
+from gpulake.tasks.launch.server import free_port, serving
 from tests.support.kubelet import Kubelet
 from tests.support.servers import ROOT, conda_program
 from tests.support.user import until

@@ -16,14 +16,14 @@ _CLIPPED = """() => [document.documentElement, ...document.querySelectorAll(".sc
 
 def opened(browser, file):
     """The page, once it is known to have loaded whole, asked for nothing, and logged nothing."""
-    heard = []
+    received = []
     browser.context.set_offline(True)
     for event in ("console", "pageerror", "dialog"):
-        browser.on(event, lambda what: heard.append(what))
-    browser.on("request", lambda request: request.url.startswith(("file:", "data:")) or heard.append(request.url))
+        browser.on(event, lambda what: received.append(what))
+    browser.on("request", lambda request: request.url.startswith(("file:", "data:")) or received.append(request.url))
     browser.goto(file.as_uri())
     assert browser.evaluate("[...document.images].every(image => image.complete && image.naturalWidth > 0)")
-    assert (heard, browser.locator("script").count()) == ([], 1)
+    assert (received, browser.locator("script").count()) == ([], 1)
     assert browser.evaluate("[...document.links].filter(a => !document.getElementById(a.hash.slice(1))).length") == 0
     return browser
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gpulake.demo.programs import MissingProgramError, fetching, find_program, programs_folder, unpack_debian
 from gpulake.tasks.engine.api import QUIET_PREFECT
-from gpulake.tasks.launch.service import free_port, serving
+from gpulake.tasks.launch.server import free_port, serving
 
 ROOT = Path(__file__).parents[2]
 os.environ.setdefault("GPULAKE_PROGRAMS", str(ROOT / ".programs"))

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from gpulake.tasks.launch.local import ProcessTree
-from gpulake.tasks.launch.service import free_port
+from gpulake.tasks.launch.server import free_port
 from tests.support.servers import debian_folder, library_path
 from tests.support.user import until
 

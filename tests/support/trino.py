@@ -6,7 +6,7 @@ from pathlib import Path
 
 import requests
 
-from gpulake.tasks.launch.service import free_port, serving
+from gpulake.tasks.launch.server import free_port, serving
 from tests.support.servers import S3_ENVIRONMENT, conda_program
 from tests.support.user import until
 

@@ -71,7 +71,7 @@ class Card:
 @cache
 def cards() -> dict[str, Card]:
     written = yaml.safe_load(files(__package__).joinpath("mig.yaml").read_text("utf-8"))
-    found = {}
+    by_name = {}
     for name, card in written.items():
         profiles = [
             MigProfile(
@@ -84,8 +84,8 @@ def cards() -> dict[str, Card]:
             )
             for label, profile in card["profiles"].items()
         ]
-        found[name] = Card(name, tuple(card["models"]), tuple(profiles))
-    return found
+        by_name[name] = Card(name, tuple(card["models"]), tuple(profiles))
+    return by_name
 
 
 def card_of(model: str | None) -> Card | None:

@@ -112,7 +112,7 @@ class Catalogue:
 
     def types_used(self) -> dict[str, str]:
         """As much of the server's metadata as it takes to describe the same names again."""
-        names = {found for name in self._guessed for found in (name, name.rpartition("_")[0])}
+        names = {spelling for name in self._guessed for spelling in (name, name.rpartition("_")[0])}
         return {name: self._types[name] for name in sorted(names) if name in self._types}
 
     def _guess(self, name: str) -> Metric:

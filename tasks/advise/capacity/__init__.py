@@ -17,10 +17,9 @@ from gpulake.tasks.advise.capacity.history import History, KubernetesHistory, qu
 from gpulake.tasks.advise.capacity.kubernetes import kubernetes_rooms
 from gpulake.tasks.advise.capacity.queues import kueue_rooms, mcad_rooms, opencue_rooms
 from gpulake.tasks.advise.savings import freed
-from gpulake.tasks.advise.terms import models_of_clusters
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.models import Models
+from gpulake.tasks.models import Models, models_of_clusters
 
 _QUEUES: dict[Callable[[ClusterState], Iterable[Room]], tuple[str, ...]] = {
     kueue_rooms: ("queue_quota",),

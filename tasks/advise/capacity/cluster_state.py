@@ -1,11 +1,11 @@
 """A cluster at one moment, from `usage`."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from gpulake.base.groups import grouped
 from gpulake.base.times import DAY, Window
 from gpulake.schemas.records.capacity import Room
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
@@ -81,9 +81,8 @@ class ReplayedState(ClusterState):
 
     def _levels(self, signal: str, column: str) -> list[_Level]:
         if (signal, column) not in self.remembered:
-            self.remembered[signal, column] = defaultdict(list)
-            for level in _read_levels(self.models, signal, column):
-                self.remembered[signal, column][level.start].append(level)
+            levels = _read_levels(self.models, signal, column)
+            self.remembered[signal, column] = grouped(levels, lambda level: level.start)
         by_start = self.remembered[signal, column]
         return by_start[self.at - USAGE_INTERVAL] + by_start[self.at]
 

@@ -14,9 +14,8 @@ from gpulake.schemas.telemetry.entities import first_label
 from gpulake.schemas.telemetry.workloads import kubernetes_label
 from gpulake.tasks.advise.capacity.cluster_state import ClusterState, Key
 from gpulake.tasks.advise.node_layouts import pack
-from gpulake.tasks.advise.terms import models_of_clusters
 from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.models import Models
+from gpulake.tasks.models import Models, models_of_clusters
 from gpulake.tasks.models.values import MOST_GPUS_A_NODE
 
 _GPU_SIGNAL = "gpu_memory_used_bytes"

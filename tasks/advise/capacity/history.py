@@ -137,7 +137,7 @@ def _daily_peaks(hourly: Mapping[int, float], end: int) -> tuple[Floats, Floats]
 
 
 def _growth_of(days: Floats, peaks: Floats) -> _Growth:
-    """Theil and Sen's slope, with Sen's interval. One odd day moves neither."""
+    """Theil and Sen's slope, with Sen's interval. One odd day moves neither. scipy.stats takes a second to import."""
     earlier, later = np.triu_indices(len(days), 1)
     slopes = np.sort((peaks[later] - peaks[earlier]) / (days[later] - days[earlier]))
     count = len(days)

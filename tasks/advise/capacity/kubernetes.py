@@ -97,11 +97,11 @@ class _Books:
 def models_of_nodes(gpu_nodes: Iterable[GpuNode]) -> dict[str, str]:
     """A pod cannot choose among the models of one node, so such a node has their names together."""
     spellings: dict[str, str] = {}
-    found: dict[str, set[str]] = defaultdict(set)
+    by_node: dict[str, set[str]] = defaultdict(set)
     for node in gpu_nodes:
         if node.name and node.model:
-            found[node.name].add(spellings.setdefault(model_key(node.model), node.model))
-    return {name: " + ".join(sorted(models)) for name, models in found.items()}
+            by_node[node.name].add(spellings.setdefault(model_key(node.model), node.model))
+    return {name: " + ".join(sorted(models)) for name, models in by_node.items()}
 
 
 def _by_model(nodes: Amounts, models: Mapping[str, str]) -> dict[str | None, Amounts]:
@@ -140,11 +140,11 @@ def _placement(state: ClusterState) -> dict[Key, str]:
 
 
 def _taints(state: ClusterState) -> dict[str, set[str]]:
-    found = defaultdict(set)
+    by_node = defaultdict(set)
     for node, name, effect in state.read("node_taint_info", "node", "key", "effect"):
         if effect != "PreferNoSchedule":
-            found[node].add(name)
-    return found
+            by_node[node].add(name)
+    return by_node
 
 
 def _describe_taints(resource: str, free: Amounts, taints: Mapping[str, set[str]]) -> str:

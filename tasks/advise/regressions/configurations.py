@@ -94,10 +94,8 @@ class Configuration:
 def read_benchmark(snapshot: Snapshot, names: Sequence[str], as_of: int, ignored: Sequence[str]) -> list[Configuration]:
     """In the order of their latest runs. `names` are the benchmark's own and then its former ones."""
     every_run = [run for name in names for run in snapshot.rows(RUNS, _RUNS, [name, as_of])]
-    runs = defaultdict(list)
     successes = [run for run in every_run if run.status == "succeeded"]
-    for run in sorted(every_run, key=in_order):
-        runs[run.params, _hardware_meant(run, successes)].append(run)
+    runs = grouped(sorted(every_run, key=in_order), lambda run: (run.params, _hardware_meant(run, successes)))
 
     values: dict[tuple[str, str | None], dict[Figure, dict[str, float]]] = defaultdict(dict)
     unread: dict[str, str | None] = {}

@@ -146,7 +146,7 @@ def _across(
     assert asked.across
     swept = [(own, configuration) for configuration in history if (own := _among(configuration.regular, _ids(batch)))]
     by_others = defaultdict(list)
-    for runs, configuration in sorted(swept, key=lambda found: found[0][0].started_at):
+    for runs, configuration in sorted(swept, key=lambda point: point[0][0].started_at):
         others = dict(runs[0].parameters)
         if others.pop(asked.across, None) is not None:
             by_others[stored_params(others)].append((runs, configuration))

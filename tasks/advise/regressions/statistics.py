@@ -45,7 +45,7 @@ class Noise:
         return cls(max(math.sqrt(squares / freedom), LEAST_NOISE), drift, freedom)
 
     def variance_of_mean(self, batches: int) -> float:
-        """Nights that drift together say less than as many that do not."""
+        """Batches that drift together say less than as many that do not."""
         lags = np.arange(1, batches)
         return self.deviation**2 / batches * (1 + 2 * float((1 - lags / batches) @ self.drift**lags))
 

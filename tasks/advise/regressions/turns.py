@@ -1,7 +1,6 @@
 """Judging two revisions that ran in turns. Each round is a pair, so whatever drifts meanwhile touches both alike."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,6 +8,7 @@ from functools import partial
 import numpy as np
 from scipy.special import stdtrit
 
+from gpulake.base.groups import grouped
 from gpulake.base.text import counted
 from gpulake.schemas.config.compare import Acceptance, Compare
 from gpulake.schemas.records.commits import RunDetails, RunRow
@@ -18,9 +18,8 @@ from gpulake.schemas.templates import Parameters
 from gpulake.tasks.advise.regressions.acceptance import in_force, with_allowance
 from gpulake.tasks.advise.regressions.changes import differing_facts
 from gpulake.tasks.advise.regressions.configurations import Configuration
-from gpulake.tasks.advise.regressions.figures import judge_figures, regressions_first, verdict_rows
+from gpulake.tasks.advise.regressions.figures import fails_clearly_more, judge_figures, regressions_first, verdict_rows
 from gpulake.tasks.advise.regressions.judge import Batch, Judgement, Rules, judge_shift, typical, without_ratios
-from gpulake.tasks.advise.regressions.losses import fails_clearly_more
 from gpulake.tasks.advise.regressions.pairings import Pairing
 from gpulake.tasks.advise.regressions.statistics import FALSE_ALARMS, LEAST_NOISE
 
@@ -94,10 +93,9 @@ def setting_of(parameters: Parameters, unpaired: frozenset[str]) -> str:
 
 
 def _by_params(runs: Sequence[RunDetails], contest: Contest) -> list[Configuration]:
-    grouped = defaultdict(list)
-    for run in runs:
-        grouped[run.row.params].append(run)
-    return [Configuration.of(own, contest.settings.ignore) for own in grouped.values()]
+    return [
+        Configuration.of(own, contest.settings.ignore) for own in grouped(runs, lambda run: run.row.params).values()
+    ]
 
 
 def _pairing(head: Configuration, base: Configuration | None, contest: Contest) -> Pairing:
@@ -119,10 +117,8 @@ def _judge(pairing: Pairing, round_of: Mapping[str, int], figure: Figure, rules:
     """A paired t interval, on logarithms."""
 
     def by_round(side: Configuration, runs: Sequence[RunRow]) -> dict[int, Batch]:
-        grouped = defaultdict(list)
-        for run in runs:
-            grouped[round_of[run.run_id]].append(run)
-        return {index: batch for index, own in grouped.items() for batch in side.batches(figure, own)}
+        rounds = grouped(runs, lambda run: round_of[run.run_id])
+        return {index: batch for index, own in rounds.items() for batch in side.batches(figure, own)}
 
     bases, heads = by_round(pairing.reference, pairing.earlier), by_round(pairing.configuration, pairing.candidate)
     if not bases:

@@ -17,9 +17,9 @@ from gpulake.tasks.advise.sizing.policy import LiveSizes
 from gpulake.tasks.advise.sizing.proof import with_proofs
 from gpulake.tasks.advise.sizing.recommend import recommend
 from gpulake.tasks.advise.sizing.replicas import with_fewer_replicas
-from gpulake.tasks.advise.terms import models_of_clusters
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.query import Snapshot
+from gpulake.tasks.models import models_of_clusters
 
 
 @task

@@ -10,9 +10,9 @@ from gpulake.base.text import quantity
 from gpulake.schemas.earlier_releases import process_memory_peaks
 from gpulake.schemas.records.measurements import SummaryRow
 from gpulake.tasks.advise.sizing.history import (
-    GLANCED_MEMORY,
     GPU_COLUMNS,
     GPU_SIGNALS,
+    POLLED_MEMORY,
     SHARED_GPU,
     Cache,
     GpuUse,
@@ -70,7 +70,7 @@ def _other_processes(run: PastRun) -> _OtherProcesses | None:
     if run.figure("gpu_others_memory_bytes"):
         stayed_idle = run.value("gpu_others_busy_ratio") < IDLE_BELOW
         return _OtherProcesses(run.value("gpu_others_memory_bytes"), run.peak("gpu_process_memory"), stayed_idle)
-    if _was_glanced_at(run) or run.scope("cpu_seconds") != "process":
+    if _was_polled(run) or run.scope("cpu_seconds") != "process":
         return None
     others, own = process_memory_peaks(run.summaries, run.devices)
     return _OtherProcesses(others, own or math.nan, stayed_idle=False) if others else None
@@ -89,13 +89,13 @@ def _doubt(run: PastRun) -> str | None:
 def _caveat(runs: Sequence[PastRun]) -> str | None:
     if others := next(filter(None, map(_other_processes, reversed(runs))), None):
         return f"Other processes held {quantity(others.memory, 'bytes')} of its GPU, and stayed idle."
-    if not any(map(_was_glanced_at, runs)):
+    if not any(map(_was_polled, runs)):
         return "Its memory was only sampled, so a short peak may have been missed."
     return None
 
 
-def _was_glanced_at(run: PastRun) -> bool:
-    return any(summary.signal in ("gpu_memory_peak_bytes", GLANCED_MEMORY) for summary in run.summaries)
+def _was_polled(run: PastRun) -> bool:
+    return any(summary.signal in ("gpu_memory_peak_bytes", POLLED_MEMORY) for summary in run.summaries)
 
 
 def _gpu_row(run: PastRun) -> list[float]:
@@ -104,8 +104,8 @@ def _gpu_row(run: PastRun) -> list[float]:
     if others and not math.isnan(others.own_memory):
         values["memory_max"] = others.own_memory
     else:
-        glanced = most(summary.max_value for summary in _gpu_series(run, GLANCED_MEMORY))
-        values["memory_max"] = float(np.fmax(run.peak("gpu_memory"), glanced))
+        polled = most(summary.max_value for summary in _gpu_series(run, POLLED_MEMORY))
+        values["memory_max"] = float(np.fmax(run.peak("gpu_memory"), polled))
     return [run.row.ended_at, *values.values()]
 
 

@@ -1,11 +1,11 @@
 """Each benchmark configuration as a workload: a row for each of its runs."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from gpulake.base.groups import grouped
 from gpulake.base.times import SECOND
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.measurements import SummaryRow
@@ -96,10 +96,8 @@ def _own_series(run: PastRun, container: str | None, signal: str) -> list[Summar
     series = run.series(signal)
     if container:
         return [summary for summary in series if (summary.source, summary.container) == ("prometheus", container)]
-    trees = defaultdict(list)
-    for summary in series:
-        if summary.source == "host" and run.scope("cpu_seconds") == "process":
-            trees[summary.label_map().get("tree")].append(summary)
+    of_host = (summary for summary in series if summary.source == "host" and run.scope("cpu_seconds") == "process")
+    trees = grouped(of_host, lambda summary: summary.label_map().get("tree"))
     return trees["server"] or trees["job"]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from gpulake.base.groups import grouped
 from gpulake.base.times import DAY
 from gpulake.schemas.records.recommendation import Subject
 from gpulake.schemas.resources import GpuNode
@@ -32,9 +33,8 @@ class Fleet:
         measured = self._lives.containers | {holding.key for holding in holdings.all}
         self.pods = Pods(models, {key.pod_key for key in measured})
         stated = {key for key in self.pods.containers if key.container != OUTPUT_SIDECAR}
-        self.members: dict[Subject, list[ContainerKey]] = defaultdict(list)
-        for key in sorted(measured | stated, key=lambda key: (self._lives.recency(key), key)):
-            self.members[self.pods.subject(key)].append(key)
+        newest_last = sorted(measured | stated, key=lambda key: (self._lives.recency(key), key))
+        self.members = grouped(newest_last, self.pods.subject)
         self._gpus = FleetGpus(models, holdings, self._lives, self.pods, nodes, bytes_per_token)
 
     def workloads(self) -> Iterator[Workload]:

@@ -40,7 +40,7 @@ class FleetGpus:
         self._models, self._holdings, self._lives, self._pods = models, holdings, lives, pods
         self._nodes = {node.name: node for node in nodes}
         self._askers = {key for key in pods.containers if pods.gpu_requests(key) and not lives.had_finished(key)}
-        # A pod lends its device from an init container to the others, and is named by only one of them.
+        # A pod supplies its device from an init container to the others, and is named by only one of them.
         users = {key for key in self._askers | {holding.key for holding in holdings.all} if not pods.is_init(key)}
         unnamed = holdings.unnamed_time(users, lives.has_phases)
         self._doubts = GpuDoubts(models, holdings, unnamed, pods, nodes)
@@ -51,12 +51,12 @@ class FleetGpus:
         numbers = {key: number for number, keys in enumerate(members) for key in keys}
         held = grouped(self._holdings.all, lambda holding: numbers[holding.key])
         rows = self._read_rows({number: _of_newest_kind(holdings) for number, holdings in held.items()})
-        found = {number: self._use(members[number], holdings, rows[number]) for number, holdings in held.items()}
+        uses = {number: self._use(members[number], holdings, rows[number]) for number, holdings in held.items()}
         for number, keys in enumerate(members):
             askers = [key for key in keys if key in self._askers]
-            if askers and number not in found:
-                found[number] = self._unmeasured_use(askers[-1])
-        return found
+            if askers and number not in uses:
+                uses[number] = self._unmeasured_use(askers[-1])
+        return uses
 
     def _use(self, keys: Sequence[ContainerKey], holdings: Sequence[Holding], rows: Rows) -> GpuUse:
         newest, ours = holdings[-1], _of_newest_kind(holdings)

@@ -35,7 +35,7 @@ GPU_SIGNALS = {
 }
 GPU_COLUMNS = ("end", *GPU_SIGNALS)
 """Each is the highest sample. Ratios are of the device that the workload had."""
-GLANCED_MEMORY = "gpu_memory_recent_peak_bytes"
+POLLED_MEMORY = "gpu_memory_recent_peak_bytes"
 """What gpulake's exporter saw between scrapes. It counts towards `memory_max`."""
 
 JOB_KINDS = ("Job", "CronJob")

@@ -9,6 +9,10 @@ from gpulake.schemas.records.recommendation import TERMS, Recommendation
 from gpulake.tasks.advise.sizing.fleet import Fleet
 
 OPT_OUT_LABEL = "gpulake/advise"
+_FACTS = (
+    *("term", "window_end", "is_preferred", "policy", "resource", "evidence", "coverage", "owner_labels", "peak_value"),
+    *("current_request", "current_limit", "gpu_model", "current_profile", "mean_replicas", "current_replicas"),
+)
 
 
 def with_owners(
@@ -35,27 +39,10 @@ def with_owners(
 
 def _opted_out(row: Recommendation, how: str) -> Recommendation:
     """What it has and uses stays, and all that is advice goes."""
+    kept = {name: getattr(row, name) for name in _FACTS}
+    reason = f"It has opted out of advice, by {how}."
     return Recommendation(
-        **vars(row.subject),
-        term=row.term,
-        window_end=row.window_end,
-        is_preferred=row.is_preferred,
-        policy=row.policy,
-        resource=row.resource,
-        status="declined",
-        current_request=row.current_request,
-        current_limit=row.current_limit,
-        request_value=None,
-        limit_value=None,
-        peak_value=row.peak_value,
-        gpu_model=row.gpu_model,
-        current_profile=row.current_profile,
-        reason=f"It has opted out of advice, by {how}.",
-        evidence=row.evidence,
-        coverage=row.coverage,
-        mean_replicas=row.mean_replicas,
-        current_replicas=row.current_replicas,
-        owner_labels=row.owner_labels,
+        **vars(row.subject), **kept, status="declined", request_value=None, limit_value=None, reason=reason
     )
 
 

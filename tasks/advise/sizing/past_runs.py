@@ -1,22 +1,21 @@
 """A benchmark's landed runs, as sizing reads them."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
+from gpulake.base.groups import grouped
 from gpulake.base.times import DAY, to_datetime
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.measurements import Device, Result, SummaryRow
 from gpulake.schemas.records.purpose import IS_NOT_EXCLUDED_SQL
 from gpulake.schemas.records.recommendation import TERMS
 from gpulake.schemas.tables import DEVICES, RESULTS, RUNS, SUMMARIES
-from gpulake.schemas.tables.columns import RecordTable
 from gpulake.schemas.telemetry.catalogue import Scope
 from gpulake.schemas.telemetry.contention import CONTENTION_SIGNALS, Contention, contention_of
 from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
-from gpulake.tasks.advise.sizing.history import GLANCED_MEMORY, GPU_SIGNALS
+from gpulake.tasks.advise.sizing.history import GPU_SIGNALS, POLLED_MEMORY
 from gpulake.tasks.lake.query import Snapshot
 
 _SIGNALS = [
@@ -29,12 +28,10 @@ _SIGNALS = [
     "kv_cache_config_info",
     "gpu_memory_peak_bytes",
     "gpu_process_memory_bytes",
-    GLANCED_MEMORY,
+    POLLED_MEMORY,
     *GPU_SIGNALS.values(),
 ]
 _TRUSTED_FLAGS = (None, "few_refreshes", "extrapolated")  # A short run is all that a benchmark has.
-
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -93,26 +90,15 @@ def read_configurations(snapshot: Snapshot, as_of: int) -> list[list[PastRun]]:
     """For each benchmark and set of parameters, the runs of the longest term, oldest first."""
     start = as_of - max(TERMS.values())
     days = f"dt BETWEEN '{to_datetime(start - DAY).date()}' AND '{to_datetime(as_of).date()}'"
-
-    def by_run(table: RecordTable[R], condition: str) -> dict[str, list[R]]:
-        data = snapshot.sql(f"SELECT * FROM {table.name} WHERE {days} AND {condition}")
-        found = defaultdict(list)
-        for identity, record in zip(data["run_id"].to_pylist(), table.to_records(data), strict=True):
-            found[identity].append(record)
-        return found
-
     query = f"""
         SELECT * FROM runs WHERE {days} AND epoch_ms(ended_at) BETWEEN $1 + 1 AND $2 AND {IS_NOT_EXCLUDED_SQL}
         ORDER BY ended_at"""
     rows = snapshot.rows(RUNS, query, [start, as_of])
-    results = by_run(RESULTS, "true")
-    summaries = by_run(SUMMARIES, f"signal IN {tuple(_SIGNALS)}")
-    devices = by_run(DEVICES, "assigned")
-    configurations = defaultdict(list)
-    for row in rows:
-        run = PastRun(row, results[row.run_id], summaries[row.run_id], devices[row.run_id])
-        configurations[row.benchmark, row.params].append(run)
-    return list(configurations.values())
+    results = RESULTS.by_run(snapshot.sql(f"FROM results WHERE {days}"))
+    summaries = SUMMARIES.by_run(snapshot.sql(f"FROM summaries WHERE {days} AND signal IN {tuple(_SIGNALS)}"))
+    devices = DEVICES.by_run(snapshot.sql(f"FROM devices WHERE {days} AND assigned"))
+    runs = (PastRun(row, results[row.run_id], summaries[row.run_id], devices[row.run_id]) for row in rows)
+    return list(grouped(runs, lambda run: (run.row.benchmark, run.row.params)).values())
 
 
 def usual_runs(runs: Sequence[PastRun]) -> list[PastRun]:

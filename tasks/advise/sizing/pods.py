@@ -123,14 +123,14 @@ class Pods:
 
     def _find_oom_kills(self) -> Iterator[tuple[ContainerKey, Observation]]:
         """A pod goes on saying why it last ended. That counts when it is new, or when the container restarts."""
-        first_heard = min((fact.first for facts in self._facts.values() for fact in facts), default=0)
+        first_reported = min((fact.first for facts in self._facts.values() for fact in facts), default=0)
         killed = {
             key: fact
             for (signal, key), facts in self._facts.items()
             for fact in facts
             if signal == "container_terminated_info" and fact.label("reason") == "OOMKilled"
         }
-        kills = {(key, fact.first) for key, fact in killed.items() if fact.first > first_heard}
+        kills = {(key, fact.first) for key, fact in killed.items() if fact.first > first_reported}
         for increase in self._models.rows(_Increase, "restarts"):
             key = ContainerKey(increase.namespace, increase.pod, increase.container)
             said = killed.get(key)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from statistics import median, stdev
 from typing import NamedTuple
 
+from gpulake.base.groups import grouped
 from gpulake.base.text import counted, quantity
 from gpulake.schemas.config.settings import Advise
 from gpulake.schemas.gpu.nvidia import product_label
@@ -86,10 +87,8 @@ def _with_finding(row: Recommendation, finding: _Finding) -> Recommendation:
 
 def _findings(advised: Resources, runs: Sequence[PastRun], settings: Advise) -> dict[str, _Finding]:
     """By resource. The latest proof batch that bears on the advised size decides."""
-    batches = defaultdict(list)
-    for run in runs:
-        if run.row.purpose == "proof" and run.row.status not in ("cancelled", "crashed"):
-            batches[run.row.batch_id].append(run)
+    proofs = (run for run in runs if run.row.purpose == "proof" and not run.row.was_stopped)
+    batches = grouped(proofs, lambda run: run.row.batch_id)
     for trials in reversed(batches.values()):
         tried = trials[0].row.resources or Resources()
         if advised.container not in (None, tried.container) or tried.mig_profile not in (None, advised.mig_profile):
@@ -161,7 +160,7 @@ def _changes(
 
 def _figures(runs: Sequence[PastRun]) -> dict[Figure, list[float]]:
     """The tool's own, or else the duration."""
-    found = defaultdict(list)
+    values = defaultdict(list)
     for run in runs:
         usable = {
             Figure(
@@ -172,5 +171,5 @@ def _figures(runs: Sequence[PastRun]) -> dict[Figure, list[float]]:
         }
         of_tool = [figure for figure in usable if figure.origin == "tool"]
         for figure in of_tool or [figure for figure in usable if figure.metric == "duration_seconds"]:
-            found[figure].append(usable[figure])
-    return found
+            values[figure].append(usable[figure])
+    return values

@@ -82,7 +82,9 @@ def rank(runs: Sequence[RunDetails], objectives: Sequence[Objective], goal: Goal
     noise = None if is_parameter else _noise_of(points, goal.name)
     return Ranking(
         benchmark=runs[0].row.benchmark,
-        standings=[found for group in groups.values() for found in _ranked(group, objectives, goal, shown, noise)],
+        standings=[
+            standing for group in groups.values() for standing in _ranked(group, objectives, goal, shown, noise)
+        ],
         goal=str(goal.name),
         better=goal.better,
         slo=[objective.text for objective in objectives],
@@ -120,7 +122,7 @@ def _ranked(
         for point in points
     ]
     scored = [(_score(point, goal), point, standing) for point, standing in zip(points, standings, strict=True)]
-    scored.sort(key=lambda found: (not found[2].meets_slo, -found[0]))
+    scored.sort(key=lambda entry: (not entry[2].meets_slo, -entry[0]))
     best = scored[0][1]
     for score, point, standing in scored:
         if not standing.meets_slo or math.isinf(score):

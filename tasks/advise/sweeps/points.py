@@ -1,6 +1,5 @@
 """The points of a sweep, with their figures, and whether those meet a target."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -36,8 +35,8 @@ class Point:
     def values(self, name: FigureName) -> list[float]:
         """One for each run that succeeded and has it."""
         good = [run for run in self.runs if run.row.status == "succeeded"]
-        found = (results_named(run, name) for run in good)
-        return [median(result.value or 0 for result in results) for results in found if results]
+        of_runs = (results_named(run, name) for run in good)
+        return [median(result.value or 0 for result in results) for results in of_runs if results]
 
     def value(self, name: FigureName) -> float | None:
         values = self.values(name)
@@ -53,7 +52,7 @@ class Point:
 
 def points_of(runs: Iterable[RunDetails]) -> list[Point]:
     """A run that was stopped from outside says nothing of its setting, and a search's finding is no setting."""
-    told = [run for run in runs if run.row.status not in ("cancelled", "crashed")]
+    told = [run for run in runs if not run.row.was_stopped]
     probes = [run for run in told if run.row.purpose == "probe"]
     by_params = grouped(probes or told, lambda run: run.row.params)
     return [Point(own) for own in by_params.values()]
@@ -64,10 +63,7 @@ def read_latest_batch(snapshot: Snapshot, benchmark: str) -> list[RunDetails]:
     if not rows:
         return []
     first_day = rows[0].unit.partition("/")[0].removeprefix("dt=")
-    data = snapshot.sql(_RESULTS, [benchmark, first_day, [row.run_id for row in rows]])
-    results = defaultdict(list)
-    for identity, result in zip(data["run_id"].to_pylist(), RESULTS.to_records(data), strict=True):
-        results[identity].append(result)
+    results = RESULTS.by_run(snapshot.sql(_RESULTS, [benchmark, first_day, [row.run_id for row in rows]]))
     return [RunDetails(row, results[row.run_id], sources=()) for row in rows]
 
 
@@ -79,8 +75,8 @@ def results_named(run: RunDetails, name: FigureName) -> list[Result]:
         if result.metric == name.metric and result.value is not None and result.flag in _USABLE_FLAGS
     ]
     for stat in [name.stat] if name.stat else ["value", "mean"]:
-        if found := [result for result in usable if result.stat == stat]:
-            return [result for result in found if not result.case_name][:1] or found
+        if of_stat := [result for result in usable if result.stat == stat]:
+            return [result for result in of_stat if not result.case_name][:1] or of_stat
     return []
 
 
@@ -107,8 +103,8 @@ def why_run_misses(run: RunDetails, objectives: Sequence[Objective]) -> str | No
 def example_of(runs: Sequence[RunDetails], name: FigureName) -> Result:
     """For its unit and its direction. Raises if none of the runs has it."""
     for run in runs:
-        if found := results_named(run, name):
-            return found[0]
+        if named := results_named(run, name):
+            return named[0]
     results = [result for run in runs for result in run.results if result.value is not None]
     names = {result.metric if result.stat == "value" else f"{result.metric}.{result.stat}" for result in results}
     step = "Set advise.prices before running it." if name.metric.startswith("cost") else suggest(str(name), names)

@@ -54,7 +54,7 @@ class FolderStore(Store):
             if not isinstance(error, FileNotFoundError):
                 raise error
 
-        found = {}
+        objects = {}
         with self._explained():
             for parent, _, names in os.walk(Path(self.url, folder), onerror=refuse):
                 relative = os.path.relpath(parent, self.url)
@@ -62,8 +62,8 @@ class FolderStore(Store):
                     with suppress(FileNotFoundError):  # It was deleted just now.
                         facts = os.stat(f"{parent}/{name}")
                         stat = Stat(facts.st_size, facts.st_mtime_ns // 10**6, f"{facts.st_size}-{facts.st_mtime_ns}")
-                        found[f"{relative}/{name}"] = stat
-        return found
+                        objects[f"{relative}/{name}"] = stat
+        return objects
 
     def delete(self, key: str) -> None:
         with self._explained():

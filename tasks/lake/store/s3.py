@@ -96,18 +96,20 @@ class S3Store(Store):
         request = {"Bucket": bucket, "Prefix": f"{root}{folder}/"}
         if days:
             request["StartAfter"] = f"{root}{folder}/{date_folder(days.start)}"
-        found: dict[str, Stat] = {}
+        objects: dict[str, Stat] = {}
         while True:
             with self._explained("s3:ListBucket"):
                 page = self._filesystem.call_s3("list_objects_v2", **request)
             for listed in page.get("Contents", ()):
                 key = listed["Key"].removeprefix(root)
                 if days and key >= f"{folder}/{date_folder(days.end + DAY)}":
-                    return found
+                    return objects
                 if not key.endswith("/"):  # A console makes empty objects for folders.
-                    found[key] = Stat(listed["Size"], from_datetime(listed["LastModified"]), listed["ETag"].strip('"'))
+                    objects[key] = Stat(
+                        listed["Size"], from_datetime(listed["LastModified"]), listed["ETag"].strip('"')
+                    )
             if not page.get("IsTruncated"):
-                return found
+                return objects
             request["ContinuationToken"] = page["NextContinuationToken"]
 
     def delete(self, key: str) -> None:

@@ -100,13 +100,13 @@ class Job:
 
     @task
     def fetch_logs_and_output(self) -> list[str]:
-        """Returns notes on what did not come home."""
+        """Returns notes on what was not copied back."""
         self._serve_sidecars()
         running = [pod for pod in self.pods if pod.has_output and pod.started_at and not pod.is_finished]
         if running and not self._output_pod and not self._cancelled:
             self._output.copy_unfinished(running[0].name)
         notes = self._logs.finish(self.pods)
-        if self._output_pod and not self._output.is_home:
+        if self._output_pod and not self._output.is_copied:
             self._read_sidecars_log(self._output_pod)
         return [*notes, *self._output.notes]
 
@@ -172,12 +172,12 @@ class Job:
                 )
 
     def _observe(self) -> Json | None:
-        found = self._patiently(
+        listed = self._patiently(
             lambda: self._cluster.call("GET", self._cluster.core("pods"), labelSelector=self._selector)
         )
-        self._version = found["metadata"]["resourceVersion"]
+        self._version = listed["metadata"]["resourceVersion"]
         self._pods = {name: Pod(pod.data, is_gone=True) for name, pod in self._pods.items()}
-        self._pods |= {pod["metadata"]["name"]: Pod(pod) for pod in found["items"]}
+        self._pods |= {pod["metadata"]["name"]: Pod(pod) for pod in listed["items"]}
         return self._patiently(lambda: self._cluster.find(self._path))
 
     def _look(self) -> Ending | None:

@@ -17,7 +17,7 @@ from gpulake.schemas.config.checks import RUN_VALUES
 from gpulake.schemas.config.launchers import Kubernetes
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.gpu.nvidia import DOMAIN, GPU, PRODUCT_LABEL, slice_resource
-from gpulake.schemas.records.declaring import from_json, to_json
+from gpulake.schemas.records.declaring import from_json, record_from, to_json
 from gpulake.schemas.records.purpose import Purpose
 from gpulake.schemas.records.steps import Resources, RunRequest
 from gpulake.schemas.resources import as_quantities
@@ -169,19 +169,7 @@ def build_job(config: Config, run: RunRequest, values: Parameters, proof: Resour
     metadata.pop("namespace", None)
     metadata["name"] = f"gpulake-{_slug(run.benchmark)}-{run.run_id[-8:]}"
     _merge(metadata, "labels", labels | ({"kueue.x-k8s.io/queue-name": settings.queue} if settings.queue else {}))
-    annotation = RunAnnotation(
-        run_id=run.run_id,
-        batch_id=run.batch_id,
-        params=run.params,
-        tags=run.tags,
-        repeat_index=run.repeat_index,
-        purpose=run.purpose,
-        git_commit=run.git_commit,
-        git_branch=run.git_branch,
-        pull_request=run.pull_request,
-        accepted=run.accepted,
-        resources=_size_of(job, proof),
-    )
+    annotation = record_from(RunAnnotation, run, resources=_size_of(job, proof))
     _merge(metadata, "annotations", {RUN_ANNOTATION: to_json(annotation).decode()})
     return RunJob(job)
 
@@ -202,11 +190,11 @@ def _size_of(job: Json, proof: Resources | None) -> Resources:
 
     main = job["spec"]["template"]["spec"]["containers"][0]
     amounts: dict[str, dict[str, float]] = {"requests": {}, "limits": {}}
-    for side, found in amounts.items():
+    for side, sizes in amounts.items():
         written = (main.get("resources") or {}).get(side) or {}
         for name, text in written.items():
             with suppress(ValueError):  # The API says what is wrong with it.
-                found[name] = float(parse_quantity(text))
+                sizes[name] = float(parse_quantity(text))
     return Resources(
         container=main["name"],
         requests=amounts["limits"] | amounts["requests"],  # Kubernetes takes a limit for a missing request.

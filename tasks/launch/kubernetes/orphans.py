@@ -16,7 +16,7 @@ from gpulake.tasks.launch.kubernetes.pods import Pod
 _SILENT_SECONDS = 4 * HEARTBEAT_SECONDS
 
 
-class _Heard(NamedTuple):
+class _Heartbeat(NamedTuple):
     """A Job's heartbeat, and when it was first seen, on the monotonic clock."""
 
     beat: str | None
@@ -30,17 +30,17 @@ def adopt_orphans(
 
     `is_abandoned` takes a run's id. Where it cannot tell, a heartbeat that stands still does.
     """
-    heard: dict[str, _Heard] = {}
+    answered: dict[str, _Heartbeat] = {}
     taken: set[str] = set()
     while job := _next_job(cluster, label, taken):
         if cancelled:
             raise CancelledError("Cancelled while waiting for an earlier Job. Nothing was started.")
         metadata = job.manifest["metadata"]
         beat = metadata["annotations"].get(HEARTBEAT_ANNOTATION)
-        is_new = job.name not in heard
-        if is_new or heard[job.name].beat != beat:
-            heard[job.name] = _Heard(beat, time.monotonic())
-        is_silent = time.monotonic() - heard[job.name].at >= _SILENT_SECONDS
+        is_new = job.name not in answered
+        if is_new or answered[job.name].beat != beat:
+            answered[job.name] = _Heartbeat(beat, time.monotonic())
+        is_silent = time.monotonic() - answered[job.name].at >= _SILENT_SECONDS
         if not is_abandoned(job.run.run_id) and not is_silent:
             if is_new:
                 log.info(f"Waiting for the earlier Job {job.name} to end, or for its gpulake to fall silent")

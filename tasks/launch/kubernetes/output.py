@@ -1,4 +1,4 @@
-"""Bringing a pod's `output_dir` home: by a copy from its sidecar or, failing that, from the sidecar's log."""
+"""Bringing a pod's `output_dir` back: by a copy from its sidecar or, failing that, from the sidecar's log."""
 
 import base64
 import json
@@ -30,9 +30,9 @@ class PodOutput:
         self._most_bytes = 2 * largest_bytes
         self._why_no_copy = "Apply deployments/kubernetes/rbac.yaml, whose right to exec lets gpulake copy the files."
         self._said = Said([], [])
-        self.is_home = False
+        self.is_copied = False
         self.notes: list[str] = []
-        """On what did not come home."""
+        """On what was not copied back."""
 
     def copy(self, pod: str) -> None:
         """It can only be done while the sidecar runs. A connection that breaks is made again."""
@@ -41,7 +41,7 @@ class PodOutput:
                 self._copy_once(pod)
             except ClusterError as error:
                 self._why_no_copy = f"The copy from the sidecar failed. {error}"
-            if self.is_home:
+            if self.is_copied:
                 self.release(pod)
                 return
         if self._said.names:
@@ -50,7 +50,7 @@ class PodOutput:
     def copy_unfinished(self, pod: str) -> None:
         """What a command that gpulake is about to stop has written. The sidecar's log would come too late."""
         self.copy(pod)
-        if not self.is_home:
+        if not self.is_copied:
             self.give_up(self._why_no_copy)
 
     def release(self, pod: str) -> None:
@@ -74,7 +74,7 @@ class PodOutput:
             self._said = Said.parse(before + after)
         missing = self._said.missing_from(self._folder)
 
-        self.is_home = True
+        self.is_copied = True
         self.notes = self._errors()
         if not has_begun or not has_ended or outcome is Outcome.DAMAGED:
             cause = "The sidecar was killed, or its log was rotated, before it had printed all of output_dir."
@@ -84,7 +84,7 @@ class PodOutput:
             self.notes.append(f"{cause} {_stayed_behind(missing)}{self._why_no_copy}")
 
     def give_up(self, cause: str) -> None:
-        self.notes = [f"output_dir did not come home whole. {cause}"]
+        self.notes = [f"output_dir was not copied back whole. {cause}"]
 
     def _copy_once(self, pod: str) -> None:
         command = RemoteCommand(self._cluster, pod, OUTPUT_SIDECAR, copy_command(self._largest_bytes))
@@ -95,13 +95,13 @@ class PodOutput:
         is_complete = outcome is Outcome.WHOLE and not command.was_killed
         if not is_complete and outcome is not Outcome.TOO_LARGE:
             return
-        self.is_home = True
+        self.is_copied = True
         self.notes = self._errors()
         missing = self._said.missing_from(self._folder)
         is_explained = bool(self.notes)
         if outcome is Outcome.TOO_LARGE or (missing and not is_explained):
             largest, most = quantity(self._largest_bytes, "bytes"), quantity(self._most_bytes, "bytes")
-            cause = f"Of output_dir, files up to {largest} come home, and {most} in all."
+            cause = f"Of output_dir, files up to {largest} are copied back, and {most} in all."
             self.notes.append(f"{cause} {_stayed_behind(missing)}Raise keep_output.")
 
     def _errors(self) -> list[str]:

@@ -72,11 +72,11 @@ class Pod:
     @property
     def place(self) -> dict[str, str]:
         """What `scrape` may use, as far as it is known yet."""
-        found = {"node": self.data["spec"].get("nodeName")}
+        place = {"node": self.data["spec"].get("nodeName")}
         for name, key in (("host_ip", "hostIP"), ("pod_ip", "podIP")):
             address = self.status.get(key, "")
-            found[name] = f"[{address}]" if ":" in address else address
-        return {name: value for name, value in found.items() if value}
+            place[name] = f"[{address}]" if ":" in address else address
+        return {name: value for name, value in place.items() if value}
 
     @property
     def has_sidecar(self) -> bool:
@@ -140,7 +140,7 @@ class Pod:
         if crash and crash["exitCode"] and not self.started_at and not self.is_finished:
             cause = _sentence(crash.get("message") or f"it exited with code {crash['exitCode']}")
             step = "Its image needs a shell: set kubernetes.sidecar_image to one that has, such as busybox."
-            yield Ending("failed", f"The sidecar that brings output_dir home cannot start: {cause} {step}")
+            yield Ending("failed", f"The sidecar that copies output_dir back cannot start: {cause} {step}")
         if self.status.get("phase") == "Failed":
             for container in self.status.get("initContainerStatuses", ()):
                 if code := container.get("state", {}).get("terminated", {}).get("exitCode"):
@@ -177,8 +177,8 @@ def ending_of(job: Json | None, pods: Sequence[Pod]) -> Ending | None:
     failed = _condition(job, "Failed") or _condition(job, "FailureTarget")
     if failed and failed.get("reason") == "DeadlineExceeded":
         return Ending("timed_out", f"The Job ran past its deadline of {job['spec'].get('activeDeadlineSeconds')} s.")
-    if found := next(filter(None, (pod.failure() for pod in pods)), None):
-        return found
+    if failure := next(filter(None, (pod.failure() for pod in pods)), None):
+        return failure
     return Ending("failed", f"The Job failed: {_sentence(failed.get('message'))}") if failed else None
 
 
@@ -234,7 +234,7 @@ def check_admission(cluster: Cluster, job: Json) -> None:
     with cluster.stream("POST", cluster.jobs(), job, dryRun="All", fieldValidation="Strict") as response:
         warnings = response.headers.getlist("Warning")
     cluster.call("GET", cluster.core("pods"), limit=1)
-    violations = [found[1].replace('\\"', '"') for found in map(_POD_SECURITY_WARNING.search, warnings) if found]
+    violations = [match[1].replace('\\"', '"') for match in map(_POD_SECURITY_WARNING.search, warnings) if match]
     if violations and not _takes_pod(cluster, job):
         raise ClusterError(f"In the namespace {cluster.namespace}, its pod {violations[0]}. {POD_SECURITY_STEP}")
 

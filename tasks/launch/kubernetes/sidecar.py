@@ -1,4 +1,4 @@
-"""The container that gpulake adds to a Job, through which `output_dir` comes home."""
+"""The container that gpulake adds to a Job, through which `output_dir` is copied back."""
 
 from importlib.resources import files
 

@@ -1,4 +1,4 @@
-# Keeps the folder $1 at hand until it has come home. The kubelet sends SIGTERM once the benchmark's container has
+# Keeps the folder $1 at hand until it has been copied back. The kubelet sends SIGTERM once the benchmark's container has
 # ended. gpulake then has $3 seconds to begin copying, and $4 to finish; it says so with files in the folder $2.
 # Failing that, the first $5 bytes of what the script $6 makes of the folder are printed as base64.
 set -u

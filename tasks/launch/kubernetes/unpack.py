@@ -33,7 +33,7 @@ class Said:
     @classmethod
     def parse(cls, printed: bytes) -> "Said":
         lines = printed.decode(errors="surrogateescape").splitlines()
-        names = [found[1] for found in map(_NAMED_FILE.fullmatch, lines) if found]
+        names = [match[1] for match in map(_NAMED_FILE.fullmatch, lines) if match]
         errors = [line for line in lines if line.strip() and not line.startswith("gpulake: ")]
         return cls(names, errors)
 

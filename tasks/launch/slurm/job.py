@@ -18,8 +18,15 @@ from gpulake.schemas.records.steps import Ending
 from gpulake.schemas.templates import Parameters, fill
 from gpulake.tasks.engine import task
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.slurm.client import QueuedJob, SlurmError, call, cancel_job, find_job
-from gpulake.tasks.launch.slurm.endings import hopeless_wait, why_waiting
+from gpulake.tasks.launch.slurm.client import (
+    QueuedJob,
+    SlurmError,
+    call,
+    cancel_job,
+    find_job,
+    hopeless_wait,
+    why_waiting,
+)
 from gpulake.tasks.launch.slurm.job_folder import JobFolder
 
 NODE_PROGRAM = "gpulake.flows.machine.slurm_node"
@@ -122,17 +129,17 @@ class Job:
             self._pause((time.monotonic() - began) * _PAUSE_SHARE)
 
     def _id_of_earlier_try(self) -> str | None:
-        found, launch = self._look(), self._folder.launch()
-        if found:
-            return found.job_id
+        job_id, launch = self._look(), self._folder.launch()
+        if job_id:
+            return job_id.job_id
         return launch.job_id if launch else None
 
     def _id_despite_refusal(self) -> str | None:
         """sbatch can time out after the controller has taken the job. One that was really refused is listed as over."""
         with suppress(SlurmError):
-            found = find_job(self._submission.name)
-            if found and (not found.is_over or self._folder.launch()):
-                return found.job_id
+            job_id = find_job(self._submission.name)
+            if job_id and (not job_id.is_over or self._folder.launch()):
+                return job_id.job_id
         return None
 
     def _look(self) -> QueuedJob | None:

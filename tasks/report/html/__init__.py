@@ -20,8 +20,8 @@ from gpulake.schemas.records.advice import Advice as Advice
 from gpulake.schemas.records.advice import FleetFacts
 from gpulake.tasks.advise.capacity.gpu_nodes import read_gpu_nodes as read_gpu_nodes
 from gpulake.tasks.advise.standing import Standing
-from gpulake.tasks.advise.terms import LONGEST as LONGEST
 from gpulake.tasks.lake.query import Snapshot
+from gpulake.tasks.models import LONGEST as LONGEST
 from gpulake.tasks.report.html.benchmark import benchmark_items, report_benchmark
 from gpulake.tasks.report.html.elements import Item, ItemKind, Log, Note, Page, Table
 from gpulake.tasks.report.html.fleet.attention import fleet_items

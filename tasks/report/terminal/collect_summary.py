@@ -1,10 +1,10 @@
 """What `collect` did, a line for each profile and outcome."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gpulake.base.errors import option
+from gpulake.base.groups import grouped
 from gpulake.base.text import counted
 from gpulake.base.times import HOUR, format_minute
 from gpulake.schemas.records.harvest import HourOutcome
@@ -51,14 +51,10 @@ class CollectSummary:
         return f"{counted(len(troubled), 'hour')} did not land whole. The first is {first.hour} UTC. {first.detail}."
 
     def _lines(self) -> Iterator[str]:
-        groups: dict[tuple[str, str], list[HourOutcome]] = defaultdict(list)
-        order = list(_WORDS)
-        for outcome in sorted(
-            self.outcomes, key=lambda outcome: (outcome.hour.profile, order.index(outcome.result), outcome.hour.start)
-        ):
-            groups[outcome.hour.profile, outcome.result].append(outcome)
-        yield from map(_describe, groups.values())
-        for outcome in sorted(self.outcomes, key=lambda outcome: (outcome.hour.profile, outcome.hour.start)):
+        in_order = sorted(self.outcomes, key=lambda outcome: (outcome.hour.profile, outcome.hour.start))
+        groups = grouped(in_order, lambda outcome: (outcome.hour.profile, list(_WORDS).index(outcome.result)))
+        yield from (_describe(groups[key]) for key in sorted(groups))
+        for outcome in in_order:
             if outcome.stopped_at and outcome.row_count and outcome.hour.window.end > self.looks_again_from:
                 stop = f"{outcome.hour.profile}: its samples stop at {format_minute(outcome.stopped_at)} UTC."
                 yield f"{stop} Later collects look for more, until collect.give_up_after."

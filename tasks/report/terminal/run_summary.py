@@ -89,11 +89,8 @@ class RunSummary:
         yield from (("note", note) for note in row.notes)
 
     def _figures(self, origin: Origin) -> Iterator[tuple[str, str]]:
-        by_name: dict[str, list[Result]] = defaultdict(list)
-        for result in self.run.results:
-            if result.origin == origin:
-                by_name[f"{result.case_name} {result.metric}".strip()].append(result)
-        for name, results in by_name.items():
+        own = (result for result in self.run.results if result.origin == origin)
+        for name, results in grouped(own, lambda result: f"{result.case_name} {result.metric}".strip()).items():
             shown = [result for result in results if result.stat in _HEADLINE_STATS] or results
             yield name, ", ".join(map(_describe_result, shown))
 

@@ -94,7 +94,7 @@ def _read(document: Document) -> list[Parsed]:
         results.append(error_ratio(failed, succeeded + failed))
     shortfall = _shortfall(export)
     if shortfall:
-        results = [replace(found, flag=found.flag or "incomplete") for found in results]
+        results = [replace(figure, flag=figure.flag or "incomplete") for figure in results]
     parsed = Parsed(
         results,
         _measured_phase(document),
@@ -113,7 +113,7 @@ def _metrics_of(export: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _results(metrics: Mapping[str, Any]) -> Iterator[Result]:
-    measured = {key: found for key, found in metrics.items() if follow(found, "avg") is not None}
+    measured = {key: entry for key, entry in metrics.items() if follow(entry, "avg") is not None}
     if "request_count" in measured:
         yield result("completed_requests", measured["request_count"]["avg"], "requests")
     for key, name in _FIGURES.items():
@@ -136,15 +136,15 @@ def _params(export: Mapping[str, Any]) -> Parameters:
     config = export.get("input_config") or {}
     measured_phases = [phase for phase in config.get("phases") or [] if not phase.get("exclude_from_results")]
     config = config | {"phase": follow(measured_phases, -1)}
-    found = {}
+    params = {}
     for name, paths in _SETTINGS.items():
         value = next(filter(None, (follow(config, *path) for path in paths)), None)
-        found[name] = None if value == -1 else value  # GenAI-Perf's word for no set length
+        params[name] = None if value == -1 else value  # GenAI-Perf's word for no set length
     # A sweep can vary any setting.
     for path, value in (follow(export, "run_info", "variation_values") or {}).items():
         if not path.endswith((".concurrency", ".rate", ".isl.mean", ".osl.mean")):
-            found[path.replace(".", "_")] = value
-    return settings(**found)
+            params[path.replace(".", "_")] = value
+    return settings(**params)
 
 
 def _measured_phase(document: Document) -> Window | None:

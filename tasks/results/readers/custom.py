@@ -40,15 +40,15 @@ def _read_each(document: Document, read: Callable[[str, CustomFigure], Result]) 
 
 def _last_match(document: Document, name: str, figure: CustomFigure) -> Result:
     """Progress lines come before the final figure. A pattern may rely on a launcher's prefix, or be upset by one."""
-    found = None
+    read = None
     for text in (document.text, document.printed.text):
         if matches := re.findall(figure.at, text, re.MULTILINE):
-            found = _figure(name, matches[-1], figure)
-            if found.flag != "not_a_number":
+            read = _figure(name, matches[-1], figure)
+            if read.flag != "not_a_number":
                 break
-    if found is None:
+    if read is None:
         raise UnreadableError(f'nothing matches the pattern of "{name}"')
-    return found
+    return read
 
 
 def _follow(value: Any, path: str) -> Any:
@@ -72,8 +72,8 @@ def _follow(value: Any, path: str) -> Any:
 
 
 def _figure(name: str, value: Any, figure: CustomFigure) -> Result:
-    found = result(name, value, figure.unit)
-    return replace(found, better=figure.better or found.better)
+    read = result(name, value, figure.unit)
+    return replace(read, better=figure.better or read.better)
 
 
 JSON = Reader(_read_json, files_are_cases=True)

@@ -94,8 +94,8 @@ def _results(metrics: Mapping[str, Any]) -> Iterator[Result]:
         yield result(name, metrics[key]["successful"][stat], unit)
     if totals["successful"]:
         for key, (name, unit) in _DISTRIBUTIONS.items():
-            found = metrics[key]["successful"]
-            yield from statistics(name, found | found["percentiles"], _STATS, unit)
+            successful = metrics[key]["successful"]
+            yield from statistics(name, successful | successful["percentiles"], _STATS, unit)
     yield error_ratio(totals["errored"], totals["errored"] + totals["successful"])
 
 

@@ -44,7 +44,7 @@ def _of_summary(section: Section) -> Parsed:
         failure = f"LoadGen says that the result is INVALID. Not satisfied: {not_satisfied or 'not said'}."
     scenario = said.get("scenario", "").replace(" ", "")
     params = settings(scenario=scenario, request_rate=number(said.get("target_qps")) if scenario == "Server" else None)
-    by_figure = {(found.metric, found.stat): found for found in _results(said)}  # Its headline is said twice.
+    by_figure = {(figure.metric, figure.stat): figure for figure in _results(said)}  # Its headline is said twice.
     results = without_unseen_latencies(by_figure.values())
     return Parsed(results, at=section.at, params=params, failure=failure, source=repr(results))
 

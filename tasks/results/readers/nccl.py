@@ -58,7 +58,7 @@ def _of_reports(reports: Sequence[Report]) -> Parsed:
     # Sizes below one element are rounded down to nothing.
     rows = [row for report in reports for row in report["results"] if int(row["size"])]
     cases = distinct([f"{row['size']}B {row['type']} {row.get('redop', '')}".strip() for row in rows])
-    results = [found for case, row in zip(cases, rows, strict=True) for found in _results(case, row)]
+    results = [figure for case, row in zip(cases, rows, strict=True) for figure in _results(case, row)]
     for report, case in zip(reports, distinct([""] * len(reports)), strict=True):
         if average := report.get("average_bus_bandwidth"):
             results.append(result("bus_bandwidth_bytes_per_second", average.get("bandwidth"), "GB/s", "mean", case))

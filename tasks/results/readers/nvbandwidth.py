@@ -45,10 +45,10 @@ def _of_text(document: Document) -> Parsed:
     for section in document.printed.sections(_RUNNING):
         test = section.text.split(maxsplit=2)[1].rstrip(".")
         sums = re.findall(r"^SUM (\w+) ", section.text, re.MULTILINE)
-        found = list(_MATRIX.finditer(section.text))
+        own = list(_MATRIX.finditer(section.text))
         # A test with several matrices names each in the line of its sum.
-        matrices += [_Matrix(name, match[1], _cells(match)) for name, match in zip(sums, found, strict=False)]
-        if len(sums) != len(found) or not (found or "Waived" in section.text):
+        matrices += [_Matrix(name, match[1], _cells(match)) for name, match in zip(sums, own, strict=False)]
+        if len(sums) != len(own) or not (own or "Waived" in section.text):
             unfinished.append(test)
     error = _ERROR.search(document.printed.text)
     if not matrices and not error:

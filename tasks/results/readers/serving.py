@@ -92,7 +92,7 @@ def _fixed_lengths(record: Mapping[str, Any]) -> Parameters:
 
 
 def _results(record: Mapping[str, Any]) -> Iterator[Result]:
-    found = {
+    values = {
         (name, "value"): result(name, record[key], unit)
         for key, (name, unit) in _FIGURES.items()
         if record.get(key) is not None
@@ -102,8 +102,8 @@ def _results(record: Mapping[str, Any]) -> Iterator[Result]:
         match = _LATENCY.fullmatch(key)
         if match and completed:
             name, stat = _LATENCIES[match[2]], _STATS.get(match[1], match[1])
-            found[name, stat] = result(name, value, "ms", stat)
-    yield from found.values()
+            values[name, stat] = result(name, value, "ms", stat)
+    yield from values.values()
     if isinstance(record.get("failed"), int | float):
         yield error_ratio(record["failed"], record["failed"] + completed)
     elif total := len(record.get("errors") or []) or record.get("num_prompts"):

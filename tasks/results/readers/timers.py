@@ -48,7 +48,7 @@ def _read_google(document: Document) -> list[Parsed]:
     for row in report["benchmarks"]:
         if not row.get("skipped") and row.get("aggregate_name") not in ("BigO", "RMS"):
             by_case[row.get("run_name") or row["name"]].append(row)
-    results = [found for case, rows in by_case.items() for found in _google_case(case, rows)]
+    results = [figure for case, rows in by_case.items() for figure in _google_case(case, rows)]
     started = report["context"].get("date")
     return [Parsed(results, at=document.time(datetime.fromisoformat(started.replace("/", "-"))) if started else None)]
 
@@ -59,17 +59,17 @@ def _google_case(case: str, rows: Sequence[Mapping[str, Any]]) -> Iterator[Resul
     good = [row for row in repetitions if not row.get("error_occurred")]
     for key, (name, unit) in _GOOGLE_FIGURES.items():
         if values := [row[key] for row in good if key in row]:
-            found = {"mean": fmean(values)}
+            stats = {"mean": fmean(values)}
             if len(values) > 1:
-                found |= {
+                stats |= {
                     "median": median(values),
                     "min": min(values),
                     "max": max(values),
                     "stddev": stdev(values),
                 }
         else:
-            found = {row["aggregate_name"]: row[key] for row in rows if key in row and not repetitions}
-        yield from statistics(name, found, _STATS, unit or rows[0].get("time_unit", "ns"), case)
+            stats = {row["aggregate_name"]: row[key] for row in rows if key in row and not repetitions}
+        yield from statistics(name, stats, _STATS, unit or rows[0].get("time_unit", "ns"), case)
     yield error_ratio(len(repetitions) - len(good), len(repetitions) or 1, case)
 
 

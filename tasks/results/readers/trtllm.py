@@ -89,14 +89,14 @@ def _results(figures: Mapping[str, Any], latencies: Mapping[str, Mapping[str, An
                 yield result(name, latencies[kind][word], "ms", stat)
 
 
-def _params(found: Mapping[str, Any]) -> Parameters:
+def _params(report: Mapping[str, Any]) -> Parameters:
     """Its concurrency is a measured mean, a little under the setting. So that it is the same from night to night, it
     is given as the nearest power of two."""
-    params = dict(found)
+    params = dict(report)
     for name in ("input_length", "output_length"):
-        length = number(found[name])
+        length = number(report[name])
         params[name] = round(length) if length else None
-    mean = number(found["about_concurrency"])
+    mean = number(report["about_concurrency"])
     params["about_concurrency"] = 2 ** max(round(math.log2(mean)), 0) if mean else None
     return settings(**params)
 

@@ -15,7 +15,7 @@ from tests.support.user import python, until
 
 pytestmark = pytest.mark.slow
 
-# A tenth of a second on the H100. This is still shorter than a tick, and leaves a busy machine time to glance.
+# A tenth of a second on the H100. This is still shorter than a tick, and leaves a busy machine time to poll.
 SPIKE = "job.hold(0.83); sleep(0.2); job.hold(30.8); sleep(0.4); job.hold(0.83); sleep(0.2)"
 BURSTY = "job.hold(5.45, 6); job.work(sm_percent=5.4, engine_percent=6.6); sleep(2.5); job.work()"
 NO_SUCH_PID = 2**22 + 1

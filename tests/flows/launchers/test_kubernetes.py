@@ -7,7 +7,7 @@ import yaml
 
 from gpulake.base.times import now, parse_time
 from gpulake.demo import remote_write
-from gpulake.tasks.launch.service import free_port
+from gpulake.tasks.launch.server import free_port
 from tests.support.jobs import SPEED, configure, copied_log, manifest, shell, until_file
 from tests.support.kubelet import DIGEST
 from tests.support.kubernetes import JOBS, PODS, manifests
@@ -341,7 +341,7 @@ def test_every_shipped_manifest_passes_a_server_side_dry_run(cluster):
         ({"kubernetes": {"manifest": "job.yaml"}, "command": ["x"]}, "", "A manifest has its own command"),
         ({"kubernetes": {"image": "i"}}, "", "needs a `command`"),
         ({"kubernetes": {"image": "i"}, "command": ["x"], "require": ["nvml"]}, "", 'has no source "nvml"'),
-        ({"kubernetes": {"image": "i"}, "command": ["x"], "results": {"path": "r.json"}}, "", "comes home"),
+        ({"kubernetes": {"image": "i"}, "command": ["x"], "results": {"path": "r.json"}}, "", "is copied back"),
         ({"kubernetes": {"image": "i"}, "command": ["x"]}, "", "Check KUBECONFIG"),
     ],
 )

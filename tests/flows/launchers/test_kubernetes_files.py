@@ -1,4 +1,4 @@
-"""How a Job's output_dir and logs come home."""
+"""How a Job's output_dir and logs are copied back."""
 
 import hashlib
 import os
@@ -92,7 +92,7 @@ def test_where_exec_fails_the_sidecar_prints_the_folder(user, cluster):
 
 def test_under_the_first_releases_rights_6000_kib_come_home_without_rotating_the_log(user, cluster, first_rights):
     configure(user, f'head -c {6000 << 10} /dev/urandom > "$0/blob"; {RESULT}', results=RESULTS)
-    assert "only 6 MiB of output_dir come home" in user("doctor").out
+    assert "only 6 MiB of output_dir are copied back" in user("doctor").out
     user("run")
     assert (len(brought_home(user)["blob"]), notes(user)) == (6000 << 10, "[]")
     assert cluster.kubelet.started[0]["spec"]["terminationGracePeriodSeconds"] == 30

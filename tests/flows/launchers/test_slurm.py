@@ -9,7 +9,7 @@ from gpulake.base.times import now
 from gpulake.demo import remote_write
 from gpulake.schemas.config.file import load_config
 from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.launch.service import free_port
+from gpulake.tasks.launch.server import free_port
 from gpulake.tasks.report.html.timelines.lines import read_timeline
 from tests.support.jobs import SPEED, kill, shell, until_file
 from tests.support.servers import ROOT
@@ -272,7 +272,7 @@ def test_after_a_kill_the_next_run_reattaches_and_reads_only_what_the_job_append
     assert user.one("SELECT value FROM results WHERE metric = 'speed'") == 7
 
 
-def test_a_gpulake_that_died_before_it_heard_the_jobs_id_does_not_submit_twice(user, slurm):
+def test_a_gpulake_that_died_before_it_had_the_jobs_id_does_not_submit_twice(user, slurm):
     kill(start(user))
     job = newest_job(slurm)
     next(user.folder.parent.glob("state/**/job-id.json")).unlink()

@@ -62,10 +62,10 @@ def test_a_night_spans_pools_on_workers_that_run_an_installed_wheel(user, api, w
     assert logs == {"benchmark=near": "home [redacted] 1 18\n", "benchmark=far": "bare [redacted] 1 18\n"}
     assert "| benchmark far | done |" in api.records("artifacts", night)[0]["data"]
 
-    heard = [api("POST", "deployments/filter", {"deployments": {"tags": {"all_": [f"gpulake:{name}"]}}})]
-    heard += [api("POST", "flow_runs/filter", {"sort": "START_TIME_DESC"})]
-    heard += [api("POST", "logs/filter", {"sort": "TIMESTAMP_DESC"})]
-    assert all(heard) and "planted-in-a-block" not in json.dumps(heard)
+    received = [api("POST", "deployments/filter", {"deployments": {"tags": {"all_": [f"gpulake:{name}"]}}})]
+    received += [api("POST", "flow_runs/filter", {"sort": "START_TIME_DESC"})]
+    received += [api("POST", "logs/filter", {"sort": "TIMESTAMP_DESC"})]
+    assert all(received) and "planted-in-a-block" not in json.dumps(received)
 
 
 def test_a_night_gives_up_on_a_pool_that_has_no_worker(user, api, worker, name, webhook):

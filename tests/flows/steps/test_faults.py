@@ -18,7 +18,7 @@ from gpulake.flows.steps import fetch_hour
 from gpulake.tasks.lake import logs
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.lake.store import s3 as s3_store
-from gpulake.tasks.launch.service import free_port
+from gpulake.tasks.launch.server import free_port
 from gpulake.tasks.prometheus.client import Client
 from tests.support import servers
 from tests.support.history import land_run

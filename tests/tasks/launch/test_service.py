@@ -1,6 +1,6 @@
 """Helper servers on loopback."""
 
-from gpulake.tasks.launch.service import free_port, is_taken
+from gpulake.tasks.launch.server import free_port, is_taken
 
 
 def test_a_free_port_is_not_given_out_again_while_its_server_starts():

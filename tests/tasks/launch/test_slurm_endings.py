@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpulake.tasks.launch.slurm.endings import ending_by_slurm
+from gpulake.tasks.launch.slurm.client import ending_by_slurm
 from gpulake.tasks.launch.slurm.job_folder import JobFolder
 
 PREFIXES = ["slurmstepd: error: ", "slurmstepd-node1: error: ", "[2026-03-02T02:00:00.123] error: "]

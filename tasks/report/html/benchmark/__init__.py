@@ -9,13 +9,14 @@ from gpulake.base.times import format_minute
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import RunRow as RunRow
 from gpulake.schemas.records.verdict import Verdict as Verdict
+from gpulake.schemas.templates import describe_some, varying_names
 from gpulake.tasks.advise.regressions.pairings import Comparison as Comparison
 from gpulake.tasks.advise.regressions.renames import read_history as read_history
 from gpulake.tasks.advise.regressions.verdicts import judge_benchmark as judge_benchmark
 from gpulake.tasks.advise.standing import Failure, Standing, TroubledRuns
 from gpulake.tasks.advise.sweeps.points import read_latest_batch as read_latest_batch
 from gpulake.tasks.lake.query import Snapshot as Snapshot
-from gpulake.tasks.report.html.benchmark.batch import Batch, describe_some, rank_batch, varying_names
+from gpulake.tasks.report.html.benchmark.batch import Batch, rank_batch
 from gpulake.tasks.report.html.benchmark.results import describe_miss, results_anchor, results_section
 from gpulake.tasks.report.html.benchmark.trends import history_anchor, history_section
 from gpulake.tasks.report.html.elements import OVERDUE, SYNTHETIC, Item, Log, Section

@@ -8,7 +8,7 @@ from gpulake.base.errors import UsageError
 from gpulake.base.text import quantity
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.slo import FigureName, Objective
-from gpulake.schemas.templates import Parameters, describe_parameters
+from gpulake.schemas.templates import describe_some, varying_names
 from gpulake.tasks.advise.sweeps.best import Ranking, Standing, rank, usual_goal
 from gpulake.tasks.advise.sweeps.points import Point, example_of, points_of, results_named
 
@@ -141,12 +141,3 @@ def rank_batch(runs: Sequence[RunDetails], slo: Sequence[str]) -> Batch:
     is_search = any(run.row.purpose == "probe" for run in runs)
     limits = [run for run in runs if is_search and run.row.purpose != "probe"]
     return Batch(ranking, settings, objectives, limits, target_problem)
-
-
-def varying_names(settings: Sequence[Parameters]) -> list[str]:
-    names = dict.fromkeys(name for params in settings for name in params)
-    return [name for name in names if len({repr(params.get(name)) for params in settings}) > 1]
-
-
-def describe_some(params: Parameters, names: Iterable[str]) -> str:
-    return describe_parameters({name: params[name] for name in names if name in params})

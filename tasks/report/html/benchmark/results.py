@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from gpulake.base.text import counted, listed, quantity
 from gpulake.base.times import format_minute
 from gpulake.schemas.slo import FigureName
-from gpulake.schemas.templates import describe_parameters, text_of
+from gpulake.schemas.templates import describe_parameters, describe_some, text_of
 from gpulake.tasks.advise.sweeps.points import results_named
-from gpulake.tasks.report.html.benchmark.batch import COST, Batch, Setting, describe_some
+from gpulake.tasks.report.html.benchmark.batch import COST, Batch, Setting
 from gpulake.tasks.report.html.benchmark.sweeps import sweep_charts
 from gpulake.tasks.report.html.elements import Note, Section, Table, Tile
 from gpulake.tasks.report.tables import Cell, Row, Tone

@@ -15,9 +15,10 @@ from gpulake.base.text import scale_for
 from gpulake.base.times import to_datetime
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.verdict import Verdict
+from gpulake.schemas.templates import describe_some, varying_names
 from gpulake.tasks.advise.regressions.configurations import Configuration
 from gpulake.tasks.advise.sweeps.best import THROUGHPUTS
-from gpulake.tasks.report.html.benchmark.batch import FIRST_TOKEN, LATENCY, describe_some, varying_names
+from gpulake.tasks.report.html.benchmark.batch import FIRST_TOKEN, LATENCY
 from gpulake.tasks.report.html.charts import BLUE, GREEN, GREY, ORANGE, RED, Chart, add_legend, label, use_dates
 from gpulake.tasks.report.html.elements import Note, Section, Table
 from gpulake.tasks.report.tables import Column, tabulate

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gpulake.base.text import counted
-from gpulake.base.times import DAY, HOUR, format_minute
+from gpulake.base.times import DAY, format_minute
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.advice import FleetFacts
 from gpulake.schemas.records.capacity import Room
@@ -30,9 +30,9 @@ _SOON = 30 * DAY
 def fleet_items(config: Config, as_of: int, fleet: FleetFacts) -> list[Item]:
     advice = fleet.advice
     sick = [
-        Item("sick", describe_finding(found), "health", found.cluster == SYNTHETIC)
-        for found in fleet.checkup.findings
-        if found.is_of_hardware
+        Item("sick", describe_finding(finding), "health", finding.cluster == SYNTHETIC)
+        for finding in fleet.checkup.findings
+        if finding.is_of_hardware
     ]
     return [
         *_first_few(sick, _MOST_FINDINGS, "finding"),
@@ -61,8 +61,7 @@ def _hours(config: Config, as_of: int, fleet: FleetFacts) -> Iterator[Item]:
         text = f"The fleet's newest hour is of {newest['dt']}, on {newest['cluster']}. Run `gpulake collect`."
         yield Item("missing", text, is_synthetic=newest["cluster"] == SYNTHETIC)
     for landed in profiles:
-        missing = (landed.last - landed.first) // HOUR - landed.hours
-        counts = {"missing": missing, "partial": landed.partial, "without data": landed.empty}
+        counts = {"missing": landed.missing, "partial": landed.partial, "without data": landed.empty}
         words = [f"{counted(count, 'hour')} {what}" for what, count in counts.items() if count]
         if landed.last < as_of - OVERDUE:
             words.append(f"nothing since {format_minute(landed.last)} UTC")

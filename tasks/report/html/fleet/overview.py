@@ -113,13 +113,13 @@ def _cost_tile(with_unused: Sequence[GpuHours]) -> Tile:
 def _health_tile(fleet: FleetFacts, cluster: str) -> Tile:
     if not any(row.gpu_uuid for row in fleet.hours if row.cluster == cluster):
         return Tile("GPUs with findings", "unknown", "no GPU has any metrics", "warning")
-    findings = [found for found in fleet.checkup.findings if found.cluster == cluster]
-    sick = {found.gpu_uuid for found in findings}
-    critical = {found.gpu_uuid for found in findings if found.severity == "critical"}
+    findings = [finding for finding in fleet.checkup.findings if finding.cluster == cluster]
+    sick = {finding.gpu_uuid for finding in findings}
+    critical = {finding.gpu_uuid for finding in findings if finding.severity == "critical"}
     note = "some checks lack their metrics" if fleet.checkup.unchecked else ""
     if critical:
         note = f"{len(critical):,} critical"
-    is_grave = any(found.is_of_hardware for found in findings)
+    is_grave = any(finding.is_of_hardware for finding in findings)
     return Tile("GPUs with findings", f"{len(sick):,}", note, "bad" if is_grave else "", "health")
 
 

@@ -6,10 +6,10 @@ from functools import partial
 from gpulake.base.times import format_time
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.tables import RUNS
+from gpulake.schemas.templates import describe_some
 from gpulake.tasks.advise.standing import read_failure
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.report.html.benchmark import BenchmarkReport, describe_failure
-from gpulake.tasks.report.html.benchmark.batch import describe_some
 from gpulake.tasks.report.html.charts import Chart
 from gpulake.tasks.report.html.elements import Log, Note, Section
 from gpulake.tasks.report.html.timelines.drawing import colours_of, draw_timeline, height_of

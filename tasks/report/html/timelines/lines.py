@@ -22,8 +22,7 @@ from gpulake.schemas.telemetry.series import GAP_SPACINGS, Floats, Integers
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.samples_file import read_record
 from gpulake.tasks.summarize.devices import is_targets
-from gpulake.tasks.summarize.figures import merge_copies
-from gpulake.tasks.summarize.readings import Reading, read_run
+from gpulake.tasks.summarize.readings import Reading, merge_copies, read_run
 from gpulake.tasks.summarize.statistics import increments
 
 SHADE = "#eceef1"

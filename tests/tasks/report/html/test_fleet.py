@@ -10,7 +10,7 @@ from matplotlib.figure import Figure as Canvas
 from gpulake.base.text import GIB
 from gpulake.base.times import HOUR, MINUTE, now
 from gpulake.demo.synthetic import H100, Deployment, Gpu, deployment_series, free_gpu_series, gpu_series, node_series
-from gpulake.flows.steps.report_inputs import read_advice, read_fleet_use
+from gpulake.flows.steps.adviser import read_advice, read_fleet_use
 from gpulake.schemas.config.file import load_config
 from gpulake.schemas.records.advice import HourlyUse
 from gpulake.tasks.report.html import lake_page
@@ -48,8 +48,8 @@ def fleet():
     for node in ("big", "small"):
         yield from node_series(node, {"cpu": 256, "memory": 1024 * GIB, "nvidia_com_gpu": 4}, TS)
     yield from free_gpu_series("spare", H100, "big", TS)
-    yield from pod_state("synthetic/unheard", "small", TS, team="dark")
-    yield from gpu("without-activity", "small", TS, None, "synthetic/unheard", model=L4)
+    yield from pod_state("synthetic/unreported", "small", TS, team="dark")
+    yield from gpu("without-activity", "small", TS, None, "synthetic/unreported", model=L4)
     yield from deployment_series(Deployment("waiting", gpu=Gpu(0, 0, count=4), node=""), TS)
     for deployment in deployments():
         yield from deployment_series(deployment, TS)
