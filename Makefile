@@ -2,17 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 export GPULAKE_PROGRAMS ?= $(CURDIR)/.programs
 
-.PHONY: demo test quick real-node real-trino lint docs bench
+.PHONY: demo test test-slow real-node real-trino lint docs bench
 
 demo: .venv/installed
 	$(BIN)/gpulake demo
 
 # Many tests wait for a server or a timed command, so three workers suit two cores.
-test: lint
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
-quick: lint
-	$(BIN)/pytest -m "not slow and not real"
+test: lint
+	$(PYTEST) -m "(seam or not slow) and not real"
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m "slow and not seam and not real"
 
 # As root. The guest asks for no credentials, so it runs in a network namespace that nothing else can reach.
 real-node: .venv/installed-dev

@@ -10,6 +10,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from gpulake.schemas.records.measurements import Health
+from tests.support.history import land_a_month_of_sweeps, land_run
+from tests.support.report import clipped, reported, rows_of, words_in
 from tests.support.servers import ROOT
 from tests.support.transcripts import Step, blocks, check_output, steps_of
 
@@ -52,7 +55,7 @@ def test_finding_the_best_serving_setting(user):
 
 
 @pytest.mark.timeout(900)
-def test_cutting_a_fleets_waste(user):
+def test_cutting_a_fleets_waste(user, browser):
     follow(user, "waste.md", "fleet", tolerance=0.1)
     step = README["gpulake waste --by team"]
     check_output(step, user(*shlex.split(step.command)[1:]).out, tolerance=0.1)
@@ -62,6 +65,47 @@ def test_cutting_a_fleets_waste(user):
     )
     assert set(found.values()) == {"1g.10gb", "3g.40gb", "whole", "idle", None}
     assert user.one("SELECT list(DISTINCT cluster) FROM harvests") == ["synthetic"]
+    check_the_page_of_a_whole_lake(user, browser)
+
+
+def check_the_page_of_a_whole_lake(user, browser):
+    """The fleet leads, then what needs attention, and every kind of plot follows."""
+    land_a_month_of_sweeps()
+    land_run(0, {}, "trainer", status="timed_out", reason="The command ran past its timeout of 1h.", cluster="lab")
+    land_run(
+        0, {}, "etl", sources=[Health(source="prometheus", query="gpu_power", status="failed", detail="It is down.")]
+    )
+    user.configure(collect={"profiles": ["node"]}, owner_labels=["team"])
+    page = reported(user, browser)
+    sections = page.locator("section").evaluate_all("sections => sections.map(section => section.id)")
+    assert sections[:6] == ["fleet-synthetic", "attention", "health", "capacity", "waste", "benchmark-serving"]
+    kinds = page.locator("#attention li > b").all_inner_texts()
+    assert list(dict.fromkeys(kinds)) == [
+        "regression",
+        "sick",
+        "failed",
+        "degraded",
+        "missing",
+        "grow",
+        "saving",
+    ]
+    attention = page.locator("#attention").inner_text()
+    for words in ("concurrency=32 got worse", "gpu_sm_clock_hertz", "gpu_power: It is down.", "synthetic/indexer"):
+        assert words in attention
+
+    assert "made-up data" in page.locator("header").inner_text()
+    unlabelled = page.locator("section:not(:has(.synthetic))").evaluate_all("all => all.map(section => section.id)")
+    assert unlabelled == ["benchmark-trainer", "failures-trainer"]
+    assert "synthetic" not in page.locator("#attention li", has_text="trainer has").inner_text()
+
+    regressed = {(row["setting"], row["figure"]) for row in rows_of(page, "Regressions")}
+    assert ("concurrency=32", "output_tokens_per_second") in regressed
+    assert {"noise band", "b7e41c0", "synthetic data"} <= words_in(page, "concurrency=32: output_tokens_per_second")
+    assert {"GPU 0", "server", "before and after"} <= words_in(page, "serving concurrency=32: run")
+    assert {"now", "advised", "peak", "3g.40gb"} <= words_in(page, "GPU memory for one replica")
+    assert {"1g.10gb", "3g.40gb"} <= words_in(page, "MIG layout")
+    assert {"allocatable", "requested", "used", "pending"} <= words_in(page, "gpu on synthetic (kubernetes")
+    assert clipped(page) == []
 
 
 def test_the_readmes_run_is_what_the_lake_from_a_real_h100_holds(user):

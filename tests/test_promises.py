@@ -25,7 +25,7 @@ from gpulake.flows.importing import import_results
 from gpulake.flows.prove import prove
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.tables import FORMAT_VERSION, RUNS, TABLES
-from gpulake.tasks.exporter import dcgm, fleet, pipeline, server, sizing
+from gpulake.tasks.exporter import advice, dcgm, pipeline, server
 from gpulake.tasks.exporter.server import Family
 from gpulake.tasks.lake.views import VIEWS
 from gpulake.tasks.notify import Event
@@ -58,7 +58,7 @@ def surface():
     yield from (f"event {name}" for name in get_args(Event))
     families = [
         *dcgm.FIELDS,
-        *(one for module in (dcgm, fleet, pipeline, server, sizing) for one in vars(module).values()),
+        *(one for module in (advice, dcgm, pipeline, server) for one in vars(module).values()),
     ]
     yield from (f"metric {one.name}" for one in families if isinstance(one, Family))
     for name in ("run", "compare", "recommend"):

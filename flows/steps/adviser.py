@@ -101,7 +101,7 @@ def read_fleet(snapshot: Snapshot, config: Config, as_of: int) -> FleetFacts:
         collected=hours.collected,
         hourly=hourly,
         checkup=examine_fleet(config, week),
-        advice=_read_advice(config, as_of),
+        advice=read_advice(config, as_of),
         earlier_capacity=snapshot.rows(CAPACITY, "FROM capacity WHERE dt >= $1", [first_day]),
         gpu_nodes=read_gpu_nodes(snapshot, as_of),
         landed_hours=landed,
@@ -118,7 +118,7 @@ def _read_hourly_use(config: Config, cluster: str, collected: Collection[int], p
     return hourly
 
 
-def _read_advice(config: Config, as_of: int) -> Advice:
+def read_advice(config: Config, as_of: int) -> Advice:
     """A large fleet's advice takes a minute to work out, so what has landed is used while it still holds."""
     snapshot = Snapshot(config, Window(as_of - LONGEST, as_of))
     landed = snapshot.rows(_LandedAdvice, _LANDED_ADVICE)

@@ -75,6 +75,7 @@ def test_a_window_widens_to_whole_hours_and_a_rerun_fetches_nothing(user, fleet)
     assert fleet.asked == []
 
 
+@pytest.mark.seam
 def test_no_sample_is_invented_and_what_is_not_finite_is_flagged(user, prometheus):
     hostile = 'a"b\\\n]],{"metric":{"x":"é😀'
     ts = [START - 1, START, START + 15_007, START + 30_000, START + HOUR - 1, START + HOUR]

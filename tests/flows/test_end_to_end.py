@@ -22,6 +22,7 @@ from tests.support.user import until
 STEPS = ("launch", "read results", "put together", "seal", "land")
 
 
+@pytest.mark.seam
 def test_a_flow_run_lands_in_s3_what_plain_readers_read_back(user, api, s3, gpus, start_prometheus, stack, tmp_path):
     trigger = gpus("h100,mig,old,h100:lost")
     exporter = stack.enter_context(servers.node_exporter(tmp_path))

@@ -20,9 +20,8 @@ pytestmark = pytest.mark.slow
 MIDNIGHT = (now() - 4 * HOUR) // DAY * DAY
 START, END = MIDNIGHT - 3 * HOUR, MIDNIGHT + 3 * HOUR
 TS = np.arange(START - 5 * MINUTE, END + 5 * MINUTE, 30_000) + 4000
-REPORTED = TS[
-    (TS < MIDNIGHT - 23 * MINUTE) | (TS > MIDNIGHT + 37 * MINUTE)
-]  # The exporter of `big` is down for an hour.
+# The exporter of `big` is down for an hour.
+REPORTED = TS[(TS < MIDNIGHT - 23 * MINUTE) | (TS > MIDNIGHT + 37 * MINUTE)]
 A100, T4 = "NVIDIA A100-SXM4-80GB", "Tesla T4"
 SETTINGS = {"owner_labels": ["team"], "advise": {"prices": {"gpu": 2, "gpu_models": {"T4": 0.5}}}}
 PERIOD = ["--since", iso(START), "--as-of", iso(END)]
@@ -218,7 +217,7 @@ def test_a_day_that_is_worked_out_again_counts_once_even_for_a_glob(owner):
 
 def test_the_exporter_has_the_last_whole_days_hours(owner, monkeypatch):
     owner("waste", "--land")
-    monkeypatch.setattr("gpulake.tasks.exporter.fleet.now", lambda: MIDNIGHT + HOUR)
+    monkeypatch.setattr("gpulake.tasks.exporter.advice.now", lambda: MIDNIGHT + HOUR)
     hours = Counter()
     for point in landed_days(load_config()):
         if point.labels.get("workload") == "notebook":

@@ -20,6 +20,7 @@ def ending(user, cluster):
     return tuple(user.one("SELECT status, exit_code, reason FROM runs").values())
 
 
+@pytest.mark.seam
 def test_a_job_lands_its_log_results_times_and_image_and_nothing_of_this_machine(user, cluster, gpus):
     gpus("h100")
     script = 'echo "$NOTE"; printf \'{"speed": {{ n }}}\' > "$0/out.json"; sleep 2; printf last'

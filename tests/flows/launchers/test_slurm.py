@@ -42,6 +42,7 @@ def ending(user):
     return tuple(user.one("SELECT status, reason FROM runs").values())
 
 
+@pytest.mark.seam
 def test_a_job_lands_its_results_its_id_its_node_and_its_own_gpu_alone(user, slurm, gpus, monkeypatch):
     gpus("h100,h100")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")  # the login node's

@@ -2,16 +2,16 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib.figure import Figure as Canvas
 
 from gpulake.base.text import quantity
-from gpulake.base.times import now
+from gpulake.flows.report import write_report
 from gpulake.schemas.config.file import load_config
 from gpulake.schemas.records.measurements import Result
-from gpulake.tasks.report.html import benchmark_page
 from gpulake.tasks.report.html.charts import RED
 from tests.support.history import land_run
 from tests.support.report import clipped, reported, rows_of, table_box, tiles_of, words_in
@@ -39,8 +39,12 @@ def land_sweep(user, slo=SLO, errors=(1,)):
     land_run(0.2, {}, params={"slots": 1, "users": 128, "port": 8000}, status="failed", reason="It crashed.")
 
 
+def page_of(benchmark):
+    return write_report(load_config(), Path("report.html"), benchmark=benchmark)
+
+
 def results_of(benchmark):
-    return benchmark_page(load_config(), now(), benchmark, []).lead[0]
+    return page_of(benchmark).lead[0]
 
 
 def test_a_first_sweep_leads_with_the_winner_the_cost_and_a_table_that_sorts(user, browser):
@@ -101,7 +105,7 @@ def test_the_plots_put_each_figure_at_its_setting_and_leave_a_gap_for_a_failed_o
 )
 def test_no_winner_is_named_where_the_target_is_missed_or_misspelt(user, slo, words):
     land_sweep(user, slo)
-    page = benchmark_page(load_config(), now(), "serving", [])
+    page = page_of("serving")
     assert words in page.lead[0].answer
     assert [tile.label for tile in page.lead[0].tiles] == ["Cost of this sweep"]
     assert [item.kind for item in page.attention if words in item.text] == ["missed"]
@@ -123,7 +127,7 @@ def test_a_failed_run_shows_the_end_of_its_log_and_an_unknown_benchmark_is_refus
 
 def test_the_lake_that_the_first_release_wrote_on_an_h100_shows_its_figures(user):
     shutil.unpack_archive(ROOT / "tests/fixtures/h100-lake-1.tar.xz", filter="data")
-    page = benchmark_page(load_config(), now(), "matmul", [])
+    page = page_of("matmul")
     (row,) = page.lead[0].parts[0].rows
     assert {cell.heading: cell.text for cell in row.cells}["Peak GPU memory"] == "12.08 GiB"
     assert "throttled" in row.detail

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure as Canvas
 from gpulake.base.text import GIB
 from gpulake.base.times import HOUR, MINUTE, now
 from gpulake.demo.synthetic import H100, Deployment, Gpu, deployment_series, free_gpu_series, gpu_series, node_series
-from gpulake.flows.steps.adviser import read_advice, read_fleet_use
+from gpulake.flows.steps.adviser import read_advice, read_fleet, report_snapshot
 from gpulake.schemas.config.file import load_config
 from gpulake.schemas.records.advice import HourlyUse
 from gpulake.tasks.report.html import lake_page
@@ -125,7 +125,8 @@ def test_the_hours_of_the_plot_add_up_to_the_waste_and_a_gpu_without_a_price_mak
     s3.put("lake", s3.lake, recursive=True)
     owner.configure(lake=s3.lake, **SETTINGS | {"advise": {"prices": {"gpu_models": {"H100": 2}}}})
     config = load_config()
-    use = read_fleet_use(config, now())
+    snapshot = report_snapshot(config, now())
+    use = read_fleet(snapshot, config, now())
     hourly = use.hourly["synthetic"]
     assert [(hour.start, hour.end) for hour in hourly] == [(START, START + HOUR), (START + HOUR, END)]
     waste = owner("waste", "--format", "json").json()
@@ -135,7 +136,7 @@ def test_the_hours_of_the_plot_add_up_to_the_waste_and_a_gpu_without_a_price_mak
         unused = sum(row["unused_gpu_hours"] for row in waste if row["is_unallocated"] == is_unallocated)
         assert sum(getattr(hour, kind) for hour in hourly) == pytest.approx(unused)
 
-    tiles = lake_page(config, now(), [], use, read_advice(config, now())).lead[0].tiles
+    tiles = lake_page(snapshot, config, now(), [], use, []).lead[0].tiles
     assert [(tile.value, tile.note) for tile in tiles if "Cost" in tile.label] == [
         ("unknown", "some GPUs have no price")
     ]

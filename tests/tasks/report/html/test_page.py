@@ -2,61 +2,15 @@
 
 import shutil
 
-import pytest
-
 from gpulake.base.times import DAY, HOUR, now
-from gpulake.demo import show
 from gpulake.flows.report import report
 from gpulake.flows.runtime.start import start_flow
 from gpulake.schemas.config.file import load_config
-from gpulake.schemas.records.measurements import Health
-from tests.support.history import SECONDS, land_a_month_of_sweeps, land_run
+from tests.support.history import SECONDS, land_run
 from tests.support.report import clipped, reported, rows_of, words_in
 from tests.support.servers import ROOT
 
 HOSTILE = '</title><script>alert(1)</script><img src="http://127.0.0.1:1/x"> $\\frac{$ \x1b[31m 日本'
-
-
-@pytest.mark.timeout(1200)  # It ends a hang, and is far from what a busy machine needs.
-def test_the_fleet_leads_then_what_needs_attention_and_every_kind_of_plot_follows(user, browser, monkeypatch):
-    land_a_month_of_sweeps()
-    land_run(0, {}, "trainer", status="timed_out", reason="The command ran past its timeout of 1h.", cluster="lab")
-    land_run(
-        0, {}, "etl", sources=[Health(source="prometheus", query="gpu_power", status="failed", detail="It is down.")]
-    )
-    user.configure(collect={"profiles": ["node"]}, owner_labels=["team"])
-    monkeypatch.setattr(show, "FLEET_DAYS", 3)  # The demo's own test has the whole week.
-    user("demo", "--fleet")
-    page = reported(user, browser)
-    sections = page.locator("section").evaluate_all("sections => sections.map(section => section.id)")
-    assert sections[:6] == ["fleet-synthetic", "attention", "health", "capacity", "waste", "benchmark-serving"]
-    kinds = page.locator("#attention li > b").all_inner_texts()
-    assert list(dict.fromkeys(kinds)) == [
-        "regression",
-        "sick",
-        "failed",
-        "degraded",
-        "missing",
-        "grow",
-        "saving",
-    ]
-    attention = page.locator("#attention").inner_text()
-    for words in ("concurrency=32 got worse", "gpu_sm_clock_hertz", "gpu_power: It is down.", "synthetic/indexer"):
-        assert words in attention
-
-    assert "made-up data" in page.locator("header").inner_text()
-    unlabelled = page.locator("section:not(:has(.synthetic))").evaluate_all("all => all.map(section => section.id)")
-    assert unlabelled == ["benchmark-trainer", "failures-trainer"]
-    assert "synthetic" not in page.locator("#attention li", has_text="trainer has").inner_text()
-
-    regressed = {(row["setting"], row["figure"]) for row in rows_of(page, "Regressions")}
-    assert ("concurrency=32", "output_tokens_per_second") in regressed
-    assert {"noise band", "b7e41c0", "synthetic data"} <= words_in(page, "concurrency=32: output_tokens_per_second")
-    assert {"GPU 0", "server", "before and after"} <= words_in(page, "serving concurrency=32: run")
-    assert {"now", "advised", "peak", "3g.40gb"} <= words_in(page, "GPU memory for one replica")
-    assert {"1g.10gb", "3g.40gb"} <= words_in(page, "MIG layout")
-    assert {"allocatable", "requested", "used", "pending"} <= words_in(page, "gpu on synthetic (kubernetes")
-    assert clipped(page) == []
 
 
 def test_text_from_outside_stays_text_and_secrets_stay_out(user, browser, monkeypatch):

@@ -1,0 +1,53 @@
+import pytest
+
+from tests.support.models import T0, at, busy, given, of_gpu, offer, read
+
+
+@pytest.mark.parametrize(
+    ("signal", "value", "limits"),
+    [
+        ("gpu_temperature_celsius", 87, []),
+        ("gpu_temperature_celsius", 88, ["hot_chip"]),
+        ("gpu_ecc_uncorrected_count_per_second", 0.01, ["uncorrectable_ecc"]),
+        ("gpu_pcie_replay_count_per_second", 0.02, []),
+        ("gpu_pcie_replay_count_per_second", 0.2, ["pcie_replays"]),
+        ("gpu_nvlink_flit_error_count_per_second", 100, ["many_crc_errors"]),
+        ("gpu_throttle_reasons", 0x4, []),
+        ("gpu_throttle_reasons", 0x48, ["slowed_by_heat"]),
+        ("gpu_throttle_reasons", 0x88, ["slowed_by_hardware"]),
+    ],
+)
+def test_a_limit_is_passed_at_its_value(signal, value, limits):
+    assert read(given(of_gpu("a", signal, [value])), "passed_limits", "name") == [(name,) for name in limits]
+
+
+def test_an_xid_is_raised_where_it_begins():
+    fleet = given(of_gpu("a", "gpu_xid_code", [0, (0, 40, 79), 79]), of_gpu("old", "gpu_xid_code", [31] * 3, first=-1))
+    assert read(fleet, "xid_codes", "gpu_uuid, code, first_raised, last", since=T0) == [
+        ("a", 79, at(1), at(2)),
+        ("old", 31, None, at(1)),
+    ]
+
+
+def test_a_clock_lags_only_beside_siblings_under_like_load():
+    def clocked(uuid, megahertz, load, node="n1"):
+        return busy(uuid, [load] * 3, node=node) + of_gpu(uuid, "gpu_sm_clock_hertz", [megahertz * 1e6] * 3, node=node)
+
+    fleet = given(
+        clocked("slow", 1200, 1), clocked("b", 1980, 1), clocked("idle", 345, 0), clocked("alone", 900, 1, "n2")
+    )
+    assert read(fleet, "lagging_clocks", "gpu_uuid, hertz, siblings_hertz") == [("slow", 1.2e9, 1.98e9)]
+
+
+def test_a_boards_holders_have_their_times():
+    fleet = given(busy("a", [1, 1], "first-0"), busy("a", [1], "second-0", first=2), busy("b", [1], "other-0"))
+    assert read(fleet, "holders_of_boards", "name, first, last", gpu_uuids=["a"]) == [
+        ("ml/first-0", at(0), at(1)),
+        ("ml/second-0", at(2), at(2)),
+    ]
+
+
+def test_a_node_is_listed_only_as_far_as_gpus_were_collected():
+    power = of_gpu("a", "gpu_power_watts", [1], profile="dcgm")
+    fleet = given(power, offer("n1", [8] * 24), harvests=[{"profile": "dcgm", "slot_end": at(12)}])
+    assert read(fleet, "listed_nodes", "*") == [("n1", at(11))]
