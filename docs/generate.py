@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import click
+import yaml
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from gpulake.cli import COMMANDS
 from gpulake.schemas.config.settings import Config
+from gpulake.schemas.gpu.nvidia.alerts import stall_rules
 from gpulake.schemas.tables import TABLES
 from gpulake.schemas.telemetry.catalogue import built_in_entries
 from gpulake.schemas.telemetry.profiles import built_in_profiles
@@ -106,11 +108,18 @@ def catalogue() -> Iterator[str]:
     yield "## Signals\n\n" + table(["Signal", "Kind", "Metrics"], rows)
 
 
+class WithBlocks(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
 def pages() -> Iterator[tuple[Path, str]]:
     """Each page's path and its text as it should be."""
     for sections in (commands, configuration, tables, catalogue):
         path = Path(__file__).with_name(f"{sections.__name__}.md")
         yield path, f"{path.read_text().partition(MARK)[0]}{MARK}\n\n" + "\n".join(sections())
+    rules = yaml.dump(stall_rules(), Dumper=WithBlocks, sort_keys=False, width=math.inf)
+    yield Path(__file__).parents[1] / "examples/slurm/alerts.yaml", f"# `make docs` writes this file.\n{rules}"
 
 
 if __name__ == "__main__":

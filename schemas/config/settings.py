@@ -128,6 +128,7 @@ class Collect(Model):
     """What `gpulake collect` copies from Prometheus."""
 
     profiles: list[Name] = Field([], description="The profiles to collect.")
+    sacct: bool = Field(False, description="Also copy Slurm's accounting into `jobs`, with this machine's `sacct`.")
     horizon: PositiveDuration = duration_field("7d", "How far back to look for missing hours.")
     settle: Duration = duration_field("5m", "How long to wait after an hour's end, by the server's clock.")
     give_up_after: Duration = duration_field(

@@ -1,13 +1,13 @@
 """One piece of advice, whole, and all else that the report shows of a fleet."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpulake.base.times import HOUR
 from gpulake.schemas.records.capacity import Room
 from gpulake.schemas.records.finding import Checkup
-from gpulake.schemas.records.gpu_hours import GpuHours
+from gpulake.schemas.records.gpu_hours import ClusterHours, Waste
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.resources import NodesByCluster
 
@@ -33,9 +33,9 @@ class HourlyUse:
     """Less than an hour later at the ends of the period."""
     busy_gpu_hours: float
     unused_gpu_hours: float
-    """Of GPUs that a pod held."""
+    """Of GPUs that a pod or job held."""
     unallocated_gpu_hours: float
-    """Unused too, of GPUs that no pod held."""
+    """Unused too, of GPUs that none held."""
     unmeasured_gpu_hours: float
 
 
@@ -57,9 +57,9 @@ class LandedHours(NamedTuple):
 
 @dataclass(frozen=True)
 class FleetFacts:
-    hours: Sequence[GpuHours]
-    collected: Mapping[str, Collection[int]]
-    """By cluster, the starts of the hours that are in the lake."""
+    totals: Sequence[ClusterHours]
+    waste: Mapping[str, Sequence[Waste]]
+    """By what it is added up by."""
     hourly: Mapping[str, Sequence[HourlyUse]]
     """By cluster, in order. An hour of which nothing is known is not among them."""
     checkup: Checkup

@@ -15,9 +15,12 @@ class Room:
 
     measured_at: Annotated[Instant, Doc("The moment that it describes.")]
     cluster: Annotated[str, Doc("The cluster.")]
-    scheduler: Annotated[str, Doc("`kubernetes`, `kubernetes-models`, `kueue`, `mcad` or `opencue`.")]
+    scheduler: Annotated[str, Doc("`kubernetes`, `kubernetes-models`, `slurm`, `kueue`, `mcad` or `opencue`.")]
     pool: Annotated[
-        str, Doc("`all`, a GPU model, a Kueue `QUEUE/FLAVOR` or queue, or an OpenCue allocation or `show:NAME`.")
+        str,
+        Doc(
+            "`all`, a GPU model, a partition, a Kueue `QUEUE/FLAVOR` or queue, or an OpenCue allocation or `show:NAME`."
+        ),
     ]
     resource: Annotated[
         str,
@@ -46,6 +49,8 @@ class Room:
     runs_out_earliest: Annotated[Instant | None, Doc("The start of that date's 90% range.")] = None
     runs_out_latest: Annotated[Instant | None, Doc("Its end.")] = None
     forecast: Annotated[str | None, Doc("The same in words, or the reason that there is no date.")] = None
+    median_wait_seconds: Annotated[float | None, Doc("Of the jobs that started in that period, or in a week.")] = None
+    longest_wait_seconds: Annotated[float | None, Doc("Likewise.")] = None
 
     @property
     def key(self) -> tuple[str, str, str]:

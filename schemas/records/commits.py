@@ -61,6 +61,7 @@ class RunRow:
         bool | None, Doc("Whether Kubernetes or Slurm killed it for memory. Null in rows from before this column.")
     ] = None
     is_throttled: Annotated[bool | None, Doc("Whether one of its GPUs was throttled. Null likewise.")] = None
+    is_stalled: Annotated[bool | None, Doc("Whether it ended with one of its GPUs stalled. Null likewise.")] = None
     launch_id: Annotated[
         str | None,
         Doc("Where one command gave several runs, as a tool's own sweep does: the first, which has the logs."),

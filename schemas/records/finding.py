@@ -20,6 +20,8 @@ FindingName = Literal[
     "hardware_slowdown",
     "stopped_reporting",
     "lagging_clocks",
+    "straggler",
+    "stuck_counters",
 ]
 
 
@@ -36,9 +38,11 @@ class GpuFinding:
     severity: Annotated[Severity, Doc("How urgent it is. `info` is not known to be the hardware's fault.")]
     first_seen: Annotated[Instant, Doc("The start of the first five minutes that showed it.")]
     last_seen: Annotated[Instant, Doc("The end of the last.")]
-    pods: Annotated[Sequence[str], Doc("JSON list of the pods that held the GPU then, as `NAMESPACE/POD`.")]
+    pods: Annotated[Sequence[str], Doc("JSON list of those that held the GPU then, as `NAMESPACE/POD` or `slurm:JOB`.")]
     detail: Annotated[str, Doc("What was seen.")]
     next_step: Annotated[str, Doc("What to do.")]
+    job: Annotated[str | None, Doc("The job that it held back.")] = None
+    waiting_gpu_hours: Annotated[float | None, Doc("What that job's other GPUs spent waiting for it.")] = None
 
     @property
     def key(self) -> tuple[str, str, int | None, str]:

@@ -1,15 +1,16 @@
 """A row of `gpu_hours`, and of `gpulake waste`, which adds those up. An hour is one of a whole GPU."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
+from gpulake.base.times import Window
 from gpulake.schemas.records.declaring import Doc, Instant
 
 
 @dataclass(frozen=True, kw_only=True)
 class GpuHours:
-    """One device, while one pod held it or none did, within one day."""
+    """One device, while one pod or Slurm job held it or none did, within one day."""
 
     cluster: str
     node: Annotated[str | None, Doc("The node.")]
@@ -18,12 +19,14 @@ class GpuHours:
     model: Annotated[str | None, Doc("The GPU's model.")]
     mig_profile: Annotated[str | None, Doc("The instance's profile.")]
     device_share: Annotated[float | None, Doc("The device's share of a whole GPU.")]
-    is_unallocated: Annotated[bool, Doc("Whether no pod is known to have held it.")]
-    is_shared: Annotated[bool, Doc("Whether it was time-sliced. Its pods then have equal parts of its hours.")]
+    is_unallocated: Annotated[bool, Doc("Whether no pod or job is known to have held it.")]
+    is_shared: Annotated[bool, Doc("Whether it was shared. Its holders then have equal parts of its hours.")]
     namespace: Annotated[str | None, Doc("The holder's namespace.")]
-    pod: Annotated[str | None, Doc("The holder.")]
-    workload: Annotated[str | None, Doc("Its workload.")]
-    workload_kind: Annotated[str | None, Doc("The workload's kind; null where it was told from the pod's name.")]
+    pod: Annotated[str | None, Doc("The holder, if it is a pod.")]
+    workload: Annotated[str | None, Doc("Its workload, or a Slurm job's id.")]
+    workload_kind: Annotated[
+        str | None, Doc("The workload's kind, or `SlurmJob`; null where it was told from the pod's name.")
+    ]
     owner_labels: Annotated[Mapping[str, str], Doc("JSON object of the pod's `owner_labels`, else its namespace's.")]
     held_gpu_hours: Annotated[float, Doc("The sum of the next three.")]
     busy_gpu_hours: Annotated[float, Doc("The measured hours, times their mean activity.")]
@@ -39,24 +42,72 @@ class GpuHours:
     workload_peak_gpus: Annotated[
         float | None, Doc("The GPUs that the whole workload kept busy in that day's busiest five minutes. Do not sum.")
     ]
+    job: Annotated[str | None, Doc("A Slurm job's id, or a Kubernetes job's name. Null for a service.")] = None
+    stalled_gpu_hours: Annotated[float | None, Doc("The part of the unused hours in which it was stalled.")] = None
+    stalled_since: Annotated[Instant | None, Doc("When its last stall began, up to six hours before the day.")] = None
+    stalled_until: Annotated[Instant | None, Doc("The end of that stall's last five minutes in the day.")] = None
+    flops_gpu_hours: Annotated[float | None, Doc("The next, times the share of peak FLOPS that it reached.")] = None
+    flops_measured_gpu_hours: Annotated[float | None, Doc("The hours for which that share is known.")] = None
+    memory_peak_bytes: Annotated[float | None, Doc("The most of the device's memory that was in use.")] = None
+    memory_size_bytes: Annotated[float | None, Doc("What it has.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Waste:
-    """Of one workload, namespace, node, model or owner, over a period."""
+    """Of one workload, job, user, node, owner or the like, over a period."""
 
     cluster: Annotated[str, Doc("The cluster.")]
     namespace: Annotated[str | None, Doc("A workload's namespace.")] = None
     name: Annotated[str | None, Doc("What the hours are grouped by.")]
-    is_unallocated: Annotated[bool, Doc("Whether no pod is known to have held these GPUs.")]
+    is_unallocated: Annotated[bool, Doc("Whether no pod or job is known to have held these GPUs.")]
     held_gpu_hours: Annotated[float, Doc("The sum of the next three.")]
     busy_gpu_hours: Annotated[float, Doc("As in `gpu_hours`.")]
     unused_gpu_hours: Annotated[float, Doc("As in `gpu_hours`.")]
+    stalled_gpu_hours: Annotated[float, Doc("A part of the unused ones.")] = 0
     unmeasured_gpu_hours: Annotated[float, Doc("As in `gpu_hours`.")]
     activity_signal: Annotated[str | None, Doc("The signals that told how busy they were.")]
     held_cost: Annotated[float | None, Doc("Null if any of the GPUs has no price.")]
     unused_cost: Annotated[float | None, Doc("Likewise.")]
     mean_gpus: Annotated[float, Doc("The GPUs held, on average over the period.")]
     peak_busy_gpus: Annotated[float | None, Doc("The GPUs that a workload kept busy at its peak.")] = None
-    gpus_needed: Annotated[float | None, Doc("That over the target utilization, rounded up to whole devices.")] = None
+    gpus_needed: Annotated[float | None, Doc("That in whole devices. A service's is over the target utilization.")] = (
+        None
+    )
     idle_since: Annotated[Instant | None, Doc("Since when a workload that holds GPUs has done no work.")] = None
+    stalled_since: Annotated[Instant | None, Doc("When a stall began that no work has followed.")] = None
+    flops_ratio: Annotated[float | None, Doc("An estimate of the share of peak FLOPS that they reached.")] = None
+    flops_lost_gpu_hours: Annotated[float | None, Doc("The hours for which that is known, times the rest.")] = None
+    job_name: Annotated[str | None, Doc("A Slurm job's, as in `jobs`.")] = None
+    user: Annotated[str | None, Doc("Likewise.")] = None
+    account: Annotated[str | None, Doc("Likewise.")] = None
+    partition: Annotated[str | None, Doc("Likewise.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterHours:
+    """A cluster's sums over a period, and what they rest on."""
+
+    cluster: str
+    period: Window
+    missing_hours: int
+    """Of the period, that the lake lacks."""
+    held_gpu_hours: float
+    busy_gpu_hours: float
+    unused_gpu_hours: float
+    stalled_gpu_hours: float
+    unmeasured_gpu_hours: float
+    unallocated_gpu_hours: float
+    """A part of the unused ones, as are the next."""
+    unpriced_gpu_hours: float
+    unused_cost: float
+    """Of those that have a price."""
+    slurm_gpu_hours: float
+    unlisted_gpu_hours: float
+    """The part of Slurm's that is of jobs that `jobs` lacks."""
+    accounted_gpu_hours: float
+    """What `jobs` says that Slurm's jobs held."""
+    activity_signals: Sequence[str]
+    has_metrics: bool
+    has_holders: bool
+    has_jobs: bool
+    has_pods: bool

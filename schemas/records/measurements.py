@@ -103,7 +103,7 @@ class SummaryRow:
     container: Annotated[str | None, Doc("The workload's container.")]
     shared_with: Annotated[
         str | None,
-        Doc("For a time-sliced GPU, which counts once and names no pod: JSON list of `namespace/pod/container`."),
+        Doc("For a shared GPU, which counts once: JSON list of `namespace/pod/container` or `slurm:JOB`."),
     ]
 
     def label_map(self) -> dict[str, str]:

@@ -11,6 +11,7 @@ from gpulake.schemas.records.commits import Exclusion, HarvestRow, RunRow
 from gpulake.schemas.records.declaring import Doc, Instant
 from gpulake.schemas.records.finding import GpuFinding
 from gpulake.schemas.records.gpu_hours import GpuHours
+from gpulake.schemas.records.job import SlurmJob, StalledJob
 from gpulake.schemas.records.measurements import Device, Health, Result, SummaryRow
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.records.verdict import Verdict
@@ -118,6 +119,13 @@ GPU_HOURS = RecordTable(
     GpuHours, "gpu_hours", "One row per day, device and holder, in hours of a whole GPU. It is safe to sum.", _BY_DAY
 )
 GPU_HEALTH = RecordTable(GpuFinding, "gpu_health", "One row per day, GPU and finding. A healthy GPU has none.", _BY_DAY)
+STALLED_JOBS = RecordTable(StalledJob, "stalled_jobs", "One row per day and job that was stalled in it.", _BY_DAY)
+JOBS = RecordTable(
+    SlurmJob,
+    "jobs",
+    "One row per Slurm job, and one more for each time that it was requeued.",
+    (Column("dt", pa.date32(), "The UTC date of `submitted_at`."), *_BY_DAY[1:]),
+)
 
 
 _BY_AS_OF = (Column("dt", pa.date32(), "The UTC date of `as_of`."),)
@@ -153,7 +161,7 @@ UNITS: dict[RecordTable[Any], tuple[Table, ...]] = {
 }
 """Each commit table, with the tables that it commits in landing order: samples first."""
 
-SELF_COMMITTED: tuple[Table, ...] = (*ADVICE_TABLES, EXCLUSIONS, GPU_HOURS, GPU_HEALTH)
+SELF_COMMITTED: tuple[Table, ...] = (*ADVICE_TABLES, EXCLUSIONS, GPU_HOURS, GPU_HEALTH, STALLED_JOBS, JOBS)
 
 TABLES = {table.name: table for table in (RUNS, *UNITS[RUNS], HARVESTS, *UNITS[HARVESTS], *SELF_COMMITTED)}
 

@@ -5,8 +5,10 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from gpulake.schemas.telemetry.catalogue import LABELS, Catalogue, Scope
+from gpulake.schemas.telemetry.catalogue import LABELS, Catalogue
 from gpulake.schemas.telemetry.series import Entity, Series
+
+JOB_PREFIX, NO_JOB = "slurm:", "0"
 
 _EXPORTER = re.compile("|".join(LABELS.exporter_names))
 
@@ -18,7 +20,7 @@ def identify(metric: str, labels: Mapping[str, str], catalogue: Catalogue) -> Se
     if entry is None and uuid and not uuid.startswith("GPU-"):
         uuid = None  # Anything can have a `uuid`.
     on_behalf = uuid is not None or metric.startswith(LABELS.reported_on_behalf)
-    node = _node(labels, scope)
+    node = _node(labels, scope == "node" or metric.startswith(LABELS.named_by_address))
     workload: tuple[str | None, str | None, str | None] = (None, None, None)
     if scope == "cluster":  # An object such as a ReplicaSet has a namespace; a scheduler's own is beside the point.
         if on_behalf:
@@ -34,6 +36,15 @@ def first_label(labels: Mapping[str, str], spellings: Sequence[str]) -> str | No
         if value := labels.get(name):
             return sys.intern(value)
     return None
+
+
+def holder_of(series: Series) -> str | None:
+    """As `shared_with` names it. Where Slurm itself runs in pods, a GPU's holder is the job."""
+    job = first_label(series.label_map(), LABELS.job)
+    if job and job != NO_JOB:
+        return JOB_PREFIX + job
+    entity = series.entity
+    return f"{entity.namespace}/{entity.pod}/{entity.container or ''}" if entity.pod else None
 
 
 def disown_exporters(series: Sequence[Series]) -> Sequence[Series]:
@@ -59,14 +70,14 @@ def disown_exporters(series: Sequence[Series]) -> Sequence[Series]:
     ]
 
 
-def _node(labels: Mapping[str, str], scope: Scope | None) -> str | None:
+def _node(labels: Mapping[str, str], is_scraped_there: bool) -> str | None:
     if node := first_label(labels, LABELS.node):
         return node
     host = first_label(labels, LABELS.hostname)
     # An exporter in a pod gives the pod's name as its host's.
     if host and host not in ("localhost", labels.get("pod")) and not _EXPORTER.search(host):
         return host
-    if scope == "node" and "instance" in labels:
+    if is_scraped_there and "instance" in labels:
         return re.sub(r":\d+$", "", labels["instance"])
     return None
 

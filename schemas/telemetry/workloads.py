@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gpulake.schemas.gpu.nvidia import JOB_LABEL
 from gpulake.schemas.telemetry.series import Series
 
 # Generated names use no vowels, and no digits that look like letters.
@@ -17,6 +18,18 @@ NAME_PATTERNS = (
     "-[0-9]+",  # StatefulSet
 )
 """What follows the workload's name in a pod's, most specific first."""
+
+JOB_LABELS = (
+    "jobset.sigs.k8s.io/jobset-name",
+    "training.kubeflow.org/job-name",
+    "volcano.sh/job-name",
+    "ray.io/cluster",
+    "kueue.x-k8s.io/pod-group-name",
+)
+"""Each names the job that a pod is part of."""
+LEADER_WORKER_SET_LABELS = ("leaderworkerset.sigs.k8s.io/name", "leaderworkerset.sigs.k8s.io/group-index")
+"""Together they name the group of pods that serve one model."""
+SLURM_KIND = "SlurmJob"
 
 OUTPUT_SIDECAR = "gpulake-output"
 """gpulake's own container in a benchmark's pod, which is no part of the workload."""
@@ -50,12 +63,12 @@ class Allocation:
 
     def has_gpu_of(self, series: Series) -> bool:
         labels = series.label_map()
-        if labels.get("hpc_job", self.job_id) != self.job_id:
+        if labels.get(JOB_LABEL, self.job_id) != self.job_id:
             return False
         if self.gpu_uuids:
             return series.entity.gpu_uuid in self.gpu_uuids
         node = (series.entity.node or "").partition(".")[0]
-        return "hpc_job" in labels or labels.get("gpu") in self.gpu_numbers.get(node, ())
+        return JOB_LABEL in labels or labels.get("gpu") in self.gpu_numbers.get(node, ())
 
 
 @dataclass(frozen=True)

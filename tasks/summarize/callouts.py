@@ -16,6 +16,7 @@ from gpulake.schemas.telemetry.series import Floats
 from gpulake.tasks.summarize import statistics
 from gpulake.tasks.summarize.gpu_energy import board_powers
 from gpulake.tasks.summarize.gpu_memory import is_neighbour, neighbours_of, unlisted_memory
+from gpulake.tasks.summarize.gpu_work import stalled_at_the_end
 from gpulake.tasks.summarize.readings import Reading, merge_copies, unfollowed_trees
 from gpulake.tasks.summarize.summaries import Summary
 
@@ -50,6 +51,7 @@ _FLAGS = {
 class Callout(NamedTuple):
     text: str
     is_throttling: bool = False
+    is_stall: bool = False
 
 
 class _Finding(NamedTuple):
@@ -76,6 +78,11 @@ def call_out(
         )
     ]
     callouts = _of_each_gpu(run, ours, names)
+    for uuid, stall in stalled_at_the_end(run, readings).items():
+        text = (
+            f"{names[uuid]} was stalled for the last {stall.seconds:,.0f} s: busy, at idle power, and moving no data."
+        )
+        callouts.append(Callout(text, is_stall=True))
     for uuid, power in board_powers(run, readings).items():
         if power.doubted_counter_watts is not None:
             counted, sampled = quantity(power.doubted_counter_watts, "watts"), quantity(power.watts, "watts")

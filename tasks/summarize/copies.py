@@ -1,6 +1,6 @@
 """Series that repeat one quantity, and how it comes to count once.
 
-dcgm-exporter repeats a board's figures on every MIG slice, and a time-sliced GPU's for every pod. Two kubelet
+dcgm-exporter repeats a board's figures on every MIG slice, and a shared GPU's for every pod or job. Two kubelet
 endpoints repeat a container. A server can expose one metric under two names.
 """
 
@@ -8,7 +8,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from gpulake.base.text import compact_json
+from gpulake.schemas.gpu.nvidia import REPLICA_LABEL
 from gpulake.schemas.telemetry.catalogue import Metric, Scope
+from gpulake.schemas.telemetry.entities import holder_of
 from gpulake.schemas.telemetry.series import Entity, Series
 
 
@@ -69,17 +71,19 @@ def _coincide(first: Copy, second: Copy) -> bool:
     overlap = min(first.end, second.end) - max(first.start, second.start)
     shorter, longer = sorted((first, second), key=lambda copy: copy.end - copy.start)
     if overlap == 0 and longer.start < longer.end and shorter.start in (longer.start, longer.end):
-        return shorter.start == shorter.end and shorter.series.entity.pod == longer.series.entity.pod
+        return shorter.start == shorter.end and holder_of(shorter.series) == holder_of(longer.series)
     return 2 * overlap >= shorter.end - shorter.start
 
 
-def attribute(group: Sequence[Series], metric: Metric) -> tuple[Entity, str | None]:
-    """Whose the group's figure is, and who shares it if it is a time-sliced GPU's."""
+def attribute(group: Sequence[Series], metric: Metric) -> tuple[Series, Entity, str | None]:
+    """The series that says whose the group's figure is, what it says, and who shares it if it is a shared GPU's."""
     entity = subject_of(group[0], metric)
-    if not entity.gpu_uuid or (len(group) == 1 and '"vgpu":' not in group[0].labels):
-        return entity, None
-    users = {user for user in (subject_of(series, metric) for series in group) if user.pod}
-    names = sorted({f"{user.namespace}/{user.pod}/{user.container or ''}" for user in users})
-    if len(names) > 1 or (names and any('"vgpu":' in series.labels for series in group)):
-        return entity.without_workload(), compact_json(names)
-    return next(iter(users), entity), None
+    is_time_sliced = any(f'"{REPLICA_LABEL}":' in series.labels for series in group)
+    if not entity.gpu_uuid or (len(group) == 1 and not is_time_sliced):
+        return group[0], entity, None
+    own = (series for series in reversed(group) if subject_of(series, metric) == series.entity)
+    holders = {name: series for series in own if (name := holder_of(series))}
+    if len(holders) > 1 or (holders and is_time_sliced):
+        return group[0], entity.without_workload(), compact_json(sorted(holders))
+    named = next(iter(holders.values()), group[0])
+    return named, subject_of(named, metric), None

@@ -22,6 +22,7 @@ from gpulake.tasks.summarize.cost import MACHINE_SIZES, cost_figures
 from gpulake.tasks.summarize.devices import find_devices
 from gpulake.tasks.summarize.gpu_energy import gpu_energy_figures, pcie_figures
 from gpulake.tasks.summarize.gpu_memory import gpu_memory_figures, neighbour_figures
+from gpulake.tasks.summarize.gpu_work import flops_figure
 from gpulake.tasks.summarize.readings import UNFOLLOWED, Reading, figure, read_run
 from gpulake.tasks.summarize.summaries import Summary, count_once, summarize_all
 
@@ -69,6 +70,7 @@ def _row(run: Run, callouts: Sequence[Callout]) -> RunRow:
         accepted=run.accepted or None,
         nodes=_nodes_of(run) or None,
         is_throttled=any(callout.is_throttling for callout in callouts),
+        is_stalled=any(callout.is_stall for callout in callouts),
     )
 
 
@@ -90,6 +92,7 @@ def _figures(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]
     yield from _startup_peaks(run, readings, used)
     yield from neighbour_figures(run, readings)
     yield from gpu_energy_figures(run, readings, summaries)
+    yield from flops_figure(run, readings)
     yield from pcie_figures(run, summaries)
     yield from cost_figures(run, readings)
 

@@ -117,7 +117,7 @@ def count_once(summaries: Iterable[Summary]) -> list[Summary]:
     for same in by_quantity.values():
         for group in group_overlapping([Copy(summary.series, *summary.span, _amount(summary)) for summary in same]):
             leader = same[group[0]]
-            leader.entity, leader.shared_with = attribute([same[index].series for index in group], leader.metric)
+            _, leader.entity, leader.shared_with = attribute([same[index].series for index in group], leader.metric)
             peaks = [same[index].highest for index in group]
             leader.highest = max((peak for peak in peaks if peak is not None), default=None)
             kept.append(leader)

@@ -39,7 +39,8 @@ class _Subject(NamedTuple):
 
     @classmethod
     def of(cls, copies: Sequence[Series], metric: Metric) -> "_Subject":
-        return cls(copies[0], metric, *attribute(copies, metric))
+        series, entity, shared_with = attribute(copies, metric)
+        return cls(series, metric, entity, shared_with)
 
 
 class Usage:
@@ -116,7 +117,7 @@ def _count_once(rows: Rows, subjects: list[_Subject], turns: Turns) -> Integers:
     by_series = np.argsort(rows["series"], kind="stable")
     offsets = np.append(0, np.bincount(rows["series"], minlength=len(subjects)).cumsum())
     keep = np.ones(len(rows), bool)
-    added: dict[tuple[int, Entity, str | None], int] = {}
+    added: dict[tuple[Series, Entity, str | None], int] = {}
     for same in (same for same in by_quantity.values() if len(same) > 1):
         places = np.concatenate([by_series[offsets[number] : offsets[number + 1]] for number in same])
         by_interval: dict[int, list[tuple[int, Copy]]] = defaultdict(list)
@@ -131,8 +132,8 @@ def _count_once(rows: Rows, subjects: list[_Subject], turns: Turns) -> Integers:
                 number = rows["series"][leader]
                 before = subjects[number]
                 after = _Subject.of([placed[index][1].series for index in group], before.metric)
-                key = (number, after.entity, after.shared_with)
-                if key != (number, before.entity, before.shared_with):
+                key = (after.series, after.entity, after.shared_with)
+                if key != (before.series, before.entity, before.shared_with):
                     if added.setdefault(key, len(subjects)) == len(subjects):
                         subjects.append(after)
                     rows["series"][leader] = added[key]

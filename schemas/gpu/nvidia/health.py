@@ -8,6 +8,7 @@ import yaml
 from gpulake.schemas.records.finding import FindingName, Severity
 
 CHECK_LOST_GPU = "Look for XID 79 in the node's kernel log, and for the GPU in `nvidia-smi`."
+CHECK_COUNTERS = "Restart the exporter on its node. A profiler such as Nsight takes the counters from it while it runs."
 CHECK_CLOCKS = "Compare its limits and throttling with theirs: `nvidia-smi -q -d CLOCK,POWER,PERFORMANCE`."
 
 

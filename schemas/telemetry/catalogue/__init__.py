@@ -89,6 +89,8 @@ class LabelSpellings(Model):
     model: tuple[str, ...]
     mig_profile: tuple[str, ...]
     driver: tuple[str, ...]
+    job: tuple[str, ...]
+    named_by_address: tuple[str, ...]
     workload: tuple[tuple[str, str, str], ...]
     reported_on_behalf: tuple[str, ...]
     exporter_names: tuple[str, ...]

@@ -4,7 +4,8 @@ hostname: [hostname]  # may be the exporter's pod, or localhost
 gpu_uuid: [uuid, gpu_uuid]
 gpu_instance: [gpu_instance]
 gpu_index: [gpu]
-model: [model_name]
+model: [model_name, name]
+job: [jobid]  # Slurm's. It is empty, or 0, while a GPU has none.
 
 # Namespace, pod and container. Prometheus adds `exported_` where its own labels clash with an exporter's.
 workload:
@@ -15,5 +16,7 @@ workload:
 
 # These metrics, and any about a GPU, describe someone other than the pod that exposes them.
 reported_on_behalf: [kube_]
+# These name no node, and are scraped from their own.
+named_by_address: []
 exporter_names: [kube-state-metrics, gpulake-exporter]
 exporter_containers: [exporter, kube-state-metrics]
