@@ -1,6 +1,6 @@
 """The fleet as SQL. A **model** is a file in this package, whose first lines say what its rows are.
 
-In a model, `$name` stands for another model, for a lookup in `lookups.py`, for a value in `values.py`, or for an
+In a model, `$name` stands for another model, for a value or a lookup in `values.py`, or for an
 argument. A model is built when one that needs it is read, and is then kept. A line `-- config:` changes that:
 
     view     It is written into each query that reads it, since it is too large to keep.

@@ -9,10 +9,19 @@ from gpulake.schemas.gpu import nvidia
 from gpulake.schemas.gpu.nvidia import SHARED, gpu_resource
 from gpulake.schemas.gpu.nvidia.health import HARMLESS_XIDS
 from gpulake.schemas.gpu.nvidia.mig import share_of_gpu
+from gpulake.schemas.gpu.nvidia.ratings import rating_of
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.recommendation import TERMS
+from gpulake.schemas.telemetry import stalls
 from gpulake.schemas.telemetry.catalogue import LABELS
-from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
+from gpulake.schemas.telemetry.entities import JOB_PREFIX, NO_JOB
+from gpulake.schemas.telemetry.workloads import (
+    JOB_LABELS,
+    LEADER_WORKER_SET_LABELS,
+    OUTPUT_SIDECAR,
+    SLURM_KIND,
+    kubernetes_label,
+)
 from gpulake.tasks.lake.sql_text import literal
 from gpulake.tasks.lake.workload_sql import OWNER_SIGNALS, pod_workloads
 
@@ -23,9 +32,13 @@ BLIP_BELOW = 0.05
 MOST_GPUS_A_NODE = 16
 """More than that are slices or replicas, of an unknown number of GPUs."""
 
+JOB_LOOKBACK_DAYS = 60
+"""How long before a period a Slurm job may have been submitted, and still be found."""
+
 COMPUTE_SIGNALS = ("gpu_engine_active_ratio", "gpu_busy_ratio", "gpu_sm_active_ratio")
 VIDEO_SIGNALS = ("gpu_encoder_busy_ratio", "gpu_decoder_busy_ratio")
 SIGNS_OF_LIFE = (*COMPUTE_SIGNALS, "gpu_memory_used_bytes", "gpu_power_watts")
+_OF_SIZE_AND_SPEED = ("gpu_memory_total_bytes", "gpu_tensor_active_ratio", "gpu_sm_clock_hertz")
 
 Read = Callable[[str], pa.Table]
 
@@ -36,6 +49,18 @@ class Sql(str):
 
 def _label(spellings: Sequence[str]) -> Sql:
     return Sql("coalesce(" + ", ".join(f"nullif(labels ->> {literal(name)}, '')" for name in spellings) + ")")
+
+
+def _pod_label(name: str) -> Sql:
+    """As kube-state-metrics spells it, or a GPU's exporter."""
+    return _label([kubernetes_label(name), kubernetes_label(name).removeprefix("label_")])
+
+
+def _holder_name() -> Sql:
+    """As `holder_of` has it. Parsing only the labels that name a job costs a fraction of parsing all."""
+    has_job = " OR ".join(f"contains(labels, {literal(name)})" for name in LABELS.job)
+    job = f"CASE WHEN {has_job} THEN {literal(JOB_PREFIX)} || nullif({_label(LABELS.job)}, {literal(NO_JOB)}) END"
+    return Sql(f"coalesce(shared_with, {job}, coalesce(namespace, '') || '/' || pod || '/' || coalesce(container, ''))")
 
 
 VALUES: dict[str, object] = {
@@ -50,9 +75,26 @@ VALUES: dict[str, object] = {
     "terms": pa.table({"term": list(TERMS), "length_ms": list(TERMS.values())}),
     **{f"term_{term}_ms": length for term, length in TERMS.items()},
     "signs_of_life": SIGNS_OF_LIFE,
-    "device_signals": (*SIGNS_OF_LIFE, *VIDEO_SIGNALS),
+    "device_signals": (*SIGNS_OF_LIFE, *VIDEO_SIGNALS, *_OF_SIZE_AND_SPEED),
     "work_signals": (*COMPUTE_SIGNALS, *VIDEO_SIGNALS),
     "video_signals": VIDEO_SIGNALS,
+    "board_signals": (*COMPUTE_SIGNALS, *VIDEO_SIGNALS, *stalls.COUNTER_SIGNALS, "gpu_power_watts"),
+    "profiling_signals": ("gpu_engine_active_ratio", "gpu_sm_active_ratio", "gpu_dram_active_ratio"),
+    "stall_counters": stalls.COUNTER_SIGNALS,
+    "stall_least_busy": stalls.LEAST_BUSY,
+    "stall_quiet_below": stalls.QUIET_BELOW,
+    "stall_base_watts": stalls.BASE_WATTS,
+    "stall_share": stalls.WITH_COUNTERS.share_of_rating,
+    "stall_swing": stalls.WITH_COUNTERS.swing,
+    "stall_share_by_power": stalls.WITHOUT_COUNTERS.share_of_rating,
+    "stall_swing_by_power": stalls.WITHOUT_COUNTERS.swing,
+    "shortest_stall_ms": stalls.SHORTEST,
+    "job_prefix": JOB_PREFIX,
+    "slurm_kind": SLURM_KIND,
+    "job_lookback_days": JOB_LOOKBACK_DAYS,
+    "holder_name": _holder_name(),
+    "job_in_pod_labels": Sql(f"coalesce({', '.join(map(_pod_label, JOB_LABELS))})"),
+    "group_in_pod_labels": Sql(" || '-' || ".join(map(_pod_label, LEADER_WORKER_SET_LABELS))),
     "metadata_signals": (*OWNER_SIGNALS, "pod_labels_info", "namespace_labels_info"),
     "output_sidecar": OUTPUT_SIDECAR,
     "more_pods": pa.schema({"namespace": "string", "pod": "string"}).empty_table(),
@@ -64,6 +106,7 @@ VALUES: dict[str, object] = {
     "gpu_resource_mark": nvidia.STATE_METRICS_DOMAIN,
     "whole_gpu_resources": nvidia.WHOLE_GPU_RESOURCES,
     "harmless_xids": HARMLESS_XIDS,
+    "power_cap_bit": nvidia.POWER_CAP_BIT,
     "heat_bits": nvidia.HEAT_BITS,
     "slowdown_bit": nvidia.SLOWDOWN_BIT,
     "power_brake_bit": nvidia.POWER_BRAKE_BIT,
@@ -93,4 +136,11 @@ def _requested_gpus(read: Read) -> pa.Table:
     return asked.append_column("gpus", pa.array(gpus, pa.float64()))
 
 
-LOOKUPS = {"slice_shares": _slice_shares, "requested_gpus": _requested_gpus}
+def _model_ratings(read: Read) -> pa.Table:
+    """A row for each GPU model of `boards` that has a rating."""
+    rated = ((model, rating_of(model)) for model in set(read("boards")["model"].to_pylist()))
+    rows = [{"model": model, **rating._asdict()} for model, rating in rated if rating]
+    return pa.Table.from_pylist(rows, pa.schema({"model": "string", "watts": "double", "hertz": "double"}))
+
+
+LOOKUPS = {"model_ratings": _model_ratings, "slice_shares": _slice_shares, "requested_gpus": _requested_gpus}

@@ -1,12 +1,15 @@
 """Models over rows that a test gives, with no lake and no server."""
 
 import json
+from dataclasses import asdict, replace
 
 import duckdb
 import pyarrow as pa
 
 from gpulake.base.times import HOUR, MINUTE, Window, parse_time
-from gpulake.schemas.tables import TABLES
+from gpulake.schemas.config.prices import Prices
+from gpulake.schemas.tables import GPU_HOURS, TABLES
+from gpulake.tasks.advise.waste import count_gpu_hours
 from gpulake.tasks.models import Models
 
 T0 = parse_time("2026-03-02")
@@ -54,6 +57,20 @@ def busy(uuid, values, pod=None, **options):
     return of_gpu(uuid, "gpu_busy_ratio", values, pod, **options)
 
 
+def under_slurm(uuid, job, values, **options):
+    return busy(uuid, values, labels={"hpc_job": job}, **options)
+
+
+def spinning(uuid, job="1", intervals=12, load=1, watts=(124, 125, 127), dram=0, **options):
+    """By default, as a hung job's GPU is."""
+    levels = {"gpu_busy_ratio": load, "gpu_power_watts": watts, "gpu_dram_active_ratio": dram}
+    return [
+        row
+        for signal, level in levels.items()
+        for row in of_gpu(uuid, signal, [level] * intervals, labels={"hpc_job": job}, **options)
+    ]
+
+
 def of_pod(pod, signal, values, **options):
     return rows(signal, values, namespace="ml", pod=pod, **options)
 
@@ -86,12 +103,20 @@ class Database:
         return self._connection.sql(query).to_arrow_table()
 
 
-def given(*series, intervals=12, harvests=(), **values):
+def given(*series, intervals=12, harvests=(), jobs=(), **values):
     """The keywords stand in for values, or with a list of rows for models."""
-    database = Database(usage=[row for own in series for row in own], harvests=harvests)
+    database = Database(
+        usage=[row for own in series for row in own], harvests=harvests, jobs=[asdict(job) for job in jobs]
+    )
     period = Window(T0, at(intervals))
     values = {name: pa.Table.from_pylist(own) if isinstance(own, list) else own for name, own in values.items()}
     return Models(database, "lab", period, period.widened(6 * HOUR), values)
+
+
+def with_hours(models, label_names=(), prices=None):
+    """With its GPU-hours as `hours`, as they are once landed."""
+    rows = count_gpu_hours(models, label_names, prices or Prices())
+    return replace(models, values={"hours": GPU_HOURS.from_records(rows)})
 
 
 def read(models, name, columns, **arguments):

@@ -1,7 +1,8 @@
 -- A row for each container and device that it held, and for a device while it named none.
 -- `first`, `last` and `peak_at` are the ends of quarters of an hour. `devices_at_once` is the most that it held.
 WITH with_memory AS (
-    SELECT *, (start // $quarter_ms + 1) * $quarter_ms AS quarter_end FROM $allocations WHERE memory_peak IS NOT NULL
+    SELECT *, (start // $quarter_ms + 1) * $quarter_ms AS quarter_end FROM $allocations
+    WHERE memory_peak IS NOT NULL AND scheduler IS DISTINCT FROM 'slurm'
 ),
 held AS (
     SELECT named, namespace, holder AS pod, container, is_shared, gpu_uuid, model,

@@ -1,9 +1,11 @@
--- A row for each GPU, signal that shows it to be alive, and holder that it names.
+-- A row for each series that shows a GPU to be alive, with the holder that it names.
 -- `first` and `last` are the starts of the intervals in which it reported.
 -- config: around
-SELECT gpu_uuid, signal, namespace, pod, container, shared_with,
-    any_value(named) AS named, any_value(node) AS node, any_value(labels) AS labels,
-    min(start) AS first, max(start) AS last
-FROM $usage
-WHERE signal IN $signs_of_life AND gpu_uuid IS NOT NULL
-GROUP BY ALL
+WITH series AS (
+    SELECT gpu_uuid, signal, namespace, pod, container, shared_with, labels, any_value(node) AS node,
+        min(start) AS first, max(start) AS last, max(max_value) AS peak
+    FROM $usage
+    WHERE (signal IN $signs_of_life OR signal = 'gpu_power_limit_watts') AND gpu_uuid IS NOT NULL
+    GROUP BY ALL
+)
+SELECT *, $holder_name AS named FROM series

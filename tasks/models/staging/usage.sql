@@ -5,7 +5,7 @@ SELECT *,
     (start // $quarter_ms + 1) * $quarter_ms AS quarter_end,
     gpu_uuid || '/' || coalesce(gpu_instance, '') AS device,
     -- Whom a GPU's exporter says that the series is of. A scheduler's file in holders/ tells who that is.
-    coalesce(shared_with, coalesce(namespace, '') || '/' || pod || '/' || coalesce(container, '')) AS named,
+    $holder_name AS named,
     -- This costs a fraction of parsing all the labels.
     regexp_extract(labels, '"resource":"([^"]*)"', 1) AS resource
 FROM usage

@@ -1,6 +1,12 @@
 -- A row for each device and holder, in hours of a whole GPU. These land as `gpu_hours`, with their prices.
-WITH newest AS (SELECT DISTINCT namespace, holder, workload, workload_kind, labels FROM $holders WHERE until IS NULL),
-owned AS (FROM $gpu_time LEFT JOIN newest USING (namespace, holder)),
+WITH newest AS (
+    -- Pods that only a label ties together are one workload too.
+    SELECT DISTINCT namespace AS own_namespace, holder AS own_holder, scheduler = 'slurm' AS is_slurm, job, workload_kind, labels,
+        if(coalesce(workload_kind, 'Pod') IN ('Pod', 'Job'), coalesce(job, workload), workload) AS workload
+    FROM $holders
+    WHERE until IS NULL
+),
+owned AS (FROM $gpu_time LEFT JOIN newest ON own_namespace IS NOT DISTINCT FROM namespace AND own_holder = holder),
 demand AS (
     SELECT namespace, workload, start, sum(busy) / sum(measured) * sum(held) / $interval_seconds AS gpus
     FROM owned
@@ -8,19 +14,27 @@ demand AS (
     GROUP BY ALL
     HAVING sum(measured) >= sum(held) / 2
 ),
-peaks AS (SELECT namespace, workload, max(gpus) AS workload_peak_gpus FROM demand GROUP BY ALL)
+peaks AS (
+    SELECT namespace AS peak_namespace, workload AS peak_workload, max(gpus) AS workload_peak_gpus FROM demand GROUP BY ALL
+)
 SELECT node, gpu_uuid, gpu_instance, model, mig_profile, device_share, coalesce(is_shared, false) AS is_shared,
-    namespace, holder AS pod, workload, workload_kind, workload_peak_gpus, labels,
+    namespace, if(is_slurm, NULL, holder) AS pod, job, workload, workload_kind, workload_peak_gpus, labels,
     holder IS NULL AS is_unallocated,
     sum(held) / 3600 AS held_gpu_hours,
     sum(busy) / 3600 AS busy_gpu_hours,
     greatest(sum(measured) - sum(busy), 0) / 3600 AS unused_gpu_hours,
+    sum(if(is_stalled, measured, 0)) / 3600 AS stalled_gpu_hours,
+    sum(measured * flops_ratio) / 3600 AS flops_gpu_hours,
+    sum(measured) FILTER (flops_ratio IS NOT NULL) / 3600 AS flops_measured_gpu_hours,
+    max(memory_peak) AS memory_peak_bytes, max(memory_size) AS memory_size_bytes,
     greatest(sum(held) - sum(measured), 0) / 3600 AS unmeasured_gpu_hours,
     mode(activity_signal) AS activity_signal,
     min(start) AS first_seen,
     max(start) + $interval_ms AS last_seen,
     max(start + $interval_ms) FILTER (measured > 0) AS last_measured,
-    max(start + $interval_ms) FILTER (is_at_work) AS last_busy
-FROM owned LEFT JOIN peaks USING (namespace, workload)
+    max(start + $interval_ms) FILTER (is_at_work) AS last_busy,
+    max(stall_start) AS stalled_since,
+    max(start + $interval_ms) FILTER (is_stalled) AS stalled_until
+FROM owned LEFT JOIN peaks ON peak_namespace IS NOT DISTINCT FROM namespace AND peak_workload = workload
 GROUP BY ALL
 ORDER BY ALL

@@ -2,8 +2,10 @@
 -- A GPU's rows add up to the time for which its exporter reported it.
 WITH in_devices AS MATERIALIZED (
     SELECT gpu_uuid, gpu_instance, mig_profile, device_share, node, model, start, namespace, holder, is_shared,
-        activity_signal, is_at_work, seconds, board_seconds,
-        share * seconds AS held, share * measured_seconds AS measured, share * measured_seconds * busy AS busy
+        scheduler, activity_signal, is_at_work AND NOT is_stalled AS is_at_work, is_stalled, stall_start,
+        flops_ratio, memory_peak, memory_size, seconds, board_seconds,
+        share * seconds AS held, share * measured_seconds AS measured,
+        if(is_stalled, 0, share * measured_seconds * busy) AS busy
     FROM $allocations
     WHERE seconds > 0
 ),

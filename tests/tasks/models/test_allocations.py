@@ -37,7 +37,7 @@ def test_activity_is_the_engines_else_the_kernels_and_video_counts():
 
 def test_a_board_without_a_node_takes_its_pods():
     fleet = given(busy("a", [1, 1], "web-0", node=None), of_pod("web-0", "pod_info", [1], node="n7"))
-    assert read(fleet, "boards", "*") == [("a", "n7", H100, at(0), at(1))]
+    assert read(fleet, "boards", "gpu_uuid, node, model, first, last") == [("a", "n7", H100, at(0), at(1))]
 
 
 def test_a_board_is_broken_from_its_xid_until_it_works_again():

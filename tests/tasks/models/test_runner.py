@@ -29,7 +29,7 @@ def test_a_model_is_built_once_however_many_need_it(monkeypatch):
     monkeypatch.setattr(fleet.database, "sql", lambda query, tables: queries.append(query) or run(query, tables=tables))
     for name in ("boards", "holders", "allocations"):
         fleet.table(name)
-    assert sum("any_value(labels) AS labels" in query and "min(start) AS first" in query for query in queries) == 1
+    assert sum("max(max_value) AS peak" in query and "min(start) AS first" in query for query in queries) == 1
 
 
 def test_a_model_that_looks_around_sees_beyond_the_period_and_others_do_not():
