@@ -1,4 +1,4 @@
-"""The `import` flow: land existing result files, and history in CSV, as runs."""
+"""The `import` flow: land existing result files, and history in CSV, as runs, and Slurm's listings as jobs."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,10 +10,11 @@ from gpulake.base.times import format_time
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.steps.conclude import backlog_of, conclude, failures_of, raise_alert, show_summary
-from gpulake.flows.steps.imported_runs import ImportOptions, read_runs
+from gpulake.flows.steps.imported_runs import ImportOptions, read_runs, zone_of
 from gpulake.flows.steps.known_runs import sort_out
 from gpulake.flows.steps.land_run import LandedRun, landed_units
 from gpulake.flows.steps.past_run import land_past_run
+from gpulake.flows.steps.slurm_jobs import read_saved_listing, store_jobs
 from gpulake.schemas.fields import Name, Value
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.run import Run
@@ -21,6 +22,8 @@ from gpulake.tasks.engine.artifacts import name_flow_run
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.report.terminal.progress import conclude_with, progress
+from gpulake.tasks.results.document import Document
+from gpulake.tasks.results.sacct import is_listing
 
 _MOST_SUMMARIES = 3
 
@@ -40,7 +43,7 @@ def import_results(
     """Land result files as runs. Nothing lands unless all can be read, and the same content lands once.
 
     Args:
-        files: Result files, folders that a tool wrote, or history as CSV.
+        files: Result files, folders that a tool wrote, history as CSV, or listings from sacct.
         name: The benchmark to file them under. A configured one supplies its `results`, target and parameters.
         reader: Their format. By default it is detected.
         profiles: What to ask Prometheus for each result's window.
@@ -53,10 +56,20 @@ def import_results(
     config = current_config()
     name_flow_run(f"import {name or ', '.join(Path(file).name for file in files)}")
     options = ImportOptions(config, name, reader, timezone, dates, decimal, parameters or {}, tags or {})
-    candidates = read_runs(list(map(Path, files)), options)
+    listings = [
+        path for path in map(Path, files) if reader == "sacct" or (not reader and is_listing(Document(path).opening))
+    ]
+    jobs = [job for path in listings for job in read_saved_listing(path, zone_of(timezone))]
+    others = [path for path in map(Path, files) if path not in listings]
+    candidates = read_runs(others, options) if others else []
     if profiles:
         _check_windows([candidate.run for candidate in candidates])
         config.need_prometheus()
+
+    if listings:
+        store_jobs(config, jobs)
+    if listings and not others:
+        return Outcome([])
 
     store = open_store(config.lake)
     sorted_runs = sort_out(candidates, landed_units(store))

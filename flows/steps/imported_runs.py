@@ -43,7 +43,7 @@ class ImportOptions:
 
 
 def read_runs(paths: Sequence[Path], options: ImportOptions) -> list[Candidate]:
-    settings, zone = _settings(options), _zone(options.timezone)
+    settings, zone = _settings(options), zone_of(options.timezone)
     everything: list[Candidate] = []
     for path in paths:
         document = Document(path, zone)
@@ -192,7 +192,7 @@ def _from_history(document: Document, settings: Results, options: ImportOptions)
         yield Candidate(run.with_results(replace(tool, window_from="given")), row=row)
 
 
-def _zone(name: str | None) -> tzinfo:
+def zone_of(name: str | None) -> tzinfo:
     try:
         return ZoneInfo(check_zone(name)) if name else UTC
     except ValueError as error:

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from gpulake.base.text import counted
 from gpulake.base.times import HOUR, Window, format_minute, from_datetime, now
 from gpulake.schemas.records.commits import HarvestRow, StoredObject
-from gpulake.schemas.tables import EXCLUSIONS, HARVESTS, RUNS, SELF_COMMITTED, TABLES, UNITS
+from gpulake.schemas.tables import EXCLUSIONS, HARVESTS, JOBS, RUNS, SELF_COMMITTED, TABLES, UNITS
 from gpulake.schemas.tables.columns import RecordTable, Table
 from gpulake.tasks.lake.commits import Commit, read_commit, read_commits
 from gpulake.tasks.lake.keys import is_key_of, key_of, partitions_of, unit_of, units_in
@@ -120,7 +120,11 @@ class Audit:
         data = self._store.read(key)
         if data is None or read_table(data, table.schema) is not None:
             return None
-        step = "and exclude its run again" if table is EXCLUSIONS else "since advice can be computed again"
+        steps: dict[Table, str] = {
+            EXCLUSIONS: "and exclude its run again",
+            JOBS: "and collect or import its jobs again",
+        }
+        step = steps.get(table, "since advice can be computed again")
         return Finding("damaged", key, f"It cannot be read. Delete it, {step}.")
 
     def _missing_hours(self) -> Iterator[Finding]:

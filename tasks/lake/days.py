@@ -54,7 +54,11 @@ class FleetDay:
 
     @property
     def unit(self) -> str:
-        return f"{date_folder(self.start)}/cluster={self.cluster}/{to_datetime(self.start):%Y%m%d}"
+        return unit_of_day(self.cluster, self.start)
+
+
+def unit_of_day(cluster: str, start: int) -> str:
+    return f"{date_folder(start)}/cluster={cluster}/{to_datetime(start):%Y%m%d}"
 
 
 def landed_hours(snapshot: Snapshot, since: int) -> list[LandedHours]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from gpulake.tasks.launch.local import ProcessTree
 from gpulake.tasks.launch.server import free_port
 from tests.support.servers import debian_folder, library_path
+from tests.support.slurm_accounting import start_accounting
 from tests.support.user import until
 
 PACKAGES = ["slurmctld", "slurmd", "slurm-client", "munge", "libmunge2", "slurm-wlm-basic-plugins"]
@@ -59,12 +60,12 @@ class Slurm:
     def __init__(self, folder, stack):
         self.folder, self._stack = folder, stack
         programs = debian_folder("slurm", *PACKAGES)
-        self.programs, self._plugins = programs / "usr", next(programs.glob("usr/lib/*/slurm-wlm"))
+        self.programs, self.plugins = programs / "usr", next(programs.glob("usr/lib/*/slurm-wlm"))
         self._ports = {name: free_port() for name in ("controller", *NODES)}
         self.variables = {
             "SLURM_CONF": str(folder / "slurm.conf"),
             "PATH": os.pathsep.join([str(self.programs / "bin"), os.environ["PATH"]]),
-            "LD_LIBRARY_PATH": os.pathsep.join([library_path(programs), str(self._plugins)]),
+            "LD_LIBRARY_PATH": os.pathsep.join([library_path(programs), str(self.plugins)]),
         }
         self._controller = None
 
@@ -86,16 +87,17 @@ class Slurm:
         until(lambda: not self.jobs("pending,running,completing"), pause=0.2)
         self.await_idle_nodes()
 
-    def write_settings(self):
+    def write_settings(self, more=""):
         node = "NodeName={} NodeHostname=localhost NodeAddr=127.0.0.1 Port={} CPUs=8 RealMemory=16000 Gres=gpu:fake:2"
         nodes = "\n".join(node.format(name, self._ports[name]) for name in NODES)
-        places = {"folder": self.folder, "plugins": self._plugins, "port": self._ports["controller"]}
+        places = {"folder": self.folder, "plugins": self.plugins, "port": self._ports["controller"]}
         text = SETTINGS.format(user=getpass.getuser(), nodes=nodes, **places)
-        (self.folder / "slurm.conf").write_text(text)
+        (self.folder / "slurm.conf").write_text(text + more)
 
-    def start(self, program, *flags):
+    def start(self, program, *flags, programs=None):
         """Debian's daemons have names of their own."""
-        path = next(self.programs.glob(f"sbin/{program}-wlm"), self.programs / "sbin" / program)
+        programs = programs or self.programs
+        path = next(programs.glob(f"sbin/{program}-wlm"), programs / "sbin" / program)
         link = self.folder / program
         if not link.exists():
             link.symlink_to(path)
@@ -115,7 +117,7 @@ class Slurm:
 
 
 @contextmanager
-def slurm_cluster():
+def slurm_cluster(has_accounting=False):
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:  # A socket's path must be short.
         folder = Path(name)
         folder.chmod(0o755)
@@ -134,6 +136,8 @@ def slurm_cluster():
         files = {"socket": "munge.sock", "key-file": "munge.key", "pid-file": "munge.pid", "seed-file": "munge.seed"}
         slurm.start("munged", "-F", "-f", *(f"--{flag}={folder / file}" for flag, file in files.items()))
         until((folder / "munge.sock").exists)
+        if has_accounting:
+            start_accounting(slurm)
         slurm.start_controller("-c")
         for node in NODES:
             slurm.start("slurmd", "-D", "-N", node, "-d", str(folder / "slurmstepd"))

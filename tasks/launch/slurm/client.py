@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,19 +89,23 @@ def cancel_job(job_id: str) -> None:
     call(["scancel", job_id])
 
 
-def call(command: Sequence[str], script: str = "", folder: Path | None = None) -> subprocess.CompletedProcess[str]:
+def call(
+    command: Sequence[str], script: str = "", folder: Path | None = None, variables: Mapping[str, str] = {}
+) -> subprocess.CompletedProcess[str]:
     try:
         finished = subprocess.run(
             command,
             input=script,
             cwd=folder,
-            env=_environment(),
+            env={**_environment(), **variables},
             capture_output=True,
             errors="replace",
             timeout=_TIMEOUT_SECONDS,
             start_new_session=True,  # Ctrl-C is for gpulake, which has a job to cancel.
         )
-    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+    except subprocess.TimeoutExpired:
+        raise SlurmError(f"{command[0]} gave no answer in {_TIMEOUT_SECONDS} s. Check Slurm with `sinfo`.") from None
+    except (OSError, ValueError) as error:
         raise SlurmError(f"Cannot run {command[0]}: {sentence(str(error))} Check Slurm with `sinfo`.") from None
     if finished.returncode:
         lines = [line.removeprefix(f"{command[0]}: ").removeprefix("error: ") for line in finished.stderr.splitlines()]
@@ -111,7 +115,14 @@ def call(command: Sequence[str], script: str = "", folder: Path | None = None) -
 
 def _environment() -> dict[str, str]:
     """Without what would change an answer's form, or carry this machine's GPUs or an outer job's size into the job."""
-    dropped: tuple[str, ...] = ("SQUEUE_", "SCANCEL_", "SLURM_TIME_FORMAT", "SBATCH_WAIT", "CUDA_VISIBLE_DEVICES")
+    dropped: tuple[str, ...] = (
+        "SQUEUE_",
+        "SACCT_",
+        "SCANCEL_",
+        "SLURM_TIME_FORMAT",
+        "SBATCH_WAIT",
+        "CUDA_VISIBLE_DEVICES",
+    )
     if "SLURM_JOB_ID" in os.environ:
         dropped += ("SLURM_", "SLURMD_", "SRUN_")
     return {

@@ -1,0 +1,2 @@
+advise:
+  prices: {gpu: 2.5}
