@@ -5,7 +5,7 @@ from gpulake.base.times import format_minute
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.steps.adviser import Adviser
-from gpulake.flows.steps.fleet_days import land_gpu_health, land_gpu_hours
+from gpulake.flows.steps.fleet_days import land_gpu_health, land_gpu_hours, land_stalled_jobs
 from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.fields import Time
 from gpulake.schemas.records.advice import Advice
@@ -13,6 +13,7 @@ from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.notify import alert
 from gpulake.tasks.report.fleet import CAPACITY_COLUMNS, describe_finding
+from gpulake.tasks.report.job import describe_stall
 from gpulake.tasks.report.sizing import recommendations_markdown
 from gpulake.tasks.report.tables import markdown_table, tabulate
 
@@ -35,6 +36,9 @@ def advise(as_of: Time | None = None, policy: PolicyName | None = None) -> Outco
     attach_markdown("capacity", lambda: markdown_table(tabulate(CAPACITY_COLUMNS, advice.capacity), "note"))
 
     land_gpu_hours(config)
+    for job in land_stalled_jobs(config):
+        log.warning(describe_stall(job))
+        alert("gpulake.job.stalled", f"gpulake.job.{'.'.join(filter(None, job.key))}", describe_stall(job))
     for finding in land_gpu_health(config):
         if finding.is_of_hardware:
             log.warning(describe_finding(finding))

@@ -22,7 +22,12 @@ from gpulake.tasks.engine.api import notify_through_block, prefect_is_configured
 from gpulake.tasks.engine.artifacts import emit_event
 
 Event = Literal[
-    "gpulake.run.failed", "gpulake.run.degraded", "gpulake.flow.failed", "gpulake.regression", "gpulake.gpu.sick"
+    "gpulake.run.failed",
+    "gpulake.run.degraded",
+    "gpulake.flow.failed",
+    "gpulake.regression",
+    "gpulake.gpu.sick",
+    "gpulake.job.stalled",
 ]
 
 _MOST_LINES = 20

@@ -15,7 +15,7 @@ from gpulake.schemas.records.capacity import Room
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.resources import NodesByCluster
-from gpulake.schemas.tables import CAPACITY, EXCLUSIONS, HARVESTS, RECOMMENDATIONS, RUNS
+from gpulake.schemas.tables import CAPACITY, EXCLUSIONS, HARVESTS, JOBS, RECOMMENDATIONS, RUNS
 from gpulake.schemas.tables.columns import RecordTable
 from gpulake.tasks.advise.capacity import measure_capacity
 from gpulake.tasks.advise.capacity.gpu_nodes import read_gpu_nodes
@@ -92,13 +92,16 @@ def read_fleet(snapshot: Snapshot, config: Config, as_of: int) -> FleetFacts:
     end = as_of // USAGE_INTERVAL * USAGE_INTERVAL
     week = Window(end - _WEEK, end)
     hours = read_gpu_hours(config, week)
-    clusters = sorted({row.cluster for row in hours.rows})
-    hourly = {cluster: _read_hourly_use(config, cluster, hours.collected[cluster], week) for cluster in clusters}
+    totals = hours.totals()
+    hourly = {own.cluster: _read_hourly_use(config, own.cluster, hours.collected[own.cluster], week) for own in totals}
+    groupings = ["workload", "namespace", "model", *config.owner_labels]
+    groupings += ["job"] * any(own.has_jobs for own in totals)
+    groupings += ["account", "user"] * any(own.slurm_gpu_hours for own in totals)
     first_day = to_datetime(as_of - _CAPACITY_HISTORY).date()
     landed = landed_hours(snapshot, as_of - config.collect.horizon)
     return FleetFacts(
-        hours=hours.rows,
-        collected=hours.collected,
+        totals=totals,
+        waste={by: hours.add_up(by, config.advise.target_utilization, config.owner_labels) for by in groupings},
         hourly=hourly,
         checkup=examine_fleet(config, week),
         advice=read_advice(config, as_of),
@@ -132,5 +135,7 @@ def _still_holds(landed: _LandedAdvice, snapshot: Snapshot, config: Config, as_o
     if landed.as_of < as_of - _FRESH_ADVICE:
         return False
     has_same_settings = Adviser(config, to_datetime(landed.as_of)).stamp.advice_id == landed.advice_id
-    commits = [commit for table in (RUNS, HARVESTS, EXCLUSIONS) for commit in snapshot.inventory.units(table).values()]
+    commits = [
+        commit for table in (RUNS, HARVESTS, EXCLUSIONS, JOBS) for commit in snapshot.inventory.units(table).values()
+    ]
     return has_same_settings and all(commit.modified <= landed.as_of for commit in commits)

@@ -1,7 +1,9 @@
 """A fleet's GPU-hours and sick GPUs: for a period that is asked about, and for each day that lands."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from gpulake.base.logging import log
 from gpulake.base.text import counted
@@ -10,42 +12,41 @@ from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.finding import Checkup, GpuFinding
 from gpulake.schemas.records.gpu_hours import GpuHours
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
-from gpulake.schemas.tables import GPU_HEALTH, GPU_HOURS
+from gpulake.schemas.records.job import StalledJob
+from gpulake.schemas.tables import GPU_HEALTH, GPU_HOURS, STALLED_JOBS
 from gpulake.schemas.tables.columns import Table
 from gpulake.tasks.advise.health import examine, most_urgent_first
-from gpulake.tasks.advise.waste import count_gpu_hours
+from gpulake.tasks.advise.waste import FleetHours, count_gpu_hours, stalled_jobs
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.days import MARGIN, FleetDay, land_day, landed_records, list_days, read_days
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.models import Models
 
 _WEEK = 7 * DAY
-_METHOD = 1
+_METHOD = 2
 """Raise it when a day's rows are worked out differently, and every day lands again."""
 
 
-@dataclass(frozen=True)
-class PeriodHours:
-    rows: Sequence[GpuHours]
-    collected: dict[str, set[int]]
-    """By cluster, the starts of the hours that are in the lake."""
-
-
-def read_gpu_hours(config: Config, period: Window) -> PeriodHours:
+def read_gpu_hours(config: Config, period: Window) -> FleetHours:
     """A whole day that has landed, and still holds, is read. Any other is worked out from `usage`."""
     period = _in_whole_intervals(period)
     whole_days = Window(period.start // DAY * DAY, period.end // DAY * DAY + DAY)
     snapshot = Snapshot(config, whole_days.widened(MARGIN))
-    rows: list[GpuHours] = []
-    collected: dict[str, set[int]] = {}
+    tables: dict[str, list[pa.Table]] = defaultdict(list)
+    collected: dict[str, set[int]] = defaultdict(set)
     days = [day for day in _days(config, snapshot) if _hours_within(day, period)]
     for day, landed in read_days(snapshot, GPU_HOURS, days):
-        collected.setdefault(day.cluster, set()).update(_hours_within(day, period))
-        if landed is not None and period.start <= day.hours[0] and day.hours[-1] + HOUR <= period.end:
-            rows += GPU_HOURS.to_records(landed)
+        collected[day.cluster].update(_hours_within(day, period))
+        if landed is None or day.hours[0] < period.start or period.end < day.hours[-1] + HOUR:
+            window = Window(max(day.start, period.start), min(day.window.end, period.end))
+            tables[day.cluster].append(GPU_HOURS.from_records(_count(config, day, window)))
         else:
-            rows += _count(config, day, Window(max(day.start, period.start), min(day.window.end, period.end)))
-    return PeriodHours(rows, collected)
+            tables[day.cluster].append(landed.select(GPU_HOURS.schema.names).cast(GPU_HOURS.schema))
+    clusters = [
+        Models(snapshot, cluster, period, period, {"hours": pa.concat_tables(own)})
+        for cluster, own in sorted(tables.items())
+    ]
+    return FleetHours(clusters, collected)
 
 
 def examine_fleet(config: Config, period: Window) -> Checkup:
@@ -91,6 +92,26 @@ def land_gpu_health(config: Config) -> list[GpuFinding]:
                 news.append(finding)
     log.info(f"Landed {counted(len(days), 'day')} of {GPU_HEALTH.name}")
     return most_urgent_first(news)
+
+
+@task
+def land_stalled_jobs(config: Config) -> list[StalledJob]:
+    """From the days of `gpu_hours`. Returns the past week's jobs that no recent day had shown stalled, each once."""
+    snapshot = Snapshot(config)
+    days = _outdated_days(config, snapshot, STALLED_JOBS)
+    if not days:
+        return []
+    recently = now() - _WEEK
+    known = {job.key for job in landed_records(snapshot, STALLED_JOBS, Window(recently - _WEEK, now()))}
+
+    news: dict[object, StalledJob] = {}
+    for day in days:
+        ((_, hours),) = read_days(snapshot, GPU_HOURS, [day])
+        if hours is not None:
+            stalled = list(stalled_jobs(GPU_HOURS.to_records(hours.filter(pc.field("stalled_gpu_hours") > 0))))
+            land_day(snapshot.store, STALLED_JOBS, day, stalled)
+            news |= {job.key: job for job in stalled if job.stalled_until > recently and job.key not in known}
+    return list(news.values())
 
 
 def _days(config: Config, snapshot: Snapshot) -> list[FleetDay]:

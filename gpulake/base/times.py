@@ -86,6 +86,14 @@ def format_duration(length: int) -> str:
     return f"{length // _UNITS[unit]}{unit}" if length else "0s"
 
 
+def slurm_time(seconds: float) -> str:
+    """Such as `1-02:03:04`."""
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    return f"{days}-" * bool(days) + f"{hour:02}:{minute:02}:{second:02}"
+
+
 def parse_time(text: str) -> int:
     """ISO 8601, a date, epoch seconds, `now`, or a distance into the past such as `6h`."""
     at = _parse_time(text.strip())

@@ -84,10 +84,13 @@ def recommend(
     lake: str | None,
 ) -> None:
     """Size CPU, memory and GPU for each fleet workload's containers and each benchmark configuration, the largest
-    saving first. It changes nothing in a cluster."""
+    saving first. A recurring Slurm job gets lines for its script. It changes nothing in a cluster."""
+    from gpulake.base.text import printable
     from gpulake.flows.steps.adviser import Adviser
+    from gpulake.flows.steps.job_facts import advise_recurring_jobs
     from gpulake.schemas.tables import RECOMMENDATIONS
     from gpulake.tasks.advise.sizing.ownership import AdviceFilter
+    from gpulake.tasks.report.job import describe_job_advice
     from gpulake.tasks.report.mig_layouts import mig_parted
     from gpulake.tasks.report.patch_files import write_patches
     from gpulake.tasks.report.patches import patches, plan_patches
@@ -126,13 +129,17 @@ def recommend(
         click.echo(mig_parted(rows, adviser.gpu_nodes), nl=False)
     else:
         print_answer(SIZING_COLUMNS, rows, form, adviser.stamp.table(RECOMMENDATIONS, rows))
+    is_unfiltered = not (to_prove or namespaces or owners or resources or min_saving)
+    of_jobs = advise_recurring_jobs(config, adviser.stamp.as_of) if is_unfiltered else []
+    if of_jobs:
+        click.echo(printable("\n".join(describe_job_advice(of_jobs))), err=form != "table")
     if output_dir:
         documents, remarks = plan_patches(rows, adviser.gpu_nodes)
         write_patches(output_dir, documents, remarks)
         click.echo(f"Wrote {counted(len(documents), 'patch', 'patches')} to {output_dir}.", err=True)
-    if not advice:
+    if not advice and not of_jobs:
         click.echo("There is nothing to size. " + _NO_DATA.format("cadvisor, kube-state and dcgm"), err=True)
-    elif not rows:
+    elif advice and not rows:
         click.echo(f"The filters leave none of {counted(len(advice), 'row')}.", err=True)
     elif ends := describe_term_ends(rows):
         click.echo(ends, err=True)

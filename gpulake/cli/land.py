@@ -98,7 +98,8 @@ def record(file: Path | None, lake: str | None, prometheus: str | None, prefect:
 @options.prometheus
 @options.prefect
 def import_(file: Path | None, lake: str | None, prometheus: str | None, prefect: bool, **parameters: Any) -> None:
-    """Land benchmark tools' result files, or history in CSV, as runs. The same content lands once.
+    """Land benchmark tools' result files, or history in CSV, as runs. The same content lands once. A listing
+    from sacct lands in `jobs`.
 
     With --profile, Prometheus's telemetry for each result's window lands too.
     """

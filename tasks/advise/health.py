@@ -1,13 +1,13 @@
 """Sick GPUs. Each check reads a model in tasks/models/health/, and says what its rows mean."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from gpulake.base.text import quantity
 from gpulake.base.times import MINUTE, Window
-from gpulake.schemas.gpu.nvidia.health import CHECK_CLOCKS, CHECK_LOST_GPU, LIMITS, describe_xid
+from gpulake.schemas.gpu.nvidia.health import CHECK_CLOCKS, CHECK_COUNTERS, CHECK_LOST_GPU, LIMITS, describe_xid
 from gpulake.schemas.records.declaring import record_from
 from gpulake.schemas.records.finding import Checkup, FindingName, GpuFinding, Severity
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
@@ -15,6 +15,7 @@ from gpulake.tasks.models import Models
 from gpulake.tasks.models.values import SIGNS_OF_LIFE
 
 _LEAST_SILENCE = 15 * MINUTE
+_EVEN_OUT = "Check whether its rank is given more work. If another job lags on it too, check its memory and links."
 _SIGNS_OF_LIFE = (*SIGNS_OF_LIFE, "gpu_temperature_celsius", "gpu_sm_clock_hertz")
 # XIDs are not among these, since a healthy GPU may have no series for them.
 _TOLD_BY = {
@@ -34,6 +35,7 @@ class Board(NamedTuple):
     model: str | None
     first: int
     last: int
+    most_watts: float | None
 
 
 class Symptom(NamedTuple):
@@ -46,6 +48,8 @@ class Symptom(NamedTuple):
     xid: int | None = None
     affected: Window | None = None
     """When it struck the GPU's holders, if that is not all the time in which it was seen."""
+    job: str | None = None
+    waiting_gpu_hours: float | None = None
 
 
 def examine(models: Models) -> Checkup:
@@ -129,15 +133,71 @@ def silent_boards(models: Models) -> Iterator[Symptom]:
             yield Symptom(board.gpu_uuid, "stopped_reporting", severity, seen, detail, step, affected=affected)
 
 
-def lagging_clocks(models: Models) -> Iterator[Symptom]:
-    for lag in models.table("lagging_clocks").to_pylist():
-        own, siblings = quantity(lag["hertz"], "hertz"), quantity(lag["siblings_hertz"], "hertz")
-        detail = f"Its SM clock was {own}, while the node's other GPUs were at {siblings} under the same load."
+def slow_boards(models: Models) -> Iterator[Symptom]:
+    """A GPU's peers are its job's other GPUs. Its node's tell only of one that holds no job back."""
+    stragglers = models.table("stragglers").to_pylist()
+    for lag in stragglers:
+        finding: FindingName = "straggler" if lag["cause"] == "load" else "lagging_clocks"
+        severity: Severity = "info" if lag["cause"] == "load" else "warning"
+        whom = f"job {'/'.join(filter(None, [lag['namespace'], lag['job']]))}" if lag["job"] else "its pod"
+        waited = f"{lag['waiting_gpu_hours']:,.2f} GPU-hours"
+        detail = f"{_cause_of(lag)} It held back {whom}, whose other GPUs waited {waited} for it."
+        step = _EVEN_OUT if lag["cause"] == "load" else CHECK_CLOCKS
         seen = _intervals(lag["first"], lag["last"])
-        yield Symptom(lag["gpu_uuid"], "lagging_clocks", "warning", seen, detail, CHECK_CLOCKS)
+        yield Symptom(
+            lag["gpu_uuid"],
+            finding,
+            severity,
+            seen,
+            detail,
+            step,
+            job=lag["job"],
+            waiting_gpu_hours=lag["waiting_gpu_hours"],
+        )
+
+    named = {lag["gpu_uuid"] for lag in stragglers}
+    for lag in models.table("lagging_clocks").to_pylist():
+        if lag["gpu_uuid"] not in named:
+            own, siblings = quantity(lag["hertz"], "hertz"), quantity(lag["siblings_hertz"], "hertz")
+            detail = f"Its SM clock was {own}, while the node's other GPUs were at {siblings} under the same load."
+            seen = _intervals(lag["first"], lag["last"])
+            yield Symptom(lag["gpu_uuid"], "lagging_clocks", "warning", seen, detail, CHECK_CLOCKS)
 
 
-CHECKS: Sequence[Callable[[Models], Iterable[Symptom]]] = (new_xids, passed_limits, silent_boards, lagging_clocks)
+def _cause_of(lag: Mapping[str, Any]) -> str:
+    def beside_theirs(name: str, unit: str) -> str:
+        return f"{quantity(lag[name], unit)} against their {quantity(lag[f'peers_{name}'], unit)}"
+
+    if lag["cause"] == "load":
+        return f"It was busy {lag['load']:.0%} of the time against their {lag['peers_load']:.0%}, at no lower a clock."
+    causes = {
+        "power_limit": f"Its power limit was {beside_theirs('limit_watts', 'watts')}.",
+        "heat": "Heat slowed it" + (f", at {lag['celsius']:.0f} °C." if lag["celsius"] else "."),
+        "hardware": "A hardware slowdown or the power brake slowed it.",
+        "power_cap": f"A power cap held it at {beside_theirs('watts', 'watts')}.",
+        "clock": f"It drew {beside_theirs('watts', 'watts')}, so its power or its clock may be limited."
+        if lag["watts"]
+        else "",
+    }
+    return f"Its SM clock was {beside_theirs('hertz', 'hertz')}. {causes[lag['cause']]}".strip()
+
+
+def stuck_counters(models: Models) -> Iterator[Symptom]:
+    for stuck in models.table("stuck_counters").to_pylist():
+        signs = [stuck["busy"] and f"was {stuck['busy']:.0%} busy", stuck["watts"] and f"drew {stuck['watts']:,.0f} W"]
+        what = "signals of activity" if stuck["is_unknown"] else "profiling counters"
+        detail = f"Its exporter's {what} read 0 while it {' and '.join(filter(None, signs))}, so they are not believed."
+        seen = _intervals(stuck["first"], stuck["last"])
+        yield Symptom(stuck["gpu_uuid"], "stuck_counters", "info", seen, detail, CHECK_COUNTERS)
+
+
+CHECKS: Sequence[Callable[[Models], Iterable[Symptom]]] = (
+    new_xids,
+    passed_limits,
+    silent_boards,
+    slow_boards,
+    stuck_counters,
+)
 
 
 def _intervals(first: int, last: int) -> Window:

@@ -1,29 +1,23 @@
-"""The rows of `gpu_hours`, and their sums by workload, namespace, node, model or owner."""
+"""The rows of `gpu_hours`, and their sums by workload, job, user, node or owner."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from gpulake.base.errors import UsageError, suggest
 from gpulake.base.groups import grouped
-from gpulake.base.times import HOUR, MINUTE, Window
+from gpulake.base.times import HOUR, Window
 from gpulake.schemas.config.prices import Prices
-from gpulake.schemas.records.gpu_hours import GpuHours, Waste
+from gpulake.schemas.records.gpu_hours import ClusterHours, GpuHours, Waste
+from gpulake.schemas.records.job import StalledJob
 from gpulake.schemas.telemetry.workloads import owner_labels_in
+from gpulake.tasks.lake.sql_text import DUCKDB, literal
 from gpulake.tasks.models import Models
+from gpulake.tasks.models.values import Sql
 
-GROUPINGS = ("workload", "namespace", "node", "model")
-
-_LEAST_IDLE = 30 * MINUTE
-_STILL_THERE_WITHIN = 15 * MINUTE
-
-
-class _Group(NamedTuple):
-    cluster: str
-    namespace: str | None
-    name: str | None
-    is_unallocated: bool
+BY_HOLDER = ("workload", "job")
+BY_ACCOUNTING = ("user", "account", "partition")
+GROUPINGS = (*BY_HOLDER, *BY_ACCOUNTING, "namespace", "node", "model")
 
 
 def count_gpu_hours(models: Models, label_names: Sequence[str], prices: Prices) -> list[GpuHours]:
@@ -41,34 +35,67 @@ def count_gpu_hours(models: Models, label_names: Sequence[str], prices: Prices) 
     return rows
 
 
+def stalled_jobs(rows: Sequence[GpuHours]) -> Iterator[StalledJob]:
+    """A GPU that names no holder stands for its node."""
+    stalled = (row for row in rows if row.stalled_gpu_hours)
+    by_job = grouped(stalled, lambda row: (row.cluster, row.namespace, row.job or row.workload or row.node or ""))
+    for (cluster, namespace, job), own in by_job.items():
+        yield StalledJob(
+            cluster=cluster,
+            namespace=namespace,
+            job=job,
+            stalled_gpu_hours=sum(row.stalled_gpu_hours or 0 for row in own),
+            stalled_since=min(row.stalled_since or row.first_seen for row in own),
+            stalled_until=max(row.stalled_until or row.last_seen for row in own),
+        )
+
+
 def check_grouping(by: str, label_names: Sequence[str]) -> None:
     known = [*GROUPINGS, *label_names]
     if by not in known:
         raise UsageError(f'Cannot group by "{by}". {suggest(by, known)} A label must be one of `owner_labels`.')
 
 
-def add_up(rows: Sequence[GpuHours], by: str, target_utilization: float) -> list[Waste]:
-    """The most unused hours first, and unallocated GPUs last."""
-    groups = grouped(rows, lambda row: _group_of(row, by))
-    periods = periods_of(rows)
+@dataclass(frozen=True)
+class FleetHours:
+    """A period's GPU-hours. A month of them is too many for Python, so they stay a table."""
 
-    sums = []
-    for group, own in groups.items():
-        waste = _total(group, own, periods[group.cluster])
-        if by == "workload" and not group.is_unallocated:
-            waste = _with_demand(waste, own, target_utilization)
-            waste = replace(waste, idle_since=_idle_since(own, periods[group.cluster]))
-        sums.append(waste)
-    return sorted(sums, key=lambda waste: (waste.is_unallocated, -waste.unused_gpu_hours, -waste.held_gpu_hours))
+    clusters: Sequence[Models]
+    """Each has its rows of `gpu_hours` as the value `hours`."""
+    collected: Mapping[str, Collection[int]]
+    """By cluster, the starts of the hours that are in the lake."""
 
+    def add_up(self, by: str, target_utilization: float, label_names: Sequence[str] = ()) -> list[Waste]:
+        """The most unused hours first, and unallocated GPUs last. Jobs go by their lost FLOPS, where known."""
+        arguments = {"grouping": _name_for(by, label_names), "is_by_holder": by in BY_HOLDER}
+        sums = [
+            row
+            for models in self.clusters
+            for row in models.rows(Waste, "waste", **arguments, target_utilization=target_utilization)
+        ]
 
-def periods_of(rows: Iterable[GpuHours]) -> dict[str, Window]:
-    """By cluster, the time that the rows span."""
-    periods: dict[str, Window] = {}
-    for row in rows:
-        known = periods.get(row.cluster, Window(row.first_seen, row.last_seen))
-        periods[row.cluster] = Window(min(known.start, row.first_seen), max(known.end, row.last_seen))
-    return periods
+        def order(row: Waste) -> tuple[bool, float, float, str, str]:
+            lost = max(row.unused_gpu_hours, row.flops_lost_gpu_hours or 0) if by == "job" else row.unused_gpu_hours
+            return (
+                row.is_unallocated,
+                -round(lost, 9),
+                -round(row.held_gpu_hours, 9),
+                row.namespace or "",
+                row.name or "",
+            )
+
+        return sorted(sums, key=order)
+
+    def totals(self) -> list[ClusterHours]:
+        totals = []
+        for models in self.clusters:
+            for sums in models.table("cluster_hours").to_pylist():
+                period = Window(sums.pop("start"), sums.pop("end"))
+                accounted = models.over(period).table("accounted_hours")[0][0].as_py()
+                hours = range(period.start // HOUR * HOUR, period.end, HOUR)
+                missing = sum(hour not in self.collected[models.cluster] for hour in hours)
+                totals.append(ClusterHours(**sums, period=period, missing_hours=missing, accounted_gpu_hours=accounted))
+        return totals
 
 
 def units_needed(peak_busy: float, unit: float, target_utilization: float) -> int:
@@ -76,49 +103,8 @@ def units_needed(peak_busy: float, unit: float, target_utilization: float) -> in
     return math.ceil(round(peak_busy / target_utilization / unit, 6))
 
 
-def _group_of(row: GpuHours, by: str) -> _Group:
-    names = {"workload": row.workload, "namespace": row.namespace, "node": row.node, "model": row.model}
-    name = names[by] if by in names else row.owner_labels.get(by)
-    return _Group(row.cluster, row.namespace if by == "workload" else None, name, row.is_unallocated)
-
-
-def _total(group: _Group, rows: Sequence[GpuHours], period: Window) -> Waste:
-    held = sum(row.held_gpu_hours for row in rows)
-    is_priced = all(row.held_cost is not None for row in rows)
-    signals = sorted({row.activity_signal for row in rows if row.activity_signal})
-    return Waste(
-        cluster=group.cluster,
-        namespace=group.namespace,
-        name=group.name,
-        is_unallocated=group.is_unallocated,
-        held_gpu_hours=held,
-        busy_gpu_hours=sum(row.busy_gpu_hours for row in rows),
-        unused_gpu_hours=sum(row.unused_gpu_hours for row in rows),
-        unmeasured_gpu_hours=sum(row.unmeasured_gpu_hours for row in rows),
-        activity_signal=", ".join(signals) or None,
-        held_cost=sum(row.held_cost or 0 for row in rows) if is_priced else None,
-        unused_cost=sum(row.unused_cost or 0 for row in rows) if is_priced else None,
-        mean_gpus=held * HOUR / (period.end - period.start),
-    )
-
-
-def _with_demand(waste: Waste, rows: Sequence[GpuHours], target_utilization: float) -> Waste:
-    """With most of its time unmeasured, a workload's peak is not known."""
-    peaks = [row.workload_peak_gpus for row in rows if row.workload_peak_gpus is not None]
-    if not peaks or waste.unmeasured_gpu_hours > waste.held_gpu_hours / 2:
-        return waste
-    device = max(row.device_share or 0 for row in rows)
-    needed = units_needed(max(peaks), device, target_utilization) * device
-    return replace(waste, peak_busy_gpus=max(peaks), gpus_needed=needed)
-
-
-def _idle_since(rows: Sequence[GpuHours], period: Window) -> int | None:
-    """Only of a workload all of whose GPUs are still measured at the period's end."""
-    recently = period.end - _STILL_THERE_WITHIN
-    still_measured = [row for row in rows if row.last_measured and row.last_measured >= recently]
-    still_held = [row for row in rows if row.last_seen == period.end]
-    if not still_measured or any(row not in still_measured for row in still_held):
-        return None
-    first_measured = min(row.first_seen for row in rows if row.last_measured)
-    since = max((row.last_busy for row in rows if row.last_busy), default=first_measured)
-    return since if since <= period.end - _LEAST_IDLE else None
+def _name_for(by: str, label_names: Sequence[str]) -> Sql:
+    """A pod's label `user` and a Slurm job's user are one column."""
+    is_label = by in label_names and by not in ("workload", "namespace", "node", "model")
+    sources = [f"owner_labels ->> {literal(by)}"] * is_label + [DUCKDB.identifier(by)] * (by in GROUPINGS)
+    return Sql(f"coalesce({', '.join(sources)})")

@@ -1,88 +1,112 @@
 """GPU-hours, sick GPUs and capacity as people read them."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
 import pyarrow as pa
 
 from gpulake.base.text import counted
-from gpulake.base.times import HOUR, format_minute
-from gpulake.schemas.gpu.nvidia import POD_LABELS_SETTING
+from gpulake.base.times import format_minute
+from gpulake.schemas.gpu.nvidia import JOB_LABELS_SETTING, POD_LABELS_SETTING
 from gpulake.schemas.records.capacity import Room
 from gpulake.schemas.records.finding import Checkup, GpuFinding, Severity
-from gpulake.schemas.records.gpu_hours import GpuHours, Waste
+from gpulake.schemas.records.gpu_hours import ClusterHours, Waste
 from gpulake.schemas.resources import unit_of
 from gpulake.schemas.tables import GPU_HEALTH
 from gpulake.schemas.tables.columns import RecordTable
-from gpulake.tasks.advise.waste import periods_of
+from gpulake.tasks.advise.waste import BY_ACCOUNTING, BY_HOLDER
 from gpulake.tasks.report.sizing import describe_cluster_times
 from gpulake.tasks.report.tables import Column, Tone, written
 
 _WASTE = RecordTable(Waste, "waste", "What `gpulake waste` prints.", ())
-_OF_WORKLOADS = ["namespace", "peak_busy_gpus", "gpus_needed", "idle_since"]
+_OF_HOLDERS = ["namespace", "peak_busy_gpus", "gpus_needed", "idle_since", "stalled_since", "job_name", *BY_ACCOUNTING]
 _TONES: dict[Severity, Tone] = {"critical": "bad", "warning": "warning", "info": ""}
 _MOST_PODS = 3
+_LEAST_NAMED_SHARE = 0.95
+
+
+class _Hours(Protocol):
+    @property
+    def busy_gpu_hours(self) -> float: ...
+    @property
+    def unused_gpu_hours(self) -> float: ...
+
+
+def busy_share(row: _Hours) -> float | None:
+    """Of the time that was measured."""
+    measured = row.busy_gpu_hours + row.unused_gpu_hours
+    return row.busy_gpu_hours / measured if measured else None
+
+
+def is_measured(row: _Hours) -> bool:
+    return busy_share(row) is not None
 
 
 def waste_columns(by: str) -> list[Column[Waste]]:
-    def is_measured(row: Waste) -> bool:
-        return busy_share([row]) is not None
-
     return [
         Column("cluster", "cluster", priority="if_it_varies"),
-        Column(by, title_of),
+        Column(by, lambda row: title_of(row, by)),
+        *(Column[Waste](heading, name) for heading, name in (("name", "job_name"), ("user", "user")) if by == "job"),
         Column("GPUs", "mean_gpus", "gpu_hours"),
         Column("held h", "held_gpu_hours", "gpu_hours"),
         Column("busy h", "busy_gpu_hours", "gpu_hours", is_measured=is_measured),
         Column("unused h", "unused_gpu_hours", "gpu_hours", is_measured=is_measured),
+        Column("stalled h", "stalled_gpu_hours", "gpu_hours", priority="unless_zero", is_measured=is_measured),
         Column("unmeasured h", "unmeasured_gpu_hours", "gpu_hours", priority="unless_zero"),
-        Column("busy", lambda row: busy_share([row]), "share"),
+        Column("busy", busy_share, "share"),
+        Column("of peak FLOPS", "flops_ratio", "share"),
+        *[Column[Waste]("lost h", "flops_lost_gpu_hours", "gpu_hours")] * (by == "job"),
         Column("cost", "held_cost", "money"),
         Column("unused cost", "unused_cost", "money", is_measured=is_measured),
         Column(
             "GPUs needed", "gpus_needed", words=lambda row: "" if row.gpus_needed is None else f"{row.gpus_needed:.3g}"
         ),
         Column("idle since", "idle_since", "minute"),
+        Column("stalled since", "stalled_since", "minute"),
     ]
 
 
 def waste_table(rows: Sequence[Waste], by: str) -> pa.Table:
-    table = _WASTE.from_records(rows).drop_columns([] if by == "workload" else _OF_WORKLOADS)
+    table = _WASTE.from_records(rows).drop_columns([] if by in BY_HOLDER else _OF_HOLDERS)
     return table.rename_columns([by if name == "name" else name for name in table.column_names])
 
 
-def title_of(row: Waste) -> str:
+def title_of(row: Waste, by: str) -> str:
     if row.is_unallocated:
         return f"{row.name} (unallocated)" if row.name else "(unallocated)"
-    return "/".join(filter(None, [row.namespace, row.name])) or "(none)"
+    return "/".join(filter(None, [row.namespace, row.name])) or ("(unknown)" if by in BY_ACCOUNTING else "(none)")
 
 
-def busy_share(rows: Sequence[Waste | GpuHours]) -> float | None:
-    """Of the time that was measured."""
-    busy = sum(row.busy_gpu_hours for row in rows)
-    measured = busy + sum(row.unused_gpu_hours for row in rows)
-    return busy / measured if measured else None
-
-
-def describe_fleet(rows: Sequence[GpuHours], collected: Mapping[str, Collection[int]] | None = None) -> Iterator[str]:
-    """Each cluster's totals, what they rest on, and what they lack. `collected` has the hours that are in the lake."""
-    for cluster, period in periods_of(rows).items():
-        own = [row for row in rows if row.cluster == cluster]
-        held = sum(row.held_gpu_hours for row in own)
-        unmeasured = sum(row.unmeasured_gpu_hours for row in own)
-        signals = sorted({row.activity_signal for row in own if row.activity_signal})
-        words = f"{cluster} had {written(held, 'gpu_hours')} GPU-hours from {format_minute(period.start)}"
-        words += f" to {format_minute(period.end)} UTC."
-        if (busy := busy_share(own)) is not None:
-            words += f" They were {busy:.0%} busy, by {' and '.join(signals)}."
-        if unmeasured >= held / 1000:
-            words += f" {unmeasured / held:.1%} of them were not measured."
-        hours = range(period.start // HOUR * HOUR, period.end, HOUR)
-        missing = sum(hour not in collected[cluster] for hour in hours) if collected else 0
-        if missing:
-            words += f" The lake lacks {counted(missing, 'hour')} of that time."
-        if not any(row.pod and row.gpu_uuid for row in own):
-            words += f" No GPU has a pod label. Collect `dcgm` from a dcgm-exporter with {POD_LABELS_SETTING}."
-        yield words
+def describe_cluster(own: ClusterHours) -> str:
+    """Its totals, what they rest on, and what they lack."""
+    held = own.held_gpu_hours
+    words = f"{own.cluster} had {written(held, 'gpu_hours')} GPU-hours from {format_minute(own.period.start)}"
+    words += f" to {format_minute(own.period.end)} UTC."
+    if (busy := busy_share(own)) is not None:
+        words += f" They were {busy:.0%} busy, by {' and '.join(own.activity_signals)}."
+    if own.stalled_gpu_hours:
+        words += f" {written(own.stalled_gpu_hours, 'gpu_hours')} of them were stalled."
+    if own.unmeasured_gpu_hours >= held / 1000:
+        words += f" {own.unmeasured_gpu_hours / held:.1%} of them were not measured."
+    if own.missing_hours:
+        words += f" The lake lacks {counted(own.missing_hours, 'hour')} of that time."
+    if own.unlisted_gpu_hours >= held / 1000:
+        words += (
+            f" The user, account and partition of {written(own.unlisted_gpu_hours, 'gpu_hours')} GPU-hours of Slurm's"
+            " jobs are unknown. Set `collect.sacct`, or import a listing from sacct."
+        )
+    if own.slurm_gpu_hours < _LEAST_NAMED_SHARE * own.accounted_gpu_hours:
+        words += (
+            f" Slurm's accounting has {written(own.accounted_gpu_hours, 'gpu_hours')} GPU-hours, and GPUs name a job"
+            f" for {written(own.slurm_gpu_hours, 'gpu_hours')}. Unless jobs share GPUs, check the prolog and"
+            f" {JOB_LABELS_SETTING} on each node."
+        )
+    elif not own.has_holders:
+        words += (
+            f" No GPU has a pod label, or a job's. Start dcgm-exporter with {POD_LABELS_SETTING} under Kubernetes,"
+            f" or with {JOB_LABELS_SETTING} under Slurm."
+        )
+    return words
 
 
 def _explain(finding: GpuFinding) -> str:
@@ -138,6 +162,8 @@ CAPACITY_COLUMNS: list[Column[Room]] = [
         Column[Room](name.replace("_", " "), name, lambda room: unit_of(room.resource))
         for name in _AMOUNTS + _OVER_A_PERIOD
     ),
+    Column("median wait", "median_wait_seconds", "length"),
+    Column("longest wait", "longest_wait_seconds", "length"),
     Column("runs out", "runs_out_at", "day"),
     Column("note", _note_on, priority="below"),
 ]

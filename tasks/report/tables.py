@@ -8,7 +8,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 import pyarrow as pa
 
 from gpulake.base.text import printable, quantity
-from gpulake.base.times import format_minute, format_time, to_datetime
+from gpulake.base.times import format_minute, format_time, slurm_time, to_datetime
 
 R = TypeVar("R")
 
@@ -21,6 +21,7 @@ _FORMATS: dict[str | None, Callable[[float], str]] = {
     "money": "{:,.2f}".format,
     "share": "{:.0%}".format,
     "whole": "{:.0f}".format,
+    "length": slurm_time,
     "second": lambda at: format_time(int(at)),
     "minute": lambda at: format_minute(int(at)),
     "day": lambda at: f"{to_datetime(int(at)):%Y-%m-%d}",

@@ -11,13 +11,16 @@ from gpulake.schemas.records.capacity import BY_MODEL, Room
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.resources import GpuNode
+from gpulake.schemas.tables import JOBS
 from gpulake.tasks.advise.capacity.cluster_state import ClusterState
 from gpulake.tasks.advise.capacity.gpu_nodes import nodes_of_cluster
 from gpulake.tasks.advise.capacity.history import History, KubernetesHistory, queue_requests, with_forecast
 from gpulake.tasks.advise.capacity.kubernetes import kubernetes_rooms
 from gpulake.tasks.advise.capacity.queues import kueue_rooms, mcad_rooms, opencue_rooms
+from gpulake.tasks.advise.capacity.slurm import partition_rooms, whole_room
 from gpulake.tasks.advise.savings import freed
 from gpulake.tasks.engine import task
+from gpulake.tasks.lake.keys import partitions_of
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.models import Models, models_of_clusters
 
@@ -35,6 +38,10 @@ def measure_capacity(
 ) -> list[Room]:
     """With `since`, each room also has its means and peaks from then on."""
     rooms: list[Room] = []
+    partitions = {}
+    for cluster in sorted({partitions_of(unit)["cluster"] for unit in snapshot.inventory.units(JOBS)}):
+        moment = Window(as_of, as_of)
+        partitions[cluster] = list(partition_rooms(Models(snapshot, cluster, moment, moment), since))
     for models in models_of_clusters(snapshot, as_of):
         start, end = models.period.start, models.period.end
         past = models.over(Window(min(start, since or start), end))
@@ -43,7 +50,8 @@ def measure_capacity(
         rooms += _of_kubernetes(past, asked, advice)
         for describe, signals in _QUEUES.items():
             rooms += _of_queues(past, asked, describe, signals)
-    return rooms
+        rooms += whole_room(models, partitions.get(models.cluster, []), since)
+    return rooms + [room for own in partitions.values() for room in own]
 
 
 def _of_queues(

@@ -21,7 +21,7 @@ from gpulake.tasks.advise.sizing.history import (
 )
 from gpulake.tasks.advise.sizing.past_runs import PastRun
 from gpulake.tasks.advise.sizing.vllm import describe_cache
-from gpulake.tasks.models.values import IDLE_BELOW
+from gpulake.tasks.models.values import BLIP_BELOW, IDLE_BELOW
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,8 @@ def _was_polled(run: PastRun) -> bool:
 
 def _gpu_row(run: PastRun) -> list[float]:
     values = {name: most(row.max_value for row in _gpu_series(run, signal)) for name, signal in GPU_SIGNALS.items()}
+    if values["busy"] >= BLIP_BELOW and np.fmax(values["engine_active"], values["sm_active"]) == 0:
+        values |= dict.fromkeys(("engine_active", "sm_active", "dram_active"), math.nan)  # The counters are stuck.
     others = _other_processes(run)
     if others and not math.isnan(others.own_memory):
         values["memory_max"] = others.own_memory

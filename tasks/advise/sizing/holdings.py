@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpulake.base.logging import log
-from gpulake.schemas.gpu.nvidia import POD_LABELS_SETTING
+from gpulake.schemas.gpu.nvidia import JOB_LABELS_SETTING, POD_LABELS_SETTING
 from gpulake.schemas.gpu.nvidia.mig import card_of, model_key
 from gpulake.tasks.advise.sizing.history import Observation
 from gpulake.tasks.advise.sizing.pods import CONTAINER_COLUMNS, ContainerKey
@@ -82,10 +82,11 @@ class Holdings:
             if card and profile and holding.usable:
                 known = self.live_sizes.get((card.name, profile.name), math.inf)
                 self.live_sizes[card.name, profile.name] = min(known, round(holding.usable))
-        if of_devices and not self.all:
+        if of_devices and not self.all and not models.table("slurm").num_rows:
             log.warning(
                 f"No GPU of the cluster {models.cluster} has a pod label, so none is sized. If pods use them, start "
-                f"dcgm-exporter with {POD_LABELS_SETTING}, or `gpulake exporter` with --pod-resources."
+                f"dcgm-exporter with {POD_LABELS_SETTING}, or `gpulake exporter` with --pod-resources. "
+                f"Under Slurm, start it with {JOB_LABELS_SETTING}."
             )
 
     def most_gpus_a_node(self, model: str | None) -> int | None:

@@ -72,9 +72,9 @@ def lake_page(
     if not lead and len(reports) == 1:
         lead.append(of_benchmarks.pop(0))
     rest = [
-        health_section(fleet.checkup, clusters=list(fleet.collected)),
+        health_section(fleet.checkup, clusters=list(fleet.hourly)),
         capacity_section(advice.capacity, fleet.earlier_capacity),
-        waste_section(config, fleet.hours),
+        waste_section(config, fleet),
         *of_benchmarks,
         timelines_section(snapshot, reports, runs),
         sizing_section(advice.preferred, fleet.gpu_nodes),

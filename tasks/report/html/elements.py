@@ -9,7 +9,7 @@ from gpulake.tasks.lake.logs import LogTail
 from gpulake.tasks.report.html.charts import Chart
 from gpulake.tasks.report.tables import Row, Tone, markdown_text, without_blank_columns
 
-SYNTHETIC = "synthetic"
+SYNTHETIC = frozenset({"synthetic", "synthetic-slurm"})
 """The cluster of made-up data."""
 
 OVERDUE = 26 * HOUR
@@ -17,7 +17,7 @@ OVERDUE = 26 * HOUR
 
 _ROWS_BEFORE_FOLD = 12
 
-ItemKind = Literal["regression", "sick", "failed", "missed", "degraded", "missing", "full", "grow", "saving"]
+ItemKind = Literal["regression", "sick", "stalled", "failed", "missed", "degraded", "missing", "full", "grow", "saving"]
 """The most urgent first."""
 
 
@@ -141,6 +141,6 @@ class Page:
 
 
 def _synthetic_label(clusters: Collection[str]) -> str:
-    if SYNTHETIC not in clusters:
+    if SYNTHETIC.isdisjoint(clusters):
         return ""
-    return "synthetic data" if len(set(clusters)) == 1 else "partly synthetic data"
+    return "synthetic data" if SYNTHETIC.issuperset(clusters) else "partly synthetic data"

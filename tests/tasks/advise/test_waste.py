@@ -1,14 +1,12 @@
 """From a day's GPU-hours to what `waste` shows."""
 
-from dataclasses import replace
-
 import pytest
 
 from gpulake.schemas.config.prices import Prices
-from gpulake.tasks.advise.waste import add_up, count_gpu_hours
+from gpulake.tasks.advise.waste import FleetHours
 from gpulake.tasks.report.fleet import waste_columns, waste_table
 from gpulake.tasks.report.tables import blank_where_unmeasured, markdown_table, tabulate
-from tests.support.models import at, busy, given, of_gpu, of_pod
+from tests.support.models import at, busy, given, of_gpu, of_pod, with_hours
 
 PRICES = Prices(gpu_models={"H100": 2})
 
@@ -22,7 +20,11 @@ def hours():
         of_gpu("blind", "gpu_power_watts", [300] * 12, "blind-0"),
         busy("spare", [0] * 12, model="Tesla T4"),
     )
-    return count_gpu_hours(fleet, ["team"], PRICES)
+    return with_hours(fleet, ["team"], PRICES)
+
+
+def add_up(hours, by, target):
+    return FleetHours([hours], {}).add_up(by, target, ["team"])
 
 
 def test_the_most_unused_come_first_and_the_unallocated_last(hours):
@@ -42,7 +44,7 @@ def test_a_service_needs_its_peak_over_the_target_and_what_is_unmeasured_has_no_
 
 def test_only_what_is_measured_and_still_there_is_idle(hours):
     assert {row.name: row.idle_since for row in add_up(hours, "workload", 0.8) if row.idle_since} == {"notebook": at(3)}
-    gone = [replace(row, last_seen=at(6), last_measured=at(6)) if row.pod == "notebook-0" else row for row in hours]
+    gone = with_hours(given(busy("notebook", [0] * 6, "notebook-0"), busy("web", [1] * 12, "web-0")))
     assert not any(row.idle_since for row in add_up(gone, "workload", 0.8))
 
 

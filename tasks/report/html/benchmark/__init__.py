@@ -118,4 +118,4 @@ def _describe_trouble(report: BenchmarkReport, trouble: TroubledRuns) -> Item:
     runs = counted(trouble.runs, f"{'degraded' if is_degraded else trouble.status.replace('_', '-')} run")
     text = f"{report.name} has {runs}. {trouble.reason or ''} See `gpulake show {trouble.run_id}`."
     anchor = failures_anchor if report.standing.failures and not is_degraded else results_anchor
-    return Item("degraded" if is_degraded else "failed", text, anchor(report.name), trouble.cluster == SYNTHETIC)
+    return Item("degraded" if is_degraded else "failed", text, anchor(report.name), trouble.cluster in SYNTHETIC)

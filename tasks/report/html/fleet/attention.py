@@ -7,10 +7,11 @@ from gpulake.base.times import DAY, format_minute
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.advice import FleetFacts
 from gpulake.schemas.records.capacity import Room
+from gpulake.schemas.records.gpu_hours import Waste
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.resources import amount
 from gpulake.tasks.lake.keys import partitions_of
-from gpulake.tasks.report.fleet import describe_finding
+from gpulake.tasks.report.fleet import describe_finding, title_of
 from gpulake.tasks.report.html.elements import OVERDUE, SYNTHETIC, Item
 from gpulake.tasks.report.html.fleet.sizing import can_shrink, growing_first
 from gpulake.tasks.report.sizing import (
@@ -20,6 +21,7 @@ from gpulake.tasks.report.sizing import (
     describe_saving,
     describe_slowdown,
 )
+from gpulake.tasks.report.tables import written
 
 _MOST_SIZES = 3
 _MOST_FINDINGS = 5
@@ -30,17 +32,30 @@ _SOON = 30 * DAY
 def fleet_items(config: Config, as_of: int, fleet: FleetFacts) -> list[Item]:
     advice = fleet.advice
     sick = [
-        Item("sick", describe_finding(finding), "health", finding.cluster == SYNTHETIC)
+        Item("sick", describe_finding(finding), "health", finding.cluster in SYNTHETIC)
         for finding in fleet.checkup.findings
         if finding.is_of_hardware
     ]
+    stalled = [
+        Item("stalled", _describe_stall(row), "waste", row.cluster in SYNTHETIC)
+        for row in sorted(fleet.waste["workload"], key=lambda row: -row.stalled_gpu_hours)
+        if row.stalled_gpu_hours
+    ]
     return [
         *_first_few(sick, _MOST_FINDINGS, "finding"),
+        *_first_few(stalled, _MOST_FINDINGS, "job"),
         *_hours(config, as_of, fleet),
         *_first_few(list(_full_pools(advice.capacity, as_of)), _MOST_POOLS, "pool"),
         *_first_few(list(map(_growth, growing_first(advice.preferred))), _MOST_SIZES, "size"),
         *_savings(advice.preferred),
     ]
+
+
+def _describe_stall(row: Waste) -> str:
+    since = f", from {format_minute(row.stalled_since)} UTC on" if row.stalled_since else ""
+    whose = f" of {row.user}" if row.user else ""
+    hours = written(row.stalled_gpu_hours, "gpu_hours")
+    return f"Job {title_of(row, 'job')}{whose} was stalled for {hours} GPU-hours{since}."
 
 
 def _first_few(items: Sequence[Item], most: int, noun: str) -> list[Item]:
@@ -59,7 +74,7 @@ def _hours(config: Config, as_of: int, fleet: FleetFacts) -> Iterator[Item]:
     if not profiles and fleet.newest_hour:
         newest = partitions_of(fleet.newest_hour)
         text = f"The fleet's newest hour is of {newest['dt']}, on {newest['cluster']}. Run `gpulake collect`."
-        yield Item("missing", text, is_synthetic=newest["cluster"] == SYNTHETIC)
+        yield Item("missing", text, is_synthetic=newest["cluster"] in SYNTHETIC)
     for landed in profiles:
         counts = {"missing": landed.missing, "partial": landed.partial, "without data": landed.empty}
         words = [f"{counted(count, 'hour')} {what}" for what, count in counts.items() if count]
@@ -67,7 +82,7 @@ def _hours(config: Config, as_of: int, fleet: FleetFacts) -> Iterator[Item]:
             words.append(f"nothing since {format_minute(landed.last)} UTC")
         if words:
             text = f"{landed.profile} on {landed.cluster} has {', '.join(words)}."
-            yield Item("missing", text, is_synthetic=landed.cluster == SYNTHETIC)
+            yield Item("missing", text, is_synthetic=landed.cluster in SYNTHETIC)
 
 
 def _full_pools(rooms: Sequence[Room], as_of: int) -> Iterator[Item]:
@@ -75,24 +90,24 @@ def _full_pools(rooms: Sequence[Room], as_of: int) -> Iterator[Item]:
         pool = f"{room.resource} on {room.cluster} ({room.pool})"
         if room.pending and room.headroom is not None and room.pending > room.headroom:
             waiting, free = amount(room.pending, room.resource), amount(room.headroom, room.resource)
-            yield Item("full", f"{pool} has {waiting} pending and {free} free.", "capacity", room.cluster == SYNTHETIC)
+            yield Item("full", f"{pool} has {waiting} pending and {free} free.", "capacity", room.cluster in SYNTHETIC)
         elif room.runs_out_at and room.runs_out_at < as_of + _SOON:
-            yield Item("full", f"{pool}: {room.forecast}", "capacity", room.cluster == SYNTHETIC)
+            yield Item("full", f"{pool}: {room.forecast}", "capacity", room.cluster in SYNTHETIC)
 
 
 def _growth(row: Recommendation) -> Item:
     text = f"{row.title} needs more {row.resource}: {current_size(row)} → {advised_size(row)}."
     if row.evidence.oom_kills:
         text += f" It had {counted(row.evidence.oom_kills, 'OOM kill')}."
-    return Item("grow", text, "must-grow", row.cluster == SYNTHETIC)
+    return Item("grow", text, "must-grow", row.cluster in SYNTHETIC)
 
 
 def _savings(rows: Sequence[Recommendation]) -> Iterator[Item]:
     """The rows come with the largest saving first."""
     with_spare_replicas = [row for row in rows if row.replicas_needed]
     for row in with_spare_replicas[:_MOST_SIZES]:
-        yield Item("saving", describe_replicas(row) or "", "sizing", row.cluster == SYNTHETIC)
+        yield Item("saving", describe_replicas(row) or "", "sizing", row.cluster in SYNTHETIC)
     too_large = [row for row in rows if can_shrink(row) and not row.replicas_needed]
     for row in too_large[:_MOST_SIZES]:
         text = f"{row.title}, {row.resource}: {current_size(row)} → {advised_size(row)} saves {describe_saving(row)}."
-        yield Item("saving", f"{text} {describe_slowdown(row) or ''}".strip(), "can-shrink", row.cluster == SYNTHETIC)
+        yield Item("saving", f"{text} {describe_slowdown(row) or ''}".strip(), "can-shrink", row.cluster in SYNTHETIC)

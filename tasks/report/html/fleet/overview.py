@@ -11,10 +11,9 @@ from gpulake.base.times import HOUR
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.advice import FleetFacts, HourlyUse
 from gpulake.schemas.records.finding import Checkup, GpuFinding
-from gpulake.schemas.records.gpu_hours import GpuHours, Waste
+from gpulake.schemas.records.gpu_hours import ClusterHours, Waste
 from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.tasks.advise.waste import add_up
-from gpulake.tasks.report.fleet import HEALTH_COLUMNS, describe_checkup, describe_fleet, title_of, waste_columns
+from gpulake.tasks.report.fleet import HEALTH_COLUMNS, describe_checkup, describe_cluster, title_of, waste_columns
 from gpulake.tasks.report.html.charts import BLUE, ORANGE, PALE, Chart, add_legend, is_narrow, label, use_dates
 from gpulake.tasks.report.html.elements import Section, Table, Tile
 from gpulake.tasks.report.html.fleet.sizing import must_grow
@@ -22,24 +21,31 @@ from gpulake.tasks.report.tables import Column, tabulate, written
 
 _COLOURS = {"busy": BLUE, "held, unused": ORANGE, "unallocated": "#f5d99a", "not measured": PALE}
 _MOST_BARS = 10
+_MOST_JOBS = 100
 
 
 def overview_sections(config: Config, fleet: FleetFacts, sizes: Sequence[Recommendation]) -> list[Section]:
     """One for each cluster, so that no figure adds a made-up cluster to a real one."""
-    return [_overview(config, fleet, cluster, sizes) for cluster in fleet.hourly]
+    return [_overview(config, fleet, totals, sizes) for totals in fleet.totals]
 
 
-def waste_section(config: Config, hours: Sequence[GpuHours]) -> Section | None:
-    if not hours:
+def waste_section(config: Config, fleet: FleetFacts) -> Section | None:
+    if not fleet.totals:
         return None
-    # Without owner labels, the page's lead has the table by namespace.
-    groupings = ["model", "workload", "namespace"] if config.owner_labels else ["model", "workload"]
+    in_leads = {by for totals in fleet.totals for by in _owners_of(config, totals)}
+    groupings = [by for by in ("model", "workload", "job", "user", "namespace") if by in fleet.waste.keys() - in_leads]
+    # A Slurm job is its own workload, and has no namespace.
+    with_pods = {totals.cluster for totals in fleet.totals if totals.has_pods or not totals.slurm_gpu_hours}
+    with_jobs = {totals.cluster for totals in fleet.totals if totals.has_jobs}
+    with_slurm = {totals.cluster for totals in fleet.totals if totals.slurm_gpu_hours}
+    clusters = {"workload": with_pods, "namespace": with_pods, "job": with_jobs, "user": with_slurm}
+    rows = {by: [row for row in fleet.waste[by] if row.cluster in clusters.get(by, fleet.hourly)] for by in groupings}
     return Section(
         title="GPU-hours",
         anchor="waste",
-        clusters={row.cluster for row in hours},
+        clusters=list(fleet.hourly),
         subtitle="Of the past week, the most unused first. Held hours are busy, unused or unmeasured.",
-        parts=[_waste_table(hours, by, config.advise.target_utilization) for by in groupings],
+        parts=[_waste_table(own, by) for by, own in rows.items() if own],
     )
 
 
@@ -54,66 +60,69 @@ def health_section(checkup: Checkup, clusters: Collection[str]) -> Section | Non
     )
 
 
-def _waste_table(hours: Sequence[GpuHours], by: str, target_utilization: float) -> Table:
-    rows = tabulate(waste_columns(by), add_up(hours, by, target_utilization))
-    return Table(f"By {by}", rows, f"gpulake waste --by {by}")
+def _waste_table(rows: Sequence[Waste], by: str) -> Table:
+    title = f"By {by}"
+    if by == "job" and len(rows) > _MOST_JOBS:
+        title, rows = f"By job: the {_MOST_JOBS} of {len(rows):,} that lost the most", rows[:_MOST_JOBS]
+    return Table(title, tabulate(waste_columns(by), rows), f"gpulake waste --by {by}")
 
 
-def _overview(config: Config, fleet: FleetFacts, cluster: str, sizes: Sequence[Recommendation]) -> Section:
-    hours = [row for row in fleet.hours if row.cluster == cluster]
-    target = config.advise.target_utilization
-    groupings = config.owner_labels or ["namespace"]
+def _owners_of(config: Config, totals: ClusterHours) -> Sequence[str]:
+    if totals.slurm_gpu_hours > totals.unlisted_gpu_hours and not totals.has_pods:
+        return ["account"]
+    return config.owner_labels or ["namespace"]
 
-    owners = add_up(hours, groupings[0], target)
+
+def _overview(config: Config, fleet: FleetFacts, totals: ClusterHours, sizes: Sequence[Recommendation]) -> Section:
+    cluster, groupings = totals.cluster, _owners_of(config, totals)
+    rows = {by: [row for row in fleet.waste[by] if row.cluster == cluster] for by in groupings}
+    owners = rows[groupings[0]]
     drawn = most_unused(owners)
     caption = f"GPU-hours by {groupings[0]}"
     if len(drawn) < len(owners):
         caption += f": the {len(drawn)} of {len(owners):,} with the most unused"
     charts = [
         Chart("GPUs in use, hour by hour", partial(draw_hourly_use, fleet.hourly[cluster]), "half"),
-        Chart(caption, partial(draw_shares, drawn), "half"),
+        Chart(caption, partial(draw_shares, drawn, groupings[0]), "half"),
     ]
-    tiles = [*_hours_tiles(hours), _health_tile(fleet, cluster)]
+    tiles = [*_hours_tiles(totals), _health_tile(fleet, totals)]
     if advised := [row for row in sizes if row.cluster == cluster and not row.benchmark]:
         tiles.append(_growth_tile(advised))
     return Section(
         title="Fleet" if len(fleet.hourly) == 1 else f"Fleet: {cluster}",
         anchor=f"fleet-{cluster}",
         clusters=[cluster],
-        subtitle=" ".join(describe_fleet(hours, fleet.collected)),
+        subtitle=describe_cluster(totals),
         tiles=tiles,
-        parts=[charts, *(_waste_table(hours, by, target) for by in groupings)],
+        parts=[charts, *(_waste_table(own, by) for by, own in rows.items())],
     )
 
 
-def _hours_tiles(hours: Sequence[GpuHours]) -> list[Tile]:
-    busy = sum(row.busy_gpu_hours for row in hours)
-    unused = sum(row.unused_gpu_hours for row in hours)
+def _hours_tiles(totals: ClusterHours) -> list[Tile]:
+    busy, unused = totals.busy_gpu_hours, totals.unused_gpu_hours
     if not busy + unused:
         return [Tile("Busy", "unknown", "no GPU's activity was measured", "warning")]
-    unallocated = sum(row.unused_gpu_hours for row in hours if row.is_unallocated)
-    note = f"{_hours(unallocated)} of them held by no pod" if unallocated else ""
+    holder = "job" if totals.slurm_gpu_hours else "pod"
+    note = f"{_hours(totals.unallocated_gpu_hours)} of them held by no {holder}" if totals.unallocated_gpu_hours else ""
     return [
         Tile("Busy", f"{busy / (busy + unused):.0%}", f"of {_hours(busy + unused)} measured GPU-hours"),
         Tile("Unused GPU-hours", _hours(unused), note, anchor="waste"),
-        _cost_tile([row for row in hours if row.unused_gpu_hours]),
+        _cost_tile(totals),
     ]
 
 
-def _cost_tile(with_unused: Sequence[GpuHours]) -> Tile:
+def _cost_tile(totals: ClusterHours) -> Tile:
     """A sum over only the GPUs that have a price would look cheap."""
     title = "Cost of the unused hours"
-    if any(row.unused_cost is None for row in with_unused):
-        has_some_price = any(row.unused_cost is not None for row in with_unused)
-        return Tile(title, "unknown", "some GPUs have no price" if has_some_price else "set advise.prices")
-    cost = sum(row.unused_cost or 0 for row in with_unused)
-    return Tile(title, f"{cost:,.2f}", "at advise.prices", anchor="waste")
+    if totals.unpriced_gpu_hours:
+        return Tile(title, "unknown", "some GPUs have no price" if totals.unused_cost else "set advise.prices")
+    return Tile(title, f"{totals.unused_cost:,.2f}", "at advise.prices", anchor="waste")
 
 
-def _health_tile(fleet: FleetFacts, cluster: str) -> Tile:
-    if not any(row.gpu_uuid for row in fleet.hours if row.cluster == cluster):
+def _health_tile(fleet: FleetFacts, totals: ClusterHours) -> Tile:
+    if not totals.has_metrics:
         return Tile("GPUs with findings", "unknown", "no GPU has any metrics", "warning")
-    findings = [finding for finding in fleet.checkup.findings if finding.cluster == cluster]
+    findings = [finding for finding in fleet.checkup.findings if finding.cluster == totals.cluster]
     sick = {finding.gpu_uuid for finding in findings}
     critical = {finding.gpu_uuid for finding in findings if finding.severity == "critical"}
     note = "some checks lack their metrics" if fleet.checkup.unchecked else ""
@@ -159,7 +168,7 @@ def draw_hourly_use(hourly: Sequence[HourlyUse], canvas: Canvas) -> None:
     add_legend(canvas)
 
 
-def draw_shares(rows: Sequence[Waste], canvas: Canvas) -> None:
+def draw_shares(rows: Sequence[Waste], by: str, canvas: Canvas) -> None:
     axes = canvas.subplots()
     kinds = [
         [row.busy_gpu_hours for row in rows],
@@ -171,7 +180,7 @@ def draw_shares(rows: Sequence[Waste], canvas: Canvas) -> None:
     for (name, colour), hours in zip(_COLOURS.items(), kinds, strict=True):
         axes.barh(places, hours, 0.7, starts, color=colour, label=name)
         starts = starts + hours
-    axes.set_yticks(places, [label(title_of(row), 16 if is_narrow(canvas) else 28) for row in rows])
+    axes.set_yticks(places, [label(title_of(row, by), 16 if is_narrow(canvas) else 28) for row in rows])
     axes.set(xlabel="GPU-hours", xlim=(0, 1.03 * starts.max()), ylim=(max(len(rows), 4) - 0.4, -0.6))
     axes.locator_params(axis="x", nbins=4 if is_narrow(canvas) else 7)
     axes.grid(axis="y", visible=False)
