@@ -92,32 +92,38 @@ def write_lake(
         level, varies = (np.repeat([float(one[index]) for one in ordered], count * SLOTS) for index in (2, 3))
         for start in range(end - hours * HOUR, end, HOUR):
             noise = varies * chance.random(len(level), np.float32)
-            figures = {
-                "min_value": level,
-                "mean_value": level * (1 + 0.1 * noise),
-                "max_value": level * (1 + 0.3 * noise),
-            }
-            ts = pa.array(np.tile(start + np.arange(SLOTS) * USAGE_INTERVAL, len(level) // SLOTS), TIME)
-            usage = pa.table(texts | figures | {"ts": ts, "seconds": np.full(len(level), 300.0)})
-            unit = Harvest(cluster="synthetic", profile=profile, start=start, profile_digest="", margin=0).unit
-            paths = {table: folder / key_of(table, unit) for table in (USAGE, HARVESTS)}
-            for path in paths.values():
-                path.parent.mkdir(parents=True, exist_ok=True)
-            write_table(paths[USAGE], USAGE.checked(usage.select(USAGE.schema.names)), {})
-            stored = StoredObject(paths[USAGE].stat().st_size, file_sha256(paths[USAGE]), len(level))
-            commit = HarvestRow(
-                slot_start=start,
-                slot_end=start + HOUR,
-                status="ok",
-                row_count=len(level),
-                flagged=0,
-                profile_digest="",
-                queries=[],
-                objects={key_of(USAGE, unit): stored},
-            )
-            write_table(paths[HARVESTS], HARVESTS.from_records([commit]), {})
+            write_hour(folder, profile, start, texts, level, noise)
             total += len(level)
     return total
+
+
+def write_hour(
+    folder: Path, profile: str, start: int, texts: dict[str, pa.Array], level: np.ndarray, noise: np.ndarray
+) -> None:
+    figures = {
+        "min_value": level,
+        "mean_value": level * (1 + 0.1 * noise),
+        "max_value": level * (1 + 0.3 * noise),
+    }
+    ts = pa.array(np.tile(start + np.arange(SLOTS) * USAGE_INTERVAL, len(level) // SLOTS), TIME)
+    usage = pa.table(texts | figures | {"ts": ts, "seconds": np.full(len(level), 300.0)})
+    unit = Harvest(cluster="synthetic", profile=profile, start=start, profile_digest="", margin=0).unit
+    paths = {table: folder / key_of(table, unit) for table in (USAGE, HARVESTS)}
+    for path in paths.values():
+        path.parent.mkdir(parents=True, exist_ok=True)
+    write_table(paths[USAGE], USAGE.checked(usage.select(USAGE.schema.names)), {})
+    stored = StoredObject(paths[USAGE].stat().st_size, file_sha256(paths[USAGE]), len(level))
+    commit = HarvestRow(
+        slot_start=start,
+        slot_end=start + HOUR,
+        status="ok",
+        row_count=len(level),
+        flagged=0,
+        profile_digest="",
+        queries=[],
+        objects={key_of(USAGE, unit): stored},
+    )
+    write_table(paths[HARVESTS], HARVESTS.from_records([commit]), {})
 
 
 def main() -> None:

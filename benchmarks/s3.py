@@ -23,7 +23,7 @@ from tests.support import servers
 CONTAINERS, WITH_GPUS = 500, 25
 LATENCY_SECONDS = 0.03
 NEW_HOURS = 6
-ROUNDS = int(sys.argv[1]) if len(sys.argv) > 1 else 3
+ROUNDS = int(sys.argv[1]) if __name__ == "__main__" and len(sys.argv) > 1 else 3
 IN_S3 = "s3://bench/lake"
 
 

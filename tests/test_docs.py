@@ -56,3 +56,8 @@ def test_every_command_query_and_file_shown_works(user):
     assert len([user("sql", query) for query in queries]) >= 1
     for code in (text for path in DOCS for text in blocks("python", path)):
         exec(code, {})
+
+
+def test_the_prolog_and_epilog_in_the_docs_are_the_ones_that_the_tests_run():
+    scripts = [(ROOT / "examples/slurm" / name).read_text() for name in ("prolog.sh", "epilog.sh")]
+    assert all(script in (ROOT / "docs/slurm.md").read_text() for script in scripts)

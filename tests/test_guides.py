@@ -21,14 +21,14 @@ pytestmark = pytest.mark.slow
 README = {step.command: step for step in steps_of(ROOT / "README.md")}
 
 
-def follow(user, name, example, tolerance=0):
+def follow(user, name, example, tolerance=0, done=()):
     """As the guide says: in a copy of its example, with a shell."""
     guide = ROOT / "docs/guides" / name
     shutil.copytree(ROOT / "examples" / example, user.folder, dirs_exist_ok=True)
     assert yaml.safe_load(blocks("yaml", guide)[0]) == yaml.safe_load((user.folder / "gpulake.yaml").read_text())
     author = {f"GIT_{role}_{part}": "test" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
     env = os.environ | author | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for step in steps_of(guide):
+    for step in (step for step in steps_of(guide) if step.command not in done):
         finished = subprocess.run(step.command, shell=True, env=env, capture_output=True, text=True)
         assert finished.returncode == 0, finished.stderr
         check_output(step, finished.stdout, tolerance)
@@ -55,7 +55,7 @@ def test_finding_the_best_serving_setting(user):
 
 
 @pytest.mark.timeout(900)
-def test_cutting_a_fleets_waste(user, browser):
+def test_cutting_a_fleets_waste_and_counting_slurms_hours(user, browser):
     follow(user, "waste.md", "fleet", tolerance=0.1)
     step = README["gpulake waste --by team"]
     check_output(step, user(*shlex.split(step.command)[1:]).out, tolerance=0.1)
@@ -64,7 +64,8 @@ def test_cutting_a_fleets_waste(user, browser):
         "SELECT workload, mig_profile FROM latest_recommendations WHERE resource = 'gpu' AND term = '7d'"
     )
     assert set(found.values()) == {"1g.10gb", "3g.40gb", "whole", "idle", None}
-    assert user.one("SELECT list(DISTINCT cluster) FROM harvests") == ["synthetic"]
+    assert user.one("SELECT list_sort(list(DISTINCT cluster)) FROM harvests") == ["synthetic", "synthetic-slurm"]
+    follow(user, "slurm.md", "slurm", tolerance=0.1, done=["gpulake demo --fleet"])
     check_the_page_of_a_whole_lake(user, browser)
 
 
@@ -78,14 +79,16 @@ def check_the_page_of_a_whole_lake(user, browser):
     user.configure(collect={"profiles": ["node"]}, owner_labels=["team"])
     page = reported(user, browser)
     sections = page.locator("section").evaluate_all("sections => sections.map(section => section.id)")
-    assert sections[:6] == ["fleet-synthetic", "attention", "health", "capacity", "waste", "benchmark-serving"]
+    assert sections[:6] == ["fleet-synthetic", "fleet-synthetic-slurm", "attention", "health", "capacity", "waste"]
     kinds = page.locator("#attention li > b").all_inner_texts()
     assert list(dict.fromkeys(kinds)) == [
         "regression",
         "sick",
+        "stalled",
         "failed",
         "degraded",
         "missing",
+        "full",
         "grow",
         "saving",
     ]

@@ -3,29 +3,32 @@
 import shlex
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from datetime import UTC
 from pathlib import Path
 
 from gpulake.base.errors import GpulakeError
 from gpulake.base.logging import log
 from gpulake.base.times import DAY, HOUR, MINUTE, Window, now, to_datetime
-from gpulake.demo import fleet, remote_write
+from gpulake.demo import fleet, remote_write, slurm, training
 from gpulake.demo.programs import start_prometheus, start_with_node_exporter
+from gpulake.demo.remote_write import PastSeries
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.collect import collect
 from gpulake.flows.report import write_report
 from gpulake.flows.runtime.start import start_flow
 from gpulake.flows.steps.adviser import Adviser
 from gpulake.flows.steps.fleet_days import examine_fleet, land_gpu_health, land_gpu_hours, read_gpu_hours
+from gpulake.flows.steps.slurm_jobs import store_jobs
 from gpulake.schemas.config.file import with_benchmark
 from gpulake.schemas.config.settings import Config
-from gpulake.tasks.advise.waste import add_up
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.report.fleet import CAPACITY_COLUMNS, HEALTH_COLUMNS, waste_columns
 from gpulake.tasks.report.sizing import SIZING_COLUMNS
 from gpulake.tasks.report.tables import Row, tabulate
 from gpulake.tasks.report.terminal.rows import print_cells, print_rows
+from gpulake.tasks.results.sacct import read_listing
 
 FLEET_DAYS = 7
 
@@ -62,14 +65,14 @@ def run_demo(config: Config) -> None:
 def run_fleet_demo(config: Config) -> None:
     end = (now() - 10 * MINUTE) // HOUR * HOUR
     week = Window(end - FLEET_DAYS * DAY, end)
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpulake-demo-")))
-        log.info("Starting Prometheus, and loading it with a week of a synthetic cluster")
-        settings = start_prometheus(stack, folder).model_copy(update={"margin": 5 * MINUTE})
-        remote_write.write(settings.url, fleet.fleet_series(week))
-        config = config.model_copy(update={"prometheus": settings, "cluster": fleet.CLUSTER})
-        config = config.model_copy(update={"owner_labels": config.owner_labels or ["team"]})
-        start_flow(collect, config, False, start=to_datetime(week.start), end=to_datetime(end), profiles=fleet.PROFILES)
+    day = Window(end - slurm.LENGTH, end)
+    config = config.model_copy(update={"owner_labels": config.owner_labels or ["team"]})
+    log.info("Starting Prometheus, and loading it with a week of a synthetic Kubernetes cluster")
+    _collect_cluster(config, fleet.CLUSTER, fleet.fleet_series(week), week, fleet.PROFILES)
+    log.info("The same for a day of a synthetic Slurm cluster")
+    _collect_cluster(config, slurm.CLUSTER, slurm.slurm_series(day), day, ["dcgm"])
+    jobs = read_listing(training.listing(slurm.jobs_of(day), end), "the demo's listing", UTC)
+    store_jobs(config.model_copy(update={"cluster": slurm.CLUSTER}), jobs)
     for days_ago in reversed(range(0, FLEET_DAYS, 2)):  # Each gives the capacity plots a point.
         adviser = Adviser(config, to_datetime(now() - days_ago * DAY))
         adviser.land(quietly=True)
@@ -80,26 +83,47 @@ def run_fleet_demo(config: Config) -> None:
     _end_with_report(config)
 
 
+def _collect_cluster(
+    config: Config, cluster: str, series: Iterable[PastSeries], window: Window, profiles: Sequence[str]
+) -> None:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpulake-demo-")))
+        settings = start_prometheus(stack, folder).model_copy(update={"margin": 5 * MINUTE})
+        remote_write.write(settings.url, series)
+        config = config.model_copy(update={"prometheus": settings, "cluster": cluster})
+        start_flow(
+            collect, config, False, start=to_datetime(window.start), end=to_datetime(window.end), profiles=profiles
+        )
+
+
 def _show_fleet(config: Config, adviser: Adviser, week: Window) -> None:
     """Each table under the command that gives it."""
-    hours = [row for row in read_gpu_hours(config, week).rows if row.cluster == fleet.CLUSTER]
-    target = config.advise.target_utilization
-    sick = [finding for finding in examine_fleet(config, week).findings if finding.cluster == fleet.CLUSTER]
-    sizes = [row for row in adviser.advice().preferred if row.cluster == fleet.CLUSTER]
-    rooms = [room for room in adviser.capacity if room.cluster == fleet.CLUSTER]
+    hours, clusters = read_gpu_hours(config, week), (fleet.CLUSTER, slurm.CLUSTER)
+    sick = [finding for finding in examine_fleet(config, week).findings if finding.cluster in clusters]
+    sizes = [row for row in adviser.advice().preferred if row.cluster in clusters]
+    rooms = [room for room in adviser.capacity if room.cluster in clusters]
     owner = config.owner_labels[0]
 
     def show(command: str, rows: Sequence[Row]) -> None:
         print(f"\n{command}\n")
         print_cells(rows)
 
-    by_owner = f"{_command('waste', config)} --by {owner}    # with `owner_labels: [{owner}]` in gpulake.yaml"
-    for command, by in ((_command("waste", config), "workload"), (by_owner, owner)):
-        show(command, tabulate(waste_columns(by), add_up(hours, by, target)))
+    for cluster, by, flags in (
+        (fleet.CLUSTER, "workload", ""),
+        (fleet.CLUSTER, owner, f" --by {owner}    # with `owner_labels: [{owner}]` in gpulake.yaml"),
+        (slurm.CLUSTER, "account", " --by account"),
+        (slurm.CLUSTER, "job", " --by job"),
+    ):
+        sums = hours.add_up(by, config.advise.target_utilization, config.owner_labels)
+        show(
+            _command("waste", config) + flags,
+            tabulate(waste_columns(by), [row for row in sums if row.cluster == cluster]),
+        )
     show(_command("health", config), tabulate(HEALTH_COLUMNS, sick))
     show(_command("recommend", config), [row._replace(detail="") for row in tabulate(SIZING_COLUMNS, sizes)])
     show(_command("capacity", config), tabulate(CAPACITY_COLUMNS, rooms))
-    print("\nTo see the reasons, the patches, the MIG layout, and the week's means and peaks:\n")
+    print("\nTo see a hung job, the reasons, the patches, the MIG layout, and the week's means and peaks:\n")
+    print(f"  {_command('job', config)} 1001")
     for flags in ("", " --format patches", " --resource gpu --output-dir patches", " --format mig-parted"):
         print(f"  {_command('recommend', config)}{flags}")
     print(f"  {_command('capacity', config)} --since 7d\n")
