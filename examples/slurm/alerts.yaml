@@ -24,10 +24,10 @@ groups:
     expr: max by (UUID) (label_replace(max by (UUID) ({__name__=~"DCGM_FI_PROF_(PIPE_TENSOR_ACTIVE|TENSOR_UTIL_RATIO)"}) / 1, "counter", "0", "", "") or label_replace(max by (UUID) ({__name__=~"DCGM_FI_PROF_DRAM_(ACTIVE|UTIL_RATIO)"}) / 1, "counter", "1", "", "") or label_replace(max by (UUID) ({__name__=~"DCGM_FI_DEV_MEMORY_UTIL_RATIO"}) / 1, "counter", "2", "", "") or label_replace(max by (UUID) ({__name__=~"DCGM_FI_DEV_MEM_COPY_UTIL"}) / 100, "counter", "3", "", ""))
   - record: gpulake:gpu_spins:watts
     expr: |-
-      ((avg_over_time(gpulake:gpu_power:watts[5m]) <= on (UUID) group_left 15 + 0.35 * gpulake:gpu_rated_power:watts) and (max_over_time(gpulake:gpu_power:watts[5m]) - min_over_time(gpulake:gpu_power:watts[5m]) <= 0.3 * avg_over_time(gpulake:gpu_power:watts[5m])) and on (UUID) avg_over_time(gpulake:gpu_traffic:ratio[5m]) < 0.01)
-      or ((avg_over_time(gpulake:gpu_power:watts[5m]) <= on (UUID) group_left 15 + 0.25 * gpulake:gpu_rated_power:watts) and (max_over_time(gpulake:gpu_power:watts[5m]) - min_over_time(gpulake:gpu_power:watts[5m]) <= 0.12 * avg_over_time(gpulake:gpu_power:watts[5m])) unless on (UUID) gpulake:gpu_traffic:ratio)
+      ((avg_over_time(gpulake:gpu_power:watts[5m]) <= on (UUID) group_left 15 + 0.35 * gpulake:gpu_rated_power:watts) and (max_over_time(gpulake:gpu_power:watts[5m]) - min_over_time(gpulake:gpu_power:watts[5m]) <= 0.3 * avg_over_time(gpulake:gpu_power:watts[5m])) and on (UUID) ((DCGM_FI_DEV_GPU_UTIL / 100 or DCGM_FI_PROF_GR_ENGINE_ACTIVE or DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO) >= 0.9) and on (UUID) avg_over_time(gpulake:gpu_traffic:ratio[5m]) < 0.01)
+      or ((avg_over_time(gpulake:gpu_power:watts[5m]) <= on (UUID) group_left 15 + 0.25 * gpulake:gpu_rated_power:watts) and (max_over_time(gpulake:gpu_power:watts[5m]) - min_over_time(gpulake:gpu_power:watts[5m]) <= 0.12 * avg_over_time(gpulake:gpu_power:watts[5m])) and on (UUID) ((DCGM_FI_DEV_GPU_UTIL / 100 or DCGM_FI_PROF_GR_ENGINE_ACTIVE or DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO) >= 0.98) unless on (UUID) gpulake:gpu_traffic:ratio)
   - alert: GpuJobStalled
-    expr: count by (hpc_job, namespace, pod, exported_namespace, exported_pod) ((DCGM_FI_DEV_GPU_UTIL / 100 or DCGM_FI_PROF_GR_ENGINE_ACTIVE or DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO) >= 0.9 and on (UUID) gpulake:gpu_spins:watts)
+    expr: count by (hpc_job, namespace, pod, exported_namespace, exported_pod) ((DCGM_FI_DEV_GPU_UTIL / 100 or DCGM_FI_PROF_GR_ENGINE_ACTIVE or DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO) and on (UUID) gpulake:gpu_spins:watts)
     for: 25m
     labels:
       severity: warning

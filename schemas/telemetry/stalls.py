@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from gpulake.base.times import MINUTE
 
-LEAST_BUSY = 0.9
 QUIET_BELOW = 0.01
 """For tensor and memory activity. Any real work reads its operands from memory."""
 COUNTER_SIGNALS = ("gpu_tensor_active_ratio", "gpu_dram_active_ratio", "gpu_memory_busy_ratio")
@@ -18,7 +17,9 @@ BASE_WATTS = 15
 """What a board draws whatever its size. It is a fifth of a small card's rating."""
 
 
-class SpinPower(NamedTuple):
+class SpinLimits(NamedTuple):
+    least_busy: float
+    """In every sample."""
     share_of_rating: float
     """The most that it draws above `BASE_WATTS`. With a process on it, a card idles at 15 to 35% of its rating."""
     swing: float
@@ -28,6 +29,6 @@ class SpinPower(NamedTuple):
         return BASE_WATTS + self.share_of_rating * rated_watts
 
 
-WITH_COUNTERS = SpinPower(share_of_rating=0.35, swing=0.3)
-WITHOUT_COUNTERS = SpinPower(share_of_rating=0.25, swing=0.12)
-"""Power alone must then tell it from a tiny model, whose steps make it swing."""
+WITH_COUNTERS = SpinLimits(least_busy=0.9, share_of_rating=0.35, swing=0.3)
+WITHOUT_COUNTERS = SpinLimits(least_busy=0.98, share_of_rating=0.25, swing=0.12)
+"""Little else then tells it from a tiny model, whose kernels have gaps between them, and whose power swings."""

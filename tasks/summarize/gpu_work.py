@@ -86,7 +86,7 @@ def _last_stall(device: Device, own: Mapping[str, Reading], life: Window) -> Win
     limits = stalls.WITH_COUNTERS if counters else stalls.WITHOUT_COUNTERS
 
     ts, watts = power.ts[(power.ts >= life.start) & (power.ts < life.end)], power.inside(life)
-    is_busy = np.interp(ts, busy.ts, busy.values) >= stalls.LEAST_BUSY
+    is_busy = np.interp(ts, busy.ts, busy.values) >= limits.least_busy
     spins = is_busy & (watts <= limits.most_watts(rated_watts))
     for counter in counters:
         spins &= np.interp(ts, counter.ts, counter.values) < stalls.QUIET_BELOW

@@ -34,7 +34,7 @@ def stall_rules() -> dict[str, Any]:
     without = f"{_spins(stalls.WITHOUT_COUNTERS)} unless on (UUID) gpulake:gpu_traffic:ratio"
     alert = {
         "alert": "GpuJobStalled",
-        "expr": f"count by ({_HOLDER}) ({_BUSY} >= {stalls.LEAST_BUSY} and on (UUID) gpulake:gpu_spins:watts)",
+        "expr": f"count by ({_HOLDER}) ({_BUSY} and on (UUID) gpulake:gpu_spins:watts)",
         "for": format_duration(stalls.SHORTEST),
         "labels": {"severity": "warning"},
         "annotations": {"summary": "{{ $value }} of its GPUs are busy, but move no data and draw idle power."},
@@ -54,9 +54,10 @@ def _of_models(keys: list[str]) -> str:
     return f'{{modelName=~"(?i)(nvidia[ -])?({names})"}}'
 
 
-def _spins(power: stalls.SpinPower) -> str:
+def _spins(limits: stalls.SpinLimits) -> str:
     mean, most, least = (f"{kind}_over_time(gpulake:gpu_power:watts[5m])" for kind in ("avg", "max", "min"))
     is_low = (
-        f"{mean} <= on (UUID) group_left {stalls.BASE_WATTS} + {power.share_of_rating} * gpulake:gpu_rated_power:watts"
+        f"{mean} <= on (UUID) group_left {stalls.BASE_WATTS} + {limits.share_of_rating} * gpulake:gpu_rated_power:watts"
     )
-    return f"({is_low}) and ({most} - {least} <= {power.swing} * {mean})"
+    is_flat = f"{most} - {least} <= {limits.swing} * {mean}"
+    return f"({is_low}) and ({is_flat}) and on (UUID) ({_BUSY} >= {limits.least_busy})"

@@ -24,7 +24,7 @@ WITH readings AS (
     GROUP BY ALL
 ),
 judged AS (
-    SELECT gpu_uuid, start, kernel_busy, watts, least_busy >= $stall_least_busy AS is_steady,
+    SELECT gpu_uuid, start, kernel_busy, watts,
         least_watts > 150 + 0.45 * rated_watts AS draws_for_work,
         coalesce(peak_busy = 0 AND draws_for_work, false) AS is_unknown,
         coalesce(
@@ -32,6 +32,7 @@ judged AS (
             false
         ) AS has_stuck_counters,
         traffic IS NOT NULL AND NOT (has_stuck_counters AND traffic = 0) AS has_counters,
+        least_busy >= if(has_counters, $stall_least_busy, $stall_least_busy_by_power) AS is_steady,
         coalesce(
             NOT is_sliced AND peak_busy >= $stall_least_busy AND coalesce(traffic, 0) < $stall_quiet_below
                 AND watts <= $stall_base_watts + if(has_counters, $stall_share, $stall_share_by_power) * rated_watts,

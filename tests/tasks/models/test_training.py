@@ -102,6 +102,7 @@ def test_an_owner_ties_pods_into_a_job_and_each_run_of_a_cronjob_is_one():
         ({"watts": 450}, False),  # FP64 code
         ({"dram": 0.03, "watts": 150}, False),  # a tiny model
         ({"dram": None, "watts": (130, 150, 175)}, False),
+        ({"dram": None, "load": 0.96}, False),
         ({"intervals": 4}, False),  # a checkpoint
         ({"intervals": 5}, True),
         ({"load": (0.2, 0.9, 1)}, False),
