@@ -80,6 +80,10 @@ class Inventory:
             raise self._damaged(key_of(commit_table, unit))
         return key in objects and not self._was_deleted_by_retention(table, key)
 
+    def row_count(self, table: Table, unit: str) -> int:
+        """Of an object that the lake `has`, by its commit."""
+        return (self._objects_of(commit_table_of(table), unit) or {})[key_of(table, unit)].rows or 0
+
     def open(self, table: Table, unit: str) -> BinaryIO:
         """An object that the lake `has`."""
         return self._open(self._committed(table, unit))

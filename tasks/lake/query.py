@@ -2,6 +2,9 @@
 
 import os
 import re
+import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,20 +18,21 @@ from gpulake.base.errors import StoreError, UsageError, suggest
 from gpulake.base.text import sentence
 from gpulake.base.times import Window
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.tables import HARVESTS, RUNS, TABLES, commit_table_of
+from gpulake.schemas.tables import HARVESTS, RUNS, TABLES, USAGE, commit_table_of
 from gpulake.schemas.tables.columns import RecordTable, Table
 from gpulake.tasks.lake.cache import ObjectCache
 from gpulake.tasks.lake.committed_files import ROOT, CommittedFiles
 from gpulake.tasks.lake.inventory import Inventory
-from gpulake.tasks.lake.keys import key_of, partitions_of
+from gpulake.tasks.lake.keys import key_of, partitions_of, unit_of
 from gpulake.tasks.lake.rollups import UNIT
-from gpulake.tasks.lake.sql_text import column_names, select_from_files
+from gpulake.tasks.lake.sql_text import column_names, literal, select_from_files
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.lake.views import VIEWS
 
 R = TypeVar("R")
 
 _BATCH_ROWS = 10_000
+_LEAST_TO_JOIN, _SMALL_OBJECT_ROWS = 12, 4000
 # DuckDB gives a damaged file the same types of error as a wrong query, so only its words tell them apart.
 _DAMAGE = r"(?i)\.parquet|thrift|TProtocol|ZSTD|corrupt|Invalid (string encoding|unicode)"
 
@@ -48,7 +52,7 @@ class Snapshot:
 
     def __init__(self, config: Config, fleet_window: Window | None = None) -> None:
         """With `fleet_window`, only the fleet's hours of those days are offered, which saves reading the others."""
-        self._config = config
+        self._config, self._has_window = config, fleet_window is not None
         self.store = open_store(config.lake)
         self.store.insist()
         self._connection = duckdb.connect(
@@ -168,7 +172,7 @@ class Snapshot:
         self._tables_read_by[name] = set()  # A view's own text may name it.
         if name in TABLES:
             self._offers[TABLES[name]] = self._first_offer(TABLES[name])
-            definition = self._whole(TABLES[name])
+            definition = self._joined_if_small(TABLES[name]) or self._whole(TABLES[name])
             self._tables_read_by[name] = {TABLES[name]}
         elif advice := VIEWS[name].of_newest:
             newest = self._select(advice, self._offered_keys(advice, list(self.inventory.units(advice))[-1:]))
@@ -177,6 +181,19 @@ class Snapshot:
             definition = VIEWS[name].sql(self._config)
             self._tables_read_by[name] = self._offer(definition)
         self._connection.execute(f"CREATE VIEW {name} AS {definition}")
+
+    def _joined_if_small(self, table: Table) -> str | None:
+        """Models read `usage` in dozens of queries. For a small fleet, opening its files is most of each one's time."""
+        if table is not USAGE or self._files or not self._has_window:
+            return None
+        sizes = [self.inventory.row_count(table, unit_of(key)) for key in self._offers[table].keys]
+        if len(sizes) < _LEAST_TO_JOIN or sum(sizes) > _SMALL_OBJECT_ROWS * len(sizes):
+            return None
+        scratch = tempfile.mkdtemp(prefix="gpulake-")
+        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        file = literal(os.path.join(scratch, "usage.parquet"))
+        self._connection.execute(f"COPY ({self._whole(table)}) TO {file} (ROW_GROUP_SIZE 30000)")
+        return f"FROM read_parquet({file}, hive_partitioning = false)"
 
     def _first_offer(self, table: Table) -> _Offer:
         rows, covered = self.inventory.rolled_up(table)
