@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export GPULAKE_PROGRAMS ?= $(CURDIR)/.programs
 
-.PHONY: demo test test-slow real-node real-trino lint docs bench
+.PHONY: demo test test-slow real-node real-trino real-spark real-ui lint docs bench
 
 demo: .venv/installed
 	$(BIN)/gpulake demo
@@ -24,6 +24,12 @@ real-node: .venv/installed-dev
 real-trino: .venv/installed-dev
 	$(BIN)/pytest -m real tests/real/test_trino.py
 
+real-spark: .venv/installed-dev
+	$(BIN)/pytest -m real tests/test_warehouses.py
+
+real-ui: .venv/installed-dev
+	$(BIN)/pytest -m real tests/test_prefect_ui.py
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -40,6 +46,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.slowdown
 	$(BIN)/python -m benchmarks.decisions
 	$(BIN)/python -m benchmarks.secrets
+	$(BIN)/python -m benchmarks.training
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gpulake needs Python 3.11 or later. Try: make PYTHON=python3.12")'

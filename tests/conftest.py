@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import sys
 import uuid
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -55,10 +56,9 @@ LONGEST_FILES = {
     "test_install.py",
     "test_kubernetes.py",
     "test_kubernetes_files.py",
-    "test_page.py",
-    "test_prefect_ui.py",
     "test_serve.py",
     "test_slurm.py",
+    "test_slurm_accounting.py",
     "test_warehouses.py",
 }
 
@@ -250,9 +250,11 @@ def pod_resources(stack):
 
 
 @pytest.fixture
-def api(prefect, monkeypatch):
+def api(prefect, monkeypatch, stack):
     """Points commands at the Prefect server."""
     monkeypatch.setenv("PREFECT_API_URL", prefect)
+    if settings := sys.modules.get("prefect.settings"):  # It has read its variables, for an earlier test.
+        stack.enter_context(settings.temporary_settings({settings.PREFECT_API_URL: prefect}))
     return Api(prefect)
 
 

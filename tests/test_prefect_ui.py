@@ -14,6 +14,8 @@ from tests.support import servers
 from tests.support.prefect_ui import Ui
 from tests.support.user import User, until
 
+pytestmark = pytest.mark.real  # In CI, test_serve.py drives the UI.
+
 OUT_OF_MEMORY = "CUDA out of memory. Tried to allocate 2.00 GiB"
 
 

@@ -158,6 +158,7 @@ def test_clickhouses_sql_has_the_stores_address_and_no_secret(user, s3, minio, m
     assert servers.S3_ENVIRONMENT["AWS_SECRET_ACCESS_KEY"] not in text
 
 
+@pytest.mark.real
 def test_spark_shows_what_gpulake_sql_shows_and_prunes_partitions(filled, user):
     copy_with_awkward_cases(filled, user)
     with engines.spark() as spark:

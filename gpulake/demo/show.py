@@ -73,7 +73,7 @@ def run_fleet_demo(config: Config) -> None:
     _collect_cluster(config, slurm.CLUSTER, slurm.slurm_series(day), day, ["dcgm"])
     jobs = read_listing(training.listing(slurm.jobs_of(day), end), "the demo's listing", UTC)
     store_jobs(config.model_copy(update={"cluster": slurm.CLUSTER}), jobs)
-    for days_ago in reversed(range(0, FLEET_DAYS, 2)):  # Each gives the capacity plots a point.
+    for days_ago in reversed(range(0, FLEET_DAYS, 3)):  # Each gives the capacity plots a point.
         adviser = Adviser(config, to_datetime(now() - days_ago * DAY))
         adviser.land(quietly=True)
     land_gpu_hours(config)

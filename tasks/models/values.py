@@ -38,7 +38,12 @@ JOB_LOOKBACK_DAYS = 60
 COMPUTE_SIGNALS = ("gpu_engine_active_ratio", "gpu_busy_ratio", "gpu_sm_active_ratio")
 VIDEO_SIGNALS = ("gpu_encoder_busy_ratio", "gpu_decoder_busy_ratio")
 SIGNS_OF_LIFE = (*COMPUTE_SIGNALS, "gpu_memory_used_bytes", "gpu_power_watts")
-_OF_SIZE_AND_SPEED = ("gpu_memory_total_bytes", "gpu_tensor_active_ratio", "gpu_sm_clock_hertz")
+_OF_SIZE_AND_SPEED = (
+    "gpu_memory_free_bytes",
+    "gpu_memory_total_bytes",
+    "gpu_tensor_active_ratio",
+    "gpu_sm_clock_hertz",
+)
 
 Read = Callable[[str], pa.Table]
 

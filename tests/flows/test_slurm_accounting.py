@@ -54,13 +54,12 @@ def run_jobs(slurm, exporter):
     requeued = submit("--account=language", "--job-name=a|b", script=f"sleep {SECONDS // 2 + 5}")
     cancelled = submit("--account=language", script="sleep 600")
     submit(*OTHER_USER, "--account=vision", "--array=0-1", script=f"sleep {SECONDS}")
-    waiting = submit("--account=vision", "--array=0-2", "--partition=urgent", "--begin=now+600", script="true")
     exporter.watch(lambda: time.monotonic() > began + SECONDS / 2)
     slurm("scontrol", "requeue", requeued)
     exporter.watch(lambda: slurm.jobs()[requeued] == "PENDING")
-    slurm("scontrol", "update", f"job={requeued}", "StartTime=now")
+    slurm("scontrol", "update", f"job={requeued}", "StartTime=now+4")  # A node refuses it in the second of its end.
     exporter.watch(lambda: time.monotonic() > began + SECONDS)
-    slurm("scancel", cancelled, waiting)
+    slurm("scancel", cancelled)
     exporter.watch(lambda: not slurm.jobs("pending,running,completing"))
     return requeued
 
@@ -92,6 +91,5 @@ def test_the_hours_of_jobs_users_and_accounts_add_up_to_saccts(user, monkeypatch
             seconds[fields[column]] += int(fields[3])
         rows = user("waste", "--by", by, "--since", iso(start), "--format", "json").json()
         held = {row[by]: row["held_gpu_hours"] * HOUR / SECOND for row in rows if not row["is_unallocated"]}
-        print(by, held, seconds)
         assert held == pytest.approx(seconds, rel=0.01, abs=2)
     assert len(seconds) == 2

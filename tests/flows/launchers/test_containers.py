@@ -43,7 +43,7 @@ def test_a_containers_cpu_and_memory_are_the_runs(user, engine, way):
     run(user, ["sh", "-c", f"{shlex.join(command)}; true"] if way == "in a script" else command)
     figures = user.figures()
     client = 1 if way == "in a script" else 0  # A script's own processes count, and the client is one.
-    assert 1.9 < figures["cpu_seconds"] < 2.6 + client
+    assert 1.5 < figures["cpu_seconds"] < 2.6 + client  # What it used after the last sample is missed.
     assert 200 * MIB < figures["memory_peak_bytes"] < (215 + 100 * client) * MIB
 
 
