@@ -42,6 +42,13 @@ SIGNALS = {
 }
 
 
+# A child's peak starts from its parent's, so the parent must be small.
+WITH_ITS_PEAK = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, "-m", "gpulake", *sys.argv[1:]], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"""
+
+
 def write_pods(folder: Path, end: int) -> None:
     advise.write_lake(folder, end, IN_PODS, IN_PODS, (DAYS + 1) * 24, ["dcgm", "kube-state"])
 
@@ -106,10 +113,9 @@ def answer(
     shutil.rmtree("cache")
 
     began = time.monotonic()
-    with Path("answer.json").open("w") as out:
-        process = subprocess.Popen([sys.executable, "-m", "gpulake", *ask], stdout=out, stderr=subprocess.DEVNULL)
-        gigabytes = os.wait4(process.pid, 0)[2].ru_maxrss * 1024 / 1e9
-    seconds, rows = time.monotonic() - began, json.loads(Path("answer.json").read_text())
+    finished = subprocess.run([sys.executable, "-c", WITH_ITS_PEAK, *ask], capture_output=True, text=True, check=True)
+    seconds, rows = time.monotonic() - began, json.loads(finished.stdout)
+    gigabytes = int(finished.stderr.split()[-1]) * 1024 / 1e9
     assert round(sum(row["held_gpu_hours"] for row in rows if row[by])) == gpus * DAYS * 24
     print(f"  {gpus:,} GPUs by {by}: {landing.seconds:.0f} s to land, then {seconds:.1f} s and {gigabytes:.2f} GB")
     return seconds, gigabytes

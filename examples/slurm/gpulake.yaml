@@ -1,2 +1,3 @@
+collect: {profiles: [dcgm], sacct: true}
 advise:
   prices: {gpu: 2.5}

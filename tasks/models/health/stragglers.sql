@@ -61,7 +61,7 @@ behind AS (
 ),
 spells AS (
     SELECT gpu_uuid, namespace, team, any_value(job) AS job, min(start) AS first, max(start) AS last, count(*) AS intervals,
-        mode(cause) AS cause, sum(waiting_seconds) / 3600 AS waiting_gpu_hours,
+        mode(cause) AS cause, round(sum(waiting_seconds) / 3600, 6) AS waiting_gpu_hours,
         median(COLUMNS('^(peers_)?(hertz|watts|limit_watts|load)$$')), median(celsius) AS celsius
     FROM behind
     GROUP BY ALL

@@ -1,6 +1,6 @@
 -- A row for each GPU and five minutes in which its signals do not mean what they seem to.
 -- It `spins` if it is busy and does nothing: see schemas/telemetry/stalls.py. Its profiling counters are stuck if they
--- read 0 beside work. Its activity `is_unknown` if every signal of it reads 0 at a power that no idle card draws.
+-- read 0 beside work. Its activity `is_unknown` if every signal of it reads 0 at a power and clock that no idle card has.
 -- A `swing` of 1 is the most by which a spinning GPU's power varies.
 -- config: around
 WITH readings AS (
@@ -16,6 +16,7 @@ WITH readings AS (
         ) AS peak_active,
         max(max_value) FILTER (signal IN ('gpu_tensor_active_ratio', 'gpu_dram_active_ratio')) AS peak_traffic,
         max(mean_value) FILTER (signal IN $stall_counters OR signal IN $video_signals AND mean_value > 0) AS traffic,
+        max(mean_value) FILTER (signal = 'gpu_sm_clock_hertz') AS hertz,
         max(mean_value) FILTER (signal = 'gpu_power_watts') AS watts,
         min(min_value) FILTER (signal = 'gpu_power_watts') AS least_watts,
         max(max_value) FILTER (signal = 'gpu_power_watts') AS most_watts
@@ -25,7 +26,7 @@ WITH readings AS (
 ),
 judged AS (
     SELECT gpu_uuid, start, kernel_busy, watts,
-        least_watts > 150 + 0.45 * rated_watts AS draws_for_work,
+        least_watts > 150 + 0.45 * rated_watts AND coalesce(hertz > rated_hertz / 3, true) AS draws_for_work,
         coalesce(peak_busy = 0 AND draws_for_work, false) AS is_unknown,
         coalesce(
             peak_active = 0 AND kernel_busy >= $blip_below OR coalesce(peak_active, peak_traffic) = 0 AND draws_for_work,
