@@ -1,6 +1,8 @@
 """A fleet's GPU-hours and sick GPUs: for a period that is asked about, and for each day that lands."""
 
+import gc
 from collections import defaultdict
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +25,8 @@ from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.models import Models
 
 _WEEK = 7 * DAY
+_DAYS_AT_ONCE = 8
+_REPEATING = ("node", "gpu_uuid", "model", "workload_kind", "activity_signal", "owner_labels")
 _METHOD = 2
 """Raise it when a day's rows are worked out differently, and every day lands again."""
 
@@ -35,18 +39,30 @@ def read_gpu_hours(config: Config, period: Window) -> FleetHours:
     tables: dict[str, list[pa.Table]] = defaultdict(list)
     collected: dict[str, set[int]] = defaultdict(set)
     days = [day for day in _days(config, snapshot) if _hours_within(day, period)]
-    for day, landed in read_days(snapshot, GPU_HOURS, days):
+    parts = [day for day in days if day.hours[0] < period.start or period.end < day.hours[-1] + HOUR]
+    whole = [day for day in days if day not in parts]
+    batches = (
+        read_days(snapshot, GPU_HOURS, whole[at : at + _DAYS_AT_ONCE]) for at in range(0, len(whole), _DAYS_AT_ONCE)
+    )
+    # Parts of days come first, so that the memory that they take is free again for the rest.
+    for day, rows in chain(((day, None) for day in parts), chain.from_iterable(batches)):
         collected[day.cluster].update(_hours_within(day, period))
-        if landed is None or day.hours[0] < period.start or period.end < day.hours[-1] + HOUR:
+        if rows is None:
             window = Window(max(day.start, period.start), min(day.window.end, period.end))
-            tables[day.cluster].append(GPU_HOURS.from_records(_count(config, day, window)))
-        else:
-            tables[day.cluster].append(landed.select(GPU_HOURS.schema.names).cast(GPU_HOURS.schema))
+            rows = GPU_HOURS.from_records(_count(config, day, window))
+            gc.collect()  # The day's database is in a cycle of references.
+        tables[day.cluster].append(_compact(rows))
     clusters = [
         Models(snapshot, cluster, period, period, {"hours": pa.concat_tables(own)})
         for cluster, own in sorted(tables.items())
     ]
     return FleetHours(clusters, collected)
+
+
+def _compact(rows: pa.Table) -> pa.Table:
+    """With each text that repeats kept once."""
+    columns = {name: rows[name] for name in GPU_HOURS.schema.names}
+    return pa.table(columns | {name: columns[name].dictionary_encode() for name in _REPEATING})
 
 
 def examine_fleet(config: Config, period: Window) -> Checkup:

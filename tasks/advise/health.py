@@ -141,7 +141,7 @@ def slow_boards(models: Models) -> Iterator[Symptom]:
         severity: Severity = "info" if lag["cause"] == "load" else "warning"
         whom = f"job {'/'.join(filter(None, [lag['namespace'], lag['job']]))}" if lag["job"] else "its pod"
         waited = f"{lag['waiting_gpu_hours']:,.2f} GPU-hours"
-        detail = f"{_cause_of(lag)} It held back {whom}, whose other GPUs waited {waited} for it."
+        detail = f"It held back {whom}, whose other GPUs waited {waited} for it. {_cause_of(lag)}"
         step = _EVEN_OUT if lag["cause"] == "load" else CHECK_CLOCKS
         seen = _intervals(lag["first"], lag["last"])
         yield Symptom(
