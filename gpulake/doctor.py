@@ -16,9 +16,10 @@ from rich.text import Text
 
 from gpulake.base.errors import GpulakeError
 from gpulake.base.text import counted, printable
-from gpulake.base.times import MINUTE, SECOND, Clock, Window, now
+from gpulake.base.times import DAY, MINUTE, SECOND, Clock, Window, now
 from gpulake.flows.launchers import launcher_of
 from gpulake.flows.steps.batch import Batch, plan_batches
+from gpulake.flows.steps.slurm_jobs import ask_sacct
 from gpulake.schemas.config.checks import trial_values
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.gpu.nvidia import NVML
@@ -57,6 +58,8 @@ def examine(config: Config, profiles: Sequence[str]) -> list[Check]:
         _check("spool", partial(_spool, config)),
         _check("prefect", _prefect),
     ]
+    if config.collect.sacct:
+        checks.append(_check("sacct", _sacct))
     checks += _this_machine(config)
     checks += _prometheus(config, profiles)
     return checks
@@ -130,6 +133,13 @@ def _prefect() -> tuple[Status, str]:
     if prefect_is_configured():
         return "ok", f"Commands run as flow runs on {check_prefect()}."
     return "note", "No API is configured, so commands run directly."
+
+
+def _sacct() -> tuple[Status, str]:
+    jobs = ask_sacct(Window(now() - DAY, now()))
+    users, with_gpus = {job.user for job in jobs}, sum(bool(job.gpus) for job in jobs)
+    detail = f"The past day has {counted(len(jobs), 'job')} of {counted(len(users), 'user')}, {with_gpus:,} with GPUs."
+    return ("ok", detail) if with_gpus else ("warning", f"{detail} Check AccountingStorageTRES=gres/gpu in slurm.conf.")
 
 
 def _this_machine(config: Config) -> Iterator[Check]:

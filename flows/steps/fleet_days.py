@@ -1,6 +1,5 @@
 """A fleet's GPU-hours and sick GPUs: for a period that is asked about, and for each day that lands."""
 
-import gc
 from collections import defaultdict
 from itertools import chain
 
@@ -50,8 +49,8 @@ def read_gpu_hours(config: Config, period: Window) -> FleetHours:
         if rows is None:
             window = Window(max(day.start, period.start), min(day.window.end, period.end))
             rows = GPU_HOURS.from_records(_count(config, day, window))
-            gc.collect()  # The day's database is in a cycle of references.
         tables[day.cluster].append(_compact(rows))
+        pa.default_memory_pool().release_unused()
     clusters = [
         Models(snapshot, cluster, period, period, {"hours": pa.concat_tables(own)})
         for cluster, own in sorted(tables.items())

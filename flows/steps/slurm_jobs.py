@@ -26,11 +26,15 @@ _VARIABLES = {"TZ": "UTC", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 
 @task
 def collect_jobs(config: Config, window: Window) -> None:
+    store_jobs(config, ask_sacct(window))
+
+
+def ask_sacct(window: Window) -> list[SlurmJob]:
     """Those that were eligible or ran in the window, as they are now."""
     start, end = (f"{to_datetime(at):%Y-%m-%dT%H:%M:%S}" for at in (window.start, window.end + 1000))
     command = [*COMMAND, f"--delimiter={_DELIMITER}", f"--starttime={start}", f"--endtime={end}"]
     listing = call(command, variables=_VARIABLES).stdout
-    store_jobs(config, read_listing(listing, "what sacct printed", UTC, listed_at=now()))
+    return read_listing(listing, "what sacct printed", UTC, listed_at=now())
 
 
 def read_saved_listing(path: Path, zone: tzinfo) -> list[SlurmJob]:

@@ -9,6 +9,7 @@ from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.recommendation import Subject
 from gpulake.schemas.resources import resource_name
 from gpulake.schemas.tables import GPU_HEALTH, GPU_HOURS, RECOMMENDATIONS
+from gpulake.schemas.telemetry.workloads import SLURM_KIND
 from gpulake.tasks.exporter.server import Family, Point
 from gpulake.tasks.lake.days import landed_records
 from gpulake.tasks.lake.query import Snapshot
@@ -64,7 +65,8 @@ def landed_days(config: Config) -> Iterator[Point]:
     snapshot, today = Snapshot(config), now() // DAY * DAY
     hours: dict[tuple[str, str, str, str], float] = defaultdict(float)
     for row in landed_records(snapshot, GPU_HOURS, Window(today - DAY, today)):
-        holder = row.cluster, row.namespace or "", row.workload or ""
+        # A series for each Slurm job would be thousands of new ones a day.
+        holder = row.cluster, row.namespace or "", "slurm" if row.workload_kind == SLURM_KIND else row.workload or ""
         hours[*holder, "busy"] += row.busy_gpu_hours
         hours[*holder, "unused"] += row.unused_gpu_hours
         hours[*holder, "unmeasured"] += row.unmeasured_gpu_hours

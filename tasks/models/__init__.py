@@ -5,6 +5,7 @@ argument. A model is built when one that needs it is read, and is then kept. A l
 
     view     It is written into each query that reads it, since it is too large to keep.
     around   It covers some hours beyond the period too, which tell what was there before and after.
+    pieces   It is built a few hours at a time, to save memory. None of its rows may depend on another time's.
 """
 
 import re
@@ -17,7 +18,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
-from gpulake.base.times import DAY, Window, to_datetime
+from gpulake.base.times import DAY, HOUR, Window, to_datetime
 from gpulake.schemas.records.recommendation import TERMS
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.sql_text import literal
@@ -26,6 +27,8 @@ from gpulake.tasks.models.values import LOOKUPS, QUARTER, VALUES, Sql
 R = TypeVar("R")
 
 LONGEST = max(TERMS.values()) + QUARTER  # Kruize's window includes both ends.
+
+_PIECE = 4 * HOUR
 
 _NEWEST_HOURS = f"""
     SELECT cluster, epoch_ms(max(slot_end)) AS ends_at FROM harvests
@@ -41,6 +44,7 @@ class Model(NamedTuple):
     text: Template
     is_view: bool
     is_around: bool
+    is_in_pieces: bool
 
 
 @cache
@@ -49,7 +53,9 @@ def every_model() -> dict[str, Model]:
     for path in Path(__file__).parent.rglob("*.sql"):
         text = path.read_text("utf-8")
         config = " ".join(re.findall(r"^-- config: (.*)", text, re.MULTILINE))
-        models[path.stem] = Model(Template(re.sub(r"--.*", "", text)), "view" in config, "around" in config)
+        models[path.stem] = Model(
+            Template(re.sub(r"--.*", "", text)), *(word in config for word in ("view", "around", "pieces"))
+        )
     return models
 
 
@@ -84,8 +90,7 @@ class Models:
         return replace(self, period=period, around=period)
 
     def days(self) -> Iterator["Models"]:
-        for start in range(self.period.start // DAY * DAY, self.period.end, DAY):
-            yield self.within(Window(max(start, self.period.start), min(start + DAY, self.period.end)))
+        return map(self.within, self._split(DAY))
 
     def _compile(self, name: str, arguments: Mapping[str, object], tables: dict[str, pa.Table]) -> str:
         """Adds the tables that the query reads to `tables`."""
@@ -109,21 +114,32 @@ class Models:
         if key not in self._built and name in LOOKUPS:
             self._built[key] = LOOKUPS[name](self.table)
         elif key not in self._built:
-            tables: dict[str, pa.Table] = {}
-            self._built[key] = self.database.sql(self._compile(name, {}, tables), tables=tables)
+            pieces = map(_times_of, self._split(_PIECE)) if every_model()[name].is_in_pieces else [{}]
+            self._built[key] = pa.concat_tables(self._run(name, times) for times in pieces)
         return self._built[key]
 
+    def _run(self, name: str, arguments: Mapping[str, object]) -> pa.Table:
+        tables: dict[str, pa.Table] = {}
+        return self.database.sql(self._compile(name, arguments, tables), tables=tables)
+
+    def _split(self, length: int) -> list[Window]:
+        starts = range(self.period.start // length * length, self.period.end, length)
+        return [Window(max(start, self.period.start), min(start + length, self.period.end)) for start in starts]
+
     def _scope(self) -> dict[str, object]:
-        first, last = to_datetime(self.period.start), to_datetime(self.period.end - 1)
-        days = {"first_day": str(first.date()), "last_day": str(last.date())}
-        times = {"first_time": str(first), "last_time": str(last)}
-        return {
-            "cluster": self.cluster,
-            "period_start": self.period.start,
-            "period_end": self.period.end,
-            **days,
-            **times,
-        }
+        edges = {"period_start": self.period.start, "period_end": self.period.end}
+        return {"cluster": self.cluster, **edges, **_times_of(self.period)}
+
+
+def _times_of(window: Window) -> dict[str, object]:
+    """What narrows `usage` to it."""
+    first, last = to_datetime(window.start), to_datetime(window.end - 1)
+    return {
+        "first_day": str(first.date()),
+        "last_day": str(last.date()),
+        "first_time": str(first),
+        "last_time": str(last),
+    }
 
 
 def table_of(rows: Iterable[tuple[object, ...]], **columns: str) -> pa.Table:

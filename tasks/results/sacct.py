@@ -44,6 +44,8 @@ def read_listing(text: str, source: str, zone: tzinfo, listed_at: int | None = N
         return []
     header, delimiter = _columns_of(lines[0][1], source, zone)
     has_header = not re.match(r"\d", lines[0][1].lstrip(' "'))
+    if not has_header and all(line.endswith(delimiter) for _, line in lines):  # --parsable, not --parsable2
+        header = [*header, ""]
     jobs, clusters = [], set()
     for number, line in _with_names_rejoined(lines[has_header:], header, delimiter):
         if has_header and line == lines[0][1]:  # Listings were put end to end.

@@ -14,6 +14,7 @@ from gpulake.demo import remote_write, slurm, training
 from gpulake.flows.advise import advise
 from gpulake.flows.runtime.start import start_flow
 from gpulake.schemas.config.file import load_config
+from gpulake.tasks.exporter.advice import landed_days
 from gpulake.tasks.launch.slurm import client
 from tests.support import servers
 from tests.support.fleet import H100, collect, gpu, pod_state, series
@@ -102,6 +103,7 @@ def test_on_s3_a_stalled_job_notifies_once_whoever_landed_its_hours(admin, s3):
     stalls = [raised["resource"] for raised in message["alerts"] if raised["event"] == "gpulake.job.stalled"]
     assert stalls == ["gpulake.job.default.1001"]
     assert by(admin, "user", "stalled_gpu_hours")["user1"] == pytest.approx(48, abs=1)
+    assert {point.labels.get("workload") for point in landed_days(load_config())} <= {"slurm", None}
     admin("verify")
 
 
@@ -117,6 +119,7 @@ def test_an_sacct_that_fails_or_hangs_keeps_no_hour_from_landing(user, monkeypat
         remote_write.write(url, gpu("a", "n1", np.arange(END - HOUR, END, MINUTE), 1, hpc_job="7"))
         user.configure(prometheus={"url": url}, collect={"profiles": ["dcgm"], "sacct": True})
         assert cause in user("collect", "--start", iso(END - HOUR), "--end", iso(END), code=1).err
+        assert cause in user("doctor", code=1).out
     assert list(by(user, "job")) == ["7"]
 
 

@@ -1,5 +1,6 @@
 -- `allocations` in seconds of a whole GPU, with a row for the part of a board that is in no slice.
 -- A GPU's rows add up to the time for which its exporter reported it.
+-- config: pieces
 WITH in_devices AS MATERIALIZED (
     SELECT gpu_uuid, gpu_instance, mig_profile, device_share, node, model, start, namespace, holder, is_shared,
         scheduler, activity_signal, is_at_work AND NOT is_stalled AS is_at_work, is_stalled, stall_start,

@@ -56,6 +56,7 @@ def each_line(change):
     [
         CLEAN,
         ROW,
+        f"{ROW}|",
         ROW.replace("|train", "|cpu=8||train"),
         f"\n{CLEAN}\n\n",
         each_line(lambda fields: "|".join(fields) + "|"),
