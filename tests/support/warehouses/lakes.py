@@ -6,15 +6,17 @@ import shutil
 import numpy as np
 import pytest
 
-from gpulake.base.times import HOUR, now
-from gpulake.demo import remote_write
+from gpulake.base.times import HOUR, Window, now
+from gpulake.demo import remote_write, training
 from gpulake.demo.synthetic import Deployment, Gpu, deployment_series, gpu_series, node_series
 from gpulake.flows.advise import advise
 from gpulake.flows.runtime.start import start_flow
 from gpulake.schemas.config.file import load_config
+from gpulake.schemas.records.job import StalledJob
 from gpulake.schemas.records.measurements import Result
-from gpulake.schemas.tables import CAPACITY, RECOMMENDATIONS
+from gpulake.schemas.tables import CAPACITY, RECOMMENDATIONS, STALLED_JOBS
 from gpulake.tasks.lake.advice import AdviceStamp, land_advice
+from gpulake.tasks.lake.parquet import write_table
 from gpulake.tasks.lake.store import open_store
 from tests.support import servers
 from tests.support.history import SECONDS, land_run, noisy, serving_telemetry
@@ -36,6 +38,8 @@ def fill(folder):
     series.append(({"__name__": "DCGM_FI_DEV_GPU_TEMP", "UUID": "GPU-odd"}, ts[9:10], [2147483632]))
     series.append(gpu_series("DCGM_FI_DEV_GPU_TEMP", fleet[0], 0, ts, 93))
     series += [*node_series("synthetic-1", {"cpu": 8}, ts), *_pods_of_every_kind(ts)]
+    hung = training.Job(7, "a|b", "hung", [("slurm-1", 0)], Window(START, START + HOUR), START)
+    (folder / "jobs.txt").write_text(training.listing([hung], START + 2 * HOUR))
     with pytest.MonkeyPatch.context() as patch, servers.prometheus(folder / "prometheus") as url:
         patch.chdir(folder)
         user.configure(spool="spool", owner_labels=["team"], advise={"prices": {"gpu": 2}}, prometheus={"url": url})
@@ -47,8 +51,13 @@ def fill(folder):
         land_run(3, {"speed": 1}, "other", series=serving_telemetry(1000))
         min(folder.glob("lake/runs/*/*/*")).unlink()
         max(folder.glob("lake/harvests/*/*/profile=dcgm/*")).unlink()
+        user("import", "jobs.txt")
         user("compare", "--land", code=3)
         start_flow(advise, load_config(), False)
+        stall = StalledJob(
+            cluster="", namespace=None, job="7", stalled_gpu_hours=1, stalled_since=START, stalled_until=START + HOUR
+        )
+        write_table(min(folder.glob("lake/stalled_jobs/*/*/*")), STALLED_JOBS.from_records([stall]), {})
         first_run = user.one("SELECT min(run_id) FROM runs WHERE benchmark = 'other'")
         user("exclude", first_run, "--reason", "a test")
         user("import", _results_with_requests(folder), "--name", "detailed")
