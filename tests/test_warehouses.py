@@ -193,9 +193,9 @@ def test_a_table_with_no_rows_gets_a_folder_and_its_daily_statement(user, engine
 def test_a_folder_that_cannot_be_made_is_named_and_none_is_made_outside_a_lake(user):
     assert "There is no lake" in user("ddl", "trino").err and not Path("lake").exists()
     land_run(0, {"speed": 1})
-    Path("lake/gpu_health").symlink_to("nowhere")
+    Path("lake/jobs").symlink_to("nowhere")
     printed = user("ddl", "trino")
-    assert "print this SQL again: gpu_health." in " ".join(printed.err.split()) and "CREATE TABLE" in printed.out
+    assert "print this SQL again: jobs." in " ".join(printed.err.split()) and "CREATE TABLE" in printed.out
 
 
 @pytest.mark.parametrize("engine", ["trino", "athena"])
