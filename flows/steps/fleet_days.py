@@ -50,7 +50,8 @@ def read_gpu_hours(config: Config, period: Window) -> FleetHours:
             window = Window(max(day.start, period.start), min(day.window.end, period.end))
             rows = GPU_HOURS.from_records(_count(config, day, window))
         tables[day.cluster].append(_compact(rows))
-        pa.default_memory_pool().release_unused()
+        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # DuckDB's results are in the second.
+            pool.release_unused()
     clusters = [
         Models(snapshot, cluster, period, period, {"hours": pa.concat_tables(own)})
         for cluster, own in sorted(tables.items())

@@ -60,6 +60,7 @@ class Snapshot:
         )
         self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         self._connection.execute("SET enable_external_file_cache = false")  # It would grow with all that is scanned.
+        self._connection.execute("SET allocator_bulk_deallocation_flush_threshold = '32MB'")  # Or peaks add up.
         self._cache = ObjectCache(config.cache)
         self.inventory = Inventory(self.store, self._cache, fleet_window)
         self._files = None
