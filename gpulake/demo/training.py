@@ -134,6 +134,7 @@ def listing(jobs: Sequence[Job], at: int) -> str:
     lines = ["|".join(FIELDS)]
     for job in jobs:
         has_begun, is_over = job.ran.start <= at, job.ran.end <= at
+        unfinished = "RUNNING" if has_begun else "PENDING"
         resources = f"cpu={12 * len(job.gpus)},gres/gpu={len(job.gpus)},mem={120 * len(job.gpus)}G"
         fields = {
             **dict.fromkeys(("JobIDRaw", "JobID"), job.number),
@@ -142,7 +143,7 @@ def listing(jobs: Sequence[Job], at: int) -> str:
             "Account": job.account,
             "Partition": job.partition,
             "JobName": job.name,
-            "State": job.state if is_over else "RUNNING" if has_begun else "PENDING",
+            "State": job.state if is_over else unfinished,
             "Start": job.ran.start // SECOND if has_begun else "Unknown",
             "End": job.ran.end // SECOND if is_over else "Unknown",
             "ElapsedRaw": max(min(job.ran.end, at) - job.ran.start, 0) // SECOND,

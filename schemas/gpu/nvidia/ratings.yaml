@@ -1,4 +1,5 @@
-# What each card is built for, from its data sheet. `watts` is its highest power limit. `megahertz` is the clock at which
+# What each card is built for. The figures have not been checked against real cards or their data sheets.
+# `watts` is its highest power limit. `megahertz` is the clock at which
 # its tensor cores reach their stated peak. That of the H100 SXM and the H200 is
 # below the 1,980 that their SMs reach. Those of the Blackwell cards and of the NVL cards are their SMs' highest.
 - {watts: 70, megahertz: 1590, models: [Tesla T4]}
