@@ -66,7 +66,8 @@ def read_revisions(config: Config, name: str, base: str, head: str) -> dict[str,
     here = checkout_of(repository)
 
     def revision(asked: str, own: Config, accepted: list[Acceptance]) -> Revision:
-        branch = asked if is_branch(repository, asked) else here.branch if commits[asked] == here.commit else None
+        checked_out_branch = here.branch if commits[asked] == here.commit else None
+        branch = asked if is_branch(repository, asked) else checked_out_branch
         compare = own.compare.model_copy(update={"accept": {name: accepted}})
         checkout = replace(here, commit=commits[asked], branch=branch)
         own = own.model_copy(update={"compare": compare})
