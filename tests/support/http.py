@@ -65,7 +65,9 @@ def serve(respond):
 
         def handle_any(self):
             self.close_connection = True
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
+            if len(body) < length:
+                return  # The client was killed. A server behind a proxy would wait for the rest.
             if (answer := respond(Asked(self.command, self.path, dict(self.headers), body))) is None:
                 return
             body = json.dumps(answer.body) if isinstance(answer.body, dict) else answer.body

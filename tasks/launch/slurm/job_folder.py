@@ -74,7 +74,9 @@ class JobFolder:
     def remove(self) -> None:
         (self.path / "order.json").unlink(missing_ok=True)  # first, so that half a folder is never reattached to
         self.let_go()
-        shutil.rmtree(self.path, ignore_errors=True)
+        # A node that Slurm has given up may still be writing. Under another name, it can add nothing meanwhile.
+        with suppress(OSError):
+            shutil.rmtree(self.path.rename(self.path.with_name(f"removed-{self.path.name}")), ignore_errors=True)
 
     def save_order(self, order: JobOrder) -> None:
         self._save("order.json", to_json(order))
