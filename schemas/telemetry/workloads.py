@@ -29,6 +29,14 @@ JOB_LABELS = (
 """Each names the job that a pod is part of."""
 LEADER_WORKER_SET_LABELS = ("leaderworkerset.sigs.k8s.io/name", "leaderworkerset.sigs.k8s.io/group-index")
 """Together they name the group of pods that serve one model."""
+POD_GROUP_LABELS = ("ray.io/group", "training.kubeflow.org/replica-type", "volcano.sh/task-spec")
+"""Each names the template that a job's pod was made from."""
+MANAGER_LABELS = {
+    "serving.kserve.io/inferenceservice": "InferenceService",
+    "serving.knative.dev/service": "Knative Service",
+}
+"""Each names an object whose controller makes the pod's Deployment, and the object's kind."""
+LEADER_WORKER_SET_KIND = "LeaderWorkerSet"
 SLURM_KIND = "SlurmJob"
 
 OUTPUT_SIDECAR = "gpulake-output"

@@ -5,7 +5,7 @@ argument. A model is built when one that needs it is read, and is then kept. A l
 
     view     It is written into each query that reads it, since it is too large to keep.
     around   It covers some hours beyond the period too, which tell what was there before and after.
-    pieces   It is built a few hours at a time, to save memory. None of its rows may depend on another time's.
+    pieces   A large fleet's is built a few hours at a time, to save memory. No row may depend on another time's.
 """
 
 import re
@@ -29,6 +29,7 @@ R = TypeVar("R")
 LONGEST = max(TERMS.values()) + QUARTER  # Kruize's window includes both ends.
 
 _PIECE = 4 * HOUR
+_MOST_GPUS_AT_ONCE = 500
 
 _NEWEST_HOURS = f"""
     SELECT cluster, epoch_ms(max(slot_end)) AS ends_at FROM harvests
@@ -114,7 +115,8 @@ class Models:
         if key not in self._built and name in LOOKUPS:
             self._built[key] = LOOKUPS[name](self.table)
         elif key not in self._built:
-            pieces = map(_times_of, self._split(_PIECE)) if every_model()[name].is_in_pieces else [{}]
+            is_in_pieces = every_model()[name].is_in_pieces and self._build("boards").num_rows > _MOST_GPUS_AT_ONCE
+            pieces = map(_times_of, self._split(_PIECE)) if is_in_pieces else [{}]
             self._built[key] = pa.concat_tables(self._run(name, times) for times in pieces)
         return self._built[key]
 

@@ -17,8 +17,10 @@ from gpulake.schemas.telemetry.catalogue import LABELS
 from gpulake.schemas.telemetry.entities import JOB_PREFIX, NO_JOB
 from gpulake.schemas.telemetry.workloads import (
     JOB_LABELS,
+    LEADER_WORKER_SET_KIND,
     LEADER_WORKER_SET_LABELS,
     OUTPUT_SIDECAR,
+    POD_GROUP_LABELS,
     SLURM_KIND,
     kubernetes_label,
 )
@@ -29,6 +31,7 @@ QUARTER = 15 * MINUTE
 """The length of a row of a workload's history, for sizing."""
 IDLE_BELOW = 0.005
 BLIP_BELOW = 0.05
+SATURATED_FROM = 0.95
 MOST_GPUS_A_NODE = 16
 """More than that are slices or replicas, of an unknown number of GPUs."""
 
@@ -76,6 +79,7 @@ VALUES: dict[str, object] = {
     "scrapes_apart_seconds": 90,  # Two exporters do not see a pod come or go at the same moment.
     "idle_below": IDLE_BELOW,
     "blip_below": BLIP_BELOW,
+    "saturated_from": SATURATED_FROM,
     "most_gpus_a_node": MOST_GPUS_A_NODE,
     "terms": pa.table({"term": list(TERMS), "length_ms": list(TERMS.values())}),
     **{f"term_{term}_ms": length for term, length in TERMS.items()},
@@ -106,7 +110,10 @@ VALUES: dict[str, object] = {
     "job_lookback_days": JOB_LOOKBACK_DAYS,
     "holder_name": _holder_name(),
     "job_in_pod_labels": Sql(f"coalesce({', '.join(map(_pod_label, JOB_LABELS))})"),
-    "group_in_pod_labels": Sql(" || '-' || ".join(map(_pod_label, LEADER_WORKER_SET_LABELS))),
+    "pod_group_in_pod_labels": Sql(f"coalesce({', '.join(map(_pod_label, POD_GROUP_LABELS))})"),
+    "leader_worker_set_kind": LEADER_WORKER_SET_KIND,
+    "set_in_pod_labels": _pod_label(LEADER_WORKER_SET_LABELS[0]),
+    "replica_in_pod_labels": Sql(" || '-' || ".join(map(_pod_label, LEADER_WORKER_SET_LABELS))),
     "metadata_signals": (*OWNER_SIGNALS, "pod_labels_info", "namespace_labels_info"),
     "output_sidecar": OUTPUT_SIDECAR,
     "more_pods": pa.schema({"namespace": "string", "pod": "string"}).empty_table(),

@@ -7,9 +7,10 @@ import duckdb
 import pyarrow as pa
 
 from gpulake.base.times import HOUR, MINUTE, Window, parse_time
-from gpulake.schemas.config.prices import Prices
-from gpulake.schemas.tables import GPU_HOURS, TABLES
-from gpulake.tasks.advise.waste import count_gpu_hours
+from gpulake.schemas.config.prices import PriceList
+from gpulake.schemas.tables import TABLES
+from gpulake.tasks.advise.waste import count_gpu_hours, with_costs
+from gpulake.tasks.lake.days import FleetDay
 from gpulake.tasks.models import Models
 
 T0 = parse_time("2026-03-02")
@@ -71,8 +72,8 @@ def spinning(uuid, job="1", intervals=12, load=1, watts=(124, 125, 127), dram=0,
     ]
 
 
-def of_pod(pod, signal, values, **options):
-    return rows(signal, values, namespace="ml", pod=pod, **options)
+def of_pod(pod, signal, values, labels=(), **options):
+    return rows(signal, values, labels={"pod": pod, **dict(labels)}, namespace="ml", pod=pod, **options)
 
 
 def phase(pod, name, values, **options):
@@ -103,10 +104,13 @@ class Database:
         return self._connection.sql(query).to_arrow_table()
 
 
-def given(*series, intervals=12, harvests=(), jobs=(), **values):
+def given(*series, intervals=12, harvests=(), jobs=(), recommendations=(), **values):
     """The keywords stand in for values, or with a list of rows for models."""
     database = Database(
-        usage=[row for own in series for row in own], harvests=harvests, jobs=[asdict(job) for job in jobs]
+        usage=[row for own in series for row in own],
+        harvests=harvests,
+        recommendations=recommendations,
+        jobs=[asdict(job) for job in jobs],
     )
     period = Window(T0, at(intervals))
     values = {name: pa.Table.from_pylist(own) if isinstance(own, list) else own for name, own in values.items()}
@@ -115,8 +119,8 @@ def given(*series, intervals=12, harvests=(), jobs=(), **values):
 
 def with_hours(models, label_names=(), prices=None):
     """With its GPU-hours as `hours`, as they are once landed."""
-    rows = count_gpu_hours(models, label_names, prices or Prices())
-    return replace(models, values={"hours": GPU_HOURS.from_records(rows)})
+    rows = with_costs(count_gpu_hours(models, label_names), FleetDay("lab", T0, [], ""), prices or PriceList(), None)
+    return replace(models, values={"hours": rows})
 
 
 def read(models, name, columns, **arguments):

@@ -34,8 +34,8 @@ job_spans AS (
 )
 SELECT namespace, pod AS holder, node, model, start, seconds * gpus AS held,
     is_stated AND seconds > $scrapes_apart_seconds AS is_firm
-FROM unnamed JOIN sizes USING (namespace, pod)
-WHERE seconds * gpus > 0.001 AND start >= $period_start AND start < $period_end
+FROM unnamed JOIN sizes USING (namespace, pod) LEFT JOIN $stale_labels USING (namespace, pod)
+WHERE seconds * gpus > 0.001 AND start >= $period_start AND start < least(ended_at, $period_end)
 UNION ALL
 SELECT NULL, holder, node, model, start, held, false
 FROM $gaps JOIN job_spans USING (gpu_uuid)

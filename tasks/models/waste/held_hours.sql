@@ -1,24 +1,39 @@
 -- A row for each device and holder, in hours of a whole GPU. These land as `gpu_hours`, with their prices.
-WITH newest AS (
+-- A holder has a row for each set of labels that it had.
+WITH spans AS (
     -- Pods that only a label ties together are one workload too.
-    SELECT DISTINCT namespace AS own_namespace, holder AS own_holder, scheduler = 'slurm' AS is_slurm, job, workload_kind, labels,
-        if(coalesce(workload_kind, 'Pod') IN ('Pod', 'Job'), coalesce(job, workload), workload) AS workload
+    SELECT DISTINCT namespace AS own_namespace, holder AS own_holder, scheduler = 'slurm' AS is_slurm,
+        job, replica, workload_kind, labels, coalesce(since, 0) AS since, coalesce(until, $period_end) AS until,
+        if(coalesce(workload_kind, 'Pod') IN ('Pod', 'Job'), coalesce(job, workload), workload) AS workload,
+        may_be_shard AND workload_kind IS NOT NULL AS may_be_shard
     FROM $holders
-    WHERE until IS NULL
 ),
-owned AS (FROM $gpu_time LEFT JOIN newest ON own_namespace IS NOT DISTINCT FROM namespace AND own_holder = holder),
-demand AS (
-    SELECT namespace, workload, start, sum(busy) / sum(measured) * sum(held) / $interval_seconds AS gpus
+owned AS (
+    FROM $gpu_time LEFT JOIN spans
+        ON own_namespace IS NOT DISTINCT FROM namespace AND own_holder = holder AND start >= since AND start < until
+),
+replicas AS (
+    SELECT namespace, workload, replica, start, sum(busy) AS busy, sum(measured) AS measured, sum(held) AS held,
+        bool_or(may_be_shard) AS may_be_shard
     FROM owned
     WHERE holder IS NOT NULL
     GROUP BY ALL
-    HAVING sum(measured) >= sum(held) / 2
+),
+demand AS (
+    SELECT namespace, workload, start, max(held) / $interval_seconds AS replica_gpus,
+        bool_or(may_be_shard) AND count(*) > 1 AS may_be_shards,
+        if(sum(measured) >= sum(held) / 2, sum(busy) / sum(measured) * sum(held) / $interval_seconds, NULL) AS gpus
+    FROM replicas
+    GROUP BY namespace, workload, start
 ),
 peaks AS (
-    SELECT namespace AS peak_namespace, workload AS peak_workload, max(gpus) AS workload_peak_gpus FROM demand GROUP BY ALL
+    SELECT namespace AS peak_namespace, workload AS peak_workload, max(gpus) AS workload_peak_gpus,
+        if(bool_or(may_be_shards), NULL, median(replica_gpus)) AS replica_gpus
+    FROM demand
+    GROUP BY ALL
 )
 SELECT node, gpu_uuid, gpu_instance, model, mig_profile, device_share, coalesce(is_shared, false) AS is_shared,
-    namespace, if(is_slurm, NULL, holder) AS pod, job, workload, workload_kind, workload_peak_gpus, labels,
+    namespace, if(is_slurm, NULL, holder) AS pod, job, workload, workload_kind, workload_peak_gpus, replica_gpus, labels,
     holder IS NULL AS is_unallocated,
     sum(held) / 3600 AS held_gpu_hours,
     sum(busy) / 3600 AS busy_gpu_hours,

@@ -117,3 +117,30 @@ def test_slices_have_their_share_and_their_board_does_not_count_beside_them():
 def test_a_gpu_that_two_pods_name_in_turn_is_held_once():
     fleet = given(busy("a", [1], "first-0", seconds=200), busy("a", [1], "second-0", seconds=200))
     assert read(fleet, "allocations", "holder, share * seconds") == [("first-0", 150), ("second-0", 150)]
+
+
+def test_pods_have_their_replica_and_group_from_labels_owners_or_names():
+    owners = {
+        "llm-0": ("StatefulSet", "llm"),
+        "llm-0-1": ("StatefulSet", "llm-0"),
+        "db-0": ("StatefulSet", "db"),
+        "vllm-0": ("StatefulSet", "vllm"),
+        "train-worker-3": ("PyTorchJob", "train"),
+        "ray-small-worker-x2k4b": ("RayCluster", "ray"),
+        "ray-x2k4c": ("RayCluster", "ray"),
+    }
+    fleet = given(
+        *(busy(pod, [1], pod) + owner(pod, *own) for pod, own in owners.items()),
+        of_pod("ray-x2k4c", "pod_labels_info", [1], labels={"label_ray_io_group": "large"}),
+        of_pod("vllm-0", "kv_cache_used_ratio", [0.1], profile="vllm"),
+    )
+    assert len(read(fleet, "named_pods", "pod")) == len(owners)
+    assert read(fleet, "pod_roles", "pod, workload, workload_kind, replica, pod_group, may_be_shard") == [
+        ("db-0", "db", "StatefulSet", "db-0", None, True),
+        ("llm-0", "llm", "LeaderWorkerSet", "llm-0", "leader", False),
+        ("llm-0-1", "llm", "LeaderWorkerSet", "llm-0", "worker", False),
+        ("ray-small-worker-x2k4b", "ray", "RayCluster", "ray-small-worker-x2k4b", "small-worker", False),
+        ("ray-x2k4c", "ray", "RayCluster", "ray-x2k4c", "large", False),
+        ("train-worker-3", "train", "PyTorchJob", "train-worker-3", "worker", False),
+        ("vllm-0", "vllm", "StatefulSet", "vllm-0", None, False),
+    ]

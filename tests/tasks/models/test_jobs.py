@@ -27,11 +27,12 @@ def attempt(job_id, submitted, started, ended, **fields):
 
 def waste(fleet, columns, name="job", target=0.8):
     arguments = {
-        "grouping": Sql(f'"{name}"'),
-        "is_by_holder": name in ("job", "workload"),
+        "grouping": Sql(f'["{name}"]'),
+        "holder": Sql(name if name in ("job", "workload") else "NULL::VARCHAR"),
+        "is_whole": True,
         "target_utilization": target,
     }
-    return read(with_hours(fleet), "waste", columns, **arguments)
+    return read(with_hours(fleet), "waste", columns.replace("name,", "names[1],", 1), **arguments)
 
 
 def test_hours_go_to_the_attempt_that_ran_them_by_either_id():

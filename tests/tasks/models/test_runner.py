@@ -48,3 +48,9 @@ def test_an_argument_stays_text():
     hostile = "'); DROP TABLE usage; -- $cluster"
     fleet = given(busy("a", [1]), [row | {"signal": hostile} for row in busy("a", [1, 1])])
     assert read(fleet, "signals_present", "signal, row_count, newest", signals=[hostile]) == [(hostile, 2, at(1))]
+
+
+def test_a_large_fleets_pieces_give_the_rows_of_the_whole(monkeypatch):
+    monkeypatch.setattr("gpulake.tasks.models._MOST_GPUS_AT_ONCE", 0)
+    fleet = given(busy("a", [1] * 100), intervals=100)
+    assert read(fleet, "reported_time", "count(*), count(DISTINCT start), sum(held)") == [(100, 100, 30_000)]

@@ -73,7 +73,8 @@ def test_a_label_ties_pods_into_a_job_whichever_exporter_has_it(labels, job):
         of_pod("left", "pod_labels_info", [1], labels=labels),
         busy("b", [1], "right", labels=on_the_gpu),
     )
-    assert hours(fleet, "job, workload") == [(job, job or "left"), (job, job or "right")]
+    workload = labels.get("label_leaderworkerset_sigs_k8s_io_name", job)
+    assert hours(fleet, "job, workload") == [(job, workload or "left"), (job, workload or "right")]
 
 
 def test_an_owner_ties_pods_into_a_job_and_each_run_of_a_cronjob_is_one():
