@@ -10,12 +10,12 @@ from gpulake.base.times import format_time
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.steps.conclude import backlog_of, conclude, failures_of, raise_alert, show_summary
-from gpulake.flows.steps.imported_runs import ImportOptions, read_runs, zone_of
+from gpulake.flows.steps.imported_runs import ImportOptions, read_runs
 from gpulake.flows.steps.known_runs import sort_out
 from gpulake.flows.steps.land_run import LandedRun, landed_units
 from gpulake.flows.steps.past_run import land_past_run
 from gpulake.flows.steps.slurm_jobs import read_saved_listing, store_jobs
-from gpulake.schemas.fields import Name, Value
+from gpulake.schemas.fields import Name, Value, zone_of
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.run import Run
 from gpulake.tasks.engine.artifacts import name_flow_run

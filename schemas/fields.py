@@ -3,14 +3,14 @@
 import json
 import math
 import re
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
-from gpulake.base.errors import nearest_spelling
+from gpulake.base.errors import UsageError, nearest_spelling
 from gpulake.base.times import format_duration, parse_duration, parse_time, to_datetime
 
 
@@ -99,3 +99,10 @@ Time = Annotated[datetime, BeforeValidator(_time), WithJsonSchema({"type": "stri
 Duration = Annotated[int, BeforeValidator(_milliseconds), PlainSerializer(format_duration)]
 """Written as `30s`, or as seconds; held as milliseconds."""
 PositiveDuration = Annotated[Duration, AfterValidator(_not_zero)]
+
+
+def zone_of(name: str | None) -> tzinfo:
+    try:
+        return ZoneInfo(check_zone(name)) if name else UTC
+    except ValueError as error:
+        raise UsageError(str(error)) from None

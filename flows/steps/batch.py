@@ -125,7 +125,7 @@ class Batch:
                 for entry in self.config.acceptances(self.benchmark)
                 if not entry.since and (not entry.commit or commits_with(benchmark.folder, entry.commit))
             ],
-            prices=self.config.advise.prices,
+            prices=self.config.advise.prices.at(self.config.cluster, now()),
             keep_output_bytes=benchmark.keep_output,
             flow_run_id=flow_run_id(),
             gpus=benchmark.gpus,

@@ -1,7 +1,7 @@
 """A fleet's GPU-hours and sick GPUs: for a period that is asked about, and for each day that lands."""
 
 from collections import defaultdict
-from itertools import chain
+from collections.abc import Collection
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,52 +11,52 @@ from gpulake.base.text import counted
 from gpulake.base.times import DAY, HOUR, Window, now
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.finding import Checkup, GpuFinding
-from gpulake.schemas.records.gpu_hours import GpuHours
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.job import StalledJob
 from gpulake.schemas.tables import GPU_HEALTH, GPU_HOURS, STALLED_JOBS
 from gpulake.schemas.tables.columns import Table
 from gpulake.tasks.advise.health import examine, most_urgent_first
-from gpulake.tasks.advise.waste import FleetHours, count_gpu_hours, stalled_jobs
+from gpulake.tasks.advise.waste import FleetHours, count_gpu_hours, landed_prices, stalled_jobs, with_costs
 from gpulake.tasks.engine import task
-from gpulake.tasks.lake.days import MARGIN, FleetDay, land_day, landed_records, list_days, read_days
+from gpulake.tasks.lake.days import MARGIN, FleetDay, LandedDay, land_day, landed_records, list_days, read_days
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.models import Models
 
 _WEEK = 7 * DAY
-_DAYS_AT_ONCE = 8
 _REPEATING = ("node", "gpu_uuid", "model", "workload_kind", "activity_signal", "owner_labels")
-_METHOD = 2
+_METHOD = 3
 """Raise it when a day's rows are worked out differently, and every day lands again."""
 
 
-def read_gpu_hours(config: Config, period: Window) -> FleetHours:
+def read_gpu_hours(config: Config, period: Window, only_clusters: Collection[str] = ()) -> FleetHours:
     """A whole day that has landed, and still holds, is read. Any other is worked out from `usage`."""
     period = _in_whole_intervals(period)
     whole_days = Window(period.start // DAY * DAY, period.end // DAY * DAY + DAY)
     snapshot = Snapshot(config, whole_days.widened(MARGIN))
     tables: dict[str, list[pa.Table]] = defaultdict(list)
     collected: dict[str, set[int]] = defaultdict(set)
-    days = [day for day in _days(config, snapshot) if _hours_within(day, period)]
-    parts = [day for day in days if day.hours[0] < period.start or period.end < day.hours[-1] + HOUR]
-    whole = [day for day in days if day not in parts]
-    batches = (
-        read_days(snapshot, GPU_HOURS, whole[at : at + _DAYS_AT_ONCE]) for at in range(0, len(whole), _DAYS_AT_ONCE)
-    )
     # Parts of days come first, so that the memory that they take is free again for the rest.
-    for day, rows in chain(((day, None) for day in parts), chain.from_iterable(batches)):
-        collected[day.cluster].update(_hours_within(day, period))
-        if rows is None:
-            window = Window(max(day.start, period.start), min(day.window.end, period.end))
-            rows = GPU_HOURS.from_records(_count(config, day, window))
-        tables[day.cluster].append(_compact(rows))
+    days = [day for day in _days(config, snapshot) if period.start < day.window.end and day.start < period.end]
+    days = [day for day in days if not only_clusters or day.cluster in only_clusters]
+    for landed in read_days(snapshot, GPU_HOURS, sorted(days, key=lambda day: _is_within(day, period))):
+        day, rows = landed.day, _hours_of(config, landed, period)
+        if rows.num_rows:
+            collected[day.cluster].update(_hours_within(day, _span_of(rows)))
+            tables[day.cluster].append(_compact(rows))
         for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # DuckDB's results are in the second.
             pool.release_unused()
     clusters = [
         Models(snapshot, cluster, period, period, {"hours": pa.concat_tables(own)})
         for cluster, own in sorted(tables.items())
     ]
-    return FleetHours(clusters, collected)
+    return FleetHours(clusters, collected, period)
+
+
+def _hours_of(config: Config, landed: LandedDay, period: Window) -> pa.Table:
+    day, rows = landed
+    if not (landed.holds and _are_within(rows, period)):
+        rows = count_gpu_hours(models_of_day(config, day.cluster, day.start, period), config.owner_labels)
+    return with_costs(rows, day, config.advise.prices, landed.rows)
 
 
 def _compact(rows: pa.Table) -> pa.Table:
@@ -80,11 +80,14 @@ def examine_fleet(config: Config, period: Window) -> Checkup:
 @task
 def land_gpu_hours(config: Config) -> None:
     snapshot = Snapshot(config)
-    days = _outdated_days(config, snapshot, GPU_HOURS)
-    for day in days:
-        land_day(snapshot.store, GPU_HOURS, day, _count(config, day, day.window))
-    if days:
-        log.info(f"Landed {counted(len(days), 'day')} of {GPU_HOURS.name}")
+    count = 0
+    for landed in read_days(snapshot, GPU_HOURS, _days(config, snapshot)):
+        rows = _hours_of(config, landed, landed.day.window)
+        if not landed.holds or landed_prices(rows) != landed_prices(landed.rows):
+            land_day(snapshot.store, GPU_HOURS, landed.day, rows)
+            count += 1
+    if count:
+        log.info(f"Landed {counted(count, 'day')} of {GPU_HOURS.name}")
 
 
 @task
@@ -101,7 +104,7 @@ def land_gpu_health(config: Config) -> list[GpuFinding]:
     news = []
     for day in days:
         findings = examine(_to_examine(Snapshot(config, day.window.widened(MARGIN)), day.cluster, day.window)).findings
-        land_day(snapshot.store, GPU_HEALTH, day, findings)
+        land_day(snapshot.store, GPU_HEALTH, day, GPU_HEALTH.from_records(findings))
         for finding in findings:
             if finding.last_seen > recently and finding.key not in known:
                 known.add(finding.key)
@@ -122,34 +125,44 @@ def land_stalled_jobs(config: Config) -> list[StalledJob]:
 
     news: dict[object, StalledJob] = {}
     for day in days:
-        ((_, hours),) = read_days(snapshot, GPU_HOURS, [day])
-        if hours is not None:
-            stalled = list(stalled_jobs(GPU_HOURS.to_records(hours.filter(pc.field("stalled_gpu_hours") > 0))))
-            land_day(snapshot.store, STALLED_JOBS, day, stalled)
+        (hours,) = read_days(snapshot, GPU_HOURS, [day])
+        if hours.rows is not None and hours.holds:
+            stalled = list(stalled_jobs(GPU_HOURS.to_records(hours.rows.filter(pc.field("stalled_gpu_hours") > 0))))
+            land_day(snapshot.store, STALLED_JOBS, day, STALLED_JOBS.from_records(stalled))
             news |= {job.key: job for job in stalled if job.stalled_until > recently and job.key not in known}
     return list(news.values())
 
 
 def _days(config: Config, snapshot: Snapshot) -> list[FleetDay]:
-    prices = config.advise.prices
-    return list_days(snapshot, [_METHOD, config.owner_labels, prices.gpu, prices.gpu_models])
+    return list_days(snapshot, [_METHOD, config.owner_labels])
 
 
 def _outdated_days(config: Config, snapshot: Snapshot, table: Table) -> list[FleetDay]:
-    return [day for day, landed in read_days(snapshot, table, _days(config, snapshot)) if landed is None]
+    return [landed.day for landed in read_days(snapshot, table, _days(config, snapshot)) if not landed.holds]
 
 
-def _count(config: Config, day: FleetDay, window: Window) -> list[GpuHours]:
-    return count_gpu_hours(models_around(config, day.cluster, window), config.owner_labels, config.advise.prices)
-
-
-def models_around(config: Config, cluster: str, window: Window) -> Models:
-    around = window.widened(MARGIN)
-    return Models(Snapshot(config, around), cluster, window, around)
+def models_of_day(config: Config, cluster: str, start: int, period: Window) -> Models:
+    """Of the day's part in a period. Any part looks as far around as the whole day does, so the parts add up to it."""
+    around = Window(start, start + DAY).widened(MARGIN)
+    return Models(
+        Snapshot(config, around), cluster, Window(max(start, period.start), min(start + DAY, period.end)), around
+    )
 
 
 def _to_examine(snapshot: Snapshot, cluster: str, period: Window) -> Models:
     return Models(snapshot, cluster, period, Window(period.start - MARGIN, period.end))
+
+
+def _span_of(rows: pa.Table) -> Window:
+    return Window(pc.min(rows["first_seen"]).value, pc.max(rows["last_seen"]).value)
+
+
+def _are_within(rows: pa.Table, period: Window) -> bool:
+    return not rows.num_rows or (period.start <= _span_of(rows).start and _span_of(rows).end <= period.end)
+
+
+def _is_within(day: FleetDay, period: Window) -> bool:
+    return period.start <= day.start and day.window.end <= period.end
 
 
 def _hours_within(day: FleetDay, period: Window) -> list[int]:

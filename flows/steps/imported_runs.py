@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from functools import cache
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from gpulake.base.errors import UsageError, suggest
 from gpulake.base.logging import log
@@ -16,7 +15,7 @@ from gpulake.schemas.choices import CUSTOM_READERS, ReaderName
 from gpulake.schemas.config.benchmark import Results
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.earlier_releases import digests_as_it_grew
-from gpulake.schemas.fields import check_zone
+from gpulake.schemas.fields import zone_of
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.results.document import Document, UnreadableError
@@ -190,10 +189,3 @@ def _from_history(document: Document, settings: Results, options: ImportOptions)
         run = past_run(options.config, row.benchmark, Window(row.at, row.at), digest_of_row(row), params, options.tags)
         tool = tool_results("csv", Parsed([row.results[key] for key in sorted(row.results)]), settings.max_error_ratio)
         yield Candidate(run.with_results(replace(tool, window_from="given")), row=row)
-
-
-def zone_of(name: str | None) -> tzinfo:
-    try:
-        return ZoneInfo(check_zone(name)) if name else UTC
-    except ValueError as error:
-        raise UsageError(str(error)) from None

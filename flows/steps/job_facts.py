@@ -14,6 +14,7 @@ from gpulake.schemas.records.job import JobAdvice, JobFacts, JobGpu, SlurmJob
 from gpulake.schemas.tables import JOBS
 from gpulake.tasks.advise.jobs import advise_jobs
 from gpulake.tasks.advise.waste import FleetHours
+from gpulake.tasks.lake.keys import partitions_of
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.models import LONGEST, Models
 from gpulake.tasks.models.values import JOB_LOOKBACK_DAYS
@@ -48,7 +49,7 @@ def read_job(config: Config, name: str, period: Window) -> JobFacts:
 
     gpus = models.rows(JobGpu, "job_gpus")
     findings = _findings_on(config, models.cluster, gpus)
-    sums = FleetHours([models], {}).add_up("job", config.advise.target_utilization)
+    sums = FleetHours([models], {}, period).add_up(["job"], config.advise.target_utilization)
     return JobFacts(
         name=name,
         attempts=attempts,
@@ -60,9 +61,10 @@ def read_job(config: Config, name: str, period: Window) -> JobFacts:
 
 
 def advise_recurring_jobs(config: Config, as_of: int) -> list[JobAdvice]:
-    if not Snapshot(config).inventory.units(JOBS):
+    with_jobs = {partitions_of(unit)["cluster"] for unit in Snapshot(config).inventory.units(JOBS)}
+    if not with_jobs:
         return []
-    hours = read_gpu_hours(config, Window(as_of - LONGEST, as_of))
+    hours = read_gpu_hours(config, Window(as_of - LONGEST, as_of), with_jobs)
     return [advice for models in hours.clusters for advice in advise_jobs(models)]
 
 
@@ -96,8 +98,6 @@ def _findings_on(config: Config, cluster: str, gpus: list[JobGpu]) -> list[GpuFi
 
 def _advice_for(config: Config, cluster: str, job: SlurmJob, until: int) -> JobAdvice | None:
     """From it, and from the runs of the same script before it."""
-    hours = read_gpu_hours(config, Window(min(until - LONGEST, job.submitted_at) // DAY * DAY, until))
-    advised = (
-        own for models in hours.clusters if models.cluster == cluster for own in advise_jobs(models, least_runs=1)
-    )
+    hours = read_gpu_hours(config, Window(min(until - LONGEST, job.submitted_at) // DAY * DAY, until), [cluster])
+    advised = (own for models in hours.clusters for own in advise_jobs(models, least_runs=1))
     return next((own for own in advised if job.job_id in own.job_ids), None)

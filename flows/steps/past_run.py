@@ -40,7 +40,7 @@ def past_run(
         git_branch=tags.get("branch"),
         pull_request=pull_request(),
         accepted=[entry.digest for entry in config.acceptances(name) if not (entry.since or entry.commit)],
-        prices=config.advise.prices,
+        prices=config.advise.prices.at(config.cluster, window.start),
         flow_run_id=flow_run_id(),
         gpus=configured.gpus if configured else None,
         metrics=config.metrics,

@@ -64,6 +64,15 @@ def from_datetime(moment: datetime, zone: tzinfo = UTC) -> int:
     return (aware - _EPOCH) // timedelta(milliseconds=1)
 
 
+def month_of(at: int, zone: tzinfo) -> Window:
+    day = to_datetime(at).astimezone(zone)
+    first, after = (
+        datetime(day.year, day.month, 1, tzinfo=zone),
+        datetime(day.year + day.month // 12, day.month % 12 + 1, 1, tzinfo=zone),
+    )
+    return Window(from_datetime(first), from_datetime(after))
+
+
 def format_time(at: int) -> str:
     return f"{to_datetime(at):%Y-%m-%d %H:%M:%S}"
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from gpulake.base.times import Window, format_minute
+from gpulake.base.errors import UsageError
+from gpulake.base.times import Window, format_minute, from_datetime, month_of, now
 from gpulake.cli import options
 
 _since = click.option("--since", type=options.time, help="The period's start. Default: a week before its end.")
@@ -15,32 +16,68 @@ _as_of = click.option("--as-of", type=options.time, help="The period's end. Defa
 @click.command(short_help="Say who holds GPUs, and how much of that time is unused.")
 @_since
 @_as_of
+@click.option("--month", type=click.DateTime(["%Y-%m"]), metavar="YYYY-MM", help="A calendar month as the period.")
+@click.option("--timezone", metavar="ZONE", help="The month's, such as Europe/Berlin. Default: UTC.")
 @click.option(
     "--by",
-    default="workload",
-    help="Add up by workload, job, user, account, partition, namespace, node, model, or an owner label.",
+    multiple=True,
+    default=["workload"],
+    help="Add up by workload, job, user, account, partition, namespace, node, model, or an owner label. Repeatable.",
 )
+@click.option("--previous", is_flag=True, help="Add the hours and cost of the period before.")
+@click.option("--across-clusters", is_flag=True, help="Add up the rows of all clusters.")
+@click.option("--spread-unallocated", is_flag=True, help="Charge the cost of unallocated GPUs to the holders.")
+@click.option("--total", is_flag=True, help="End JSON or CSV with a row of totals, as the table does.")
 @click.option("--land", is_flag=True, help="First bring `gpu_hours` up to date, as each night does.")
 @options.form()
 @options.location
 def waste(
-    since: datetime | None, as_of: datetime | None, by: str, land: bool, form: str, file: Path | None, lake: str | None
+    since: datetime | None,
+    as_of: datetime | None,
+    month: datetime | None,
+    timezone: str | None,
+    by: tuple[str, ...],
+    previous: bool,
+    across_clusters: bool,
+    spread_unallocated: bool,
+    total: bool,
+    land: bool,
+    form: str,
+    file: Path | None,
+    lake: str | None,
 ) -> None:
     """Show the GPU-hours that were held, busy, unused, stalled and unmeasured, and their cost. With the unallocated
     GPUs, the rows add up to the fleet."""
     from gpulake.base.text import printable
     from gpulake.flows.steps.fleet_days import land_gpu_hours, read_gpu_hours
+    from gpulake.schemas.fields import zone_of
+    from gpulake.tasks.advise.statement import draw_up
     from gpulake.tasks.advise.waste import check_grouping
-    from gpulake.tasks.report.fleet import describe_cluster, waste_columns, waste_table
+    from gpulake.tasks.report.fleet import describe_cluster, describe_period, waste_columns, waste_table
     from gpulake.tasks.report.terminal.rows import print_answer
 
-    config, period = options.configure_reader(file, lake), options.period(since, as_of)
+    if month and (since or as_of):
+        raise UsageError("--month is a period of its own. Leave out --since and --as-of.")
+    if timezone and not month:
+        raise UsageError("--timezone is that of --month. Give --since and --as-of an offset, such as +01:00.")
+    config, zone, by = options.configure_reader(file, lake), zone_of(timezone), tuple(dict.fromkeys(by))
+    if month and not 0 < from_datetime(month, zone) < now():
+        raise UsageError(f"No lake has {month:%Y-%m}. Name a --month that has begun.")
+    period = month_of(from_datetime(month, zone), zone) if month else options.period(since, as_of)
     check_grouping(by, config.owner_labels)
     if land:
         land_gpu_hours(config)
-    hours = read_gpu_hours(config, period)
-    rows = hours.add_up(by, config.advise.target_utilization, config.owner_labels)
-    print_answer(waste_columns(by), rows, form, waste_table(rows, by))
+    hours, earlier = read_gpu_hours(config, period), None
+    if previous:
+        start, end = hours.period.start, hours.period.end
+        earlier = read_gpu_hours(config, month_of(start - 1, zone) if month else Window(2 * start - end, start))
+    statement = draw_up(hours, earlier, by, config, across_clusters=across_clusters, spread=spread_unallocated)
+
+    rows = statement.with_total() if total or form == "table" else statement.rows
+    print_answer(waste_columns(by, rows), rows, form, waste_table(rows, by))
+    for words, own in (("The period is", hours), ("The one before is", earlier)):
+        if own and rows:
+            click.echo(printable(f"{words} {describe_period(own.period, zone, own.coverages)}"), err=form != "table")
     click.echo(printable("\n".join(map(describe_cluster, hours.totals()))) or _describe_no_gpus(period), err=True)
 
 

@@ -16,7 +16,7 @@ from gpulake.base.yaml_limits import read_bounded
 from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.benchmark import Benchmark, Parameter
 from gpulake.schemas.config.compare import Acceptance, Compare
-from gpulake.schemas.config.prices import Prices
+from gpulake.schemas.config.prices import PriceList
 from gpulake.schemas.fields import (
     Duration,
     Model,
@@ -145,7 +145,7 @@ class Advise(Model):
     """Sizing advice."""
 
     policy: PolicyName = Field("balanced", description="The policy whose advice lands.")
-    prices: Prices = Field(Prices(), description="For savings in money, and for each run's cost.")
+    prices: PriceList = Field(PriceList(), description="For savings in money, and for each run's cost.")
     kv_bytes_per_token: dict[Text, Annotated[int, Field(gt=0)]] = Field(
         {}, description="A token's size in vLLM's KV cache, by `model_name`, where gpulake does not know it."
     )

@@ -33,8 +33,8 @@ class GpuHours:
     unused_gpu_hours: Annotated[float, Doc("The rest of the measured hours.")]
     unmeasured_gpu_hours: Annotated[float, Doc("Hours without a signal of activity, or of a broken GPU.")]
     activity_signal: Annotated[str | None, Doc("The signal that told how busy it was.")]
-    held_cost: Annotated[float | None, Doc("What the hours cost at `advise.prices`.")]
-    unused_cost: Annotated[float | None, Doc("What the unused ones cost.")]
+    held_cost: Annotated[float | None, Doc("What the hours cost at that day's `advise.prices`.")] = None
+    unused_cost: Annotated[float | None, Doc("What the unused ones cost.")] = None
     first_seen: Annotated[Instant, Doc("The start of its first five minutes.")]
     last_seen: Annotated[Instant, Doc("The end of its last.")]
     last_measured: Annotated[Instant | None, Doc("The end of the last in which its activity was measured.")]
@@ -50,15 +50,19 @@ class GpuHours:
     flops_measured_gpu_hours: Annotated[float | None, Doc("The hours for which that share is known.")] = None
     memory_peak_bytes: Annotated[float | None, Doc("The most of the device's memory that was in use.")] = None
     memory_size_bytes: Annotated[float | None, Doc("What it has.")] = None
+    replica_gpus: Annotated[
+        float | None, Doc("The GPUs that a replica of the workload held that day. Null where its pods may be shards.")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Waste:
     """Of one workload, job, user, node, owner or the like, over a period."""
 
-    cluster: Annotated[str, Doc("The cluster.")]
+    cluster: Annotated[str | None, Doc("The cluster. Null in a sum over several.")]
     namespace: Annotated[str | None, Doc("A workload's namespace.")] = None
-    name: Annotated[str | None, Doc("What the hours are grouped by.")]
+    group: Mapping[str, str | None]
+    """Its value of each thing that the hours are grouped by."""
     is_unallocated: Annotated[bool, Doc("Whether no pod or job is known to have held these GPUs.")]
     held_gpu_hours: Annotated[float, Doc("The sum of the next three.")]
     busy_gpu_hours: Annotated[float, Doc("As in `gpu_hours`.")]
@@ -66,13 +70,11 @@ class Waste:
     stalled_gpu_hours: Annotated[float, Doc("A part of the unused ones.")] = 0
     unmeasured_gpu_hours: Annotated[float, Doc("As in `gpu_hours`.")]
     activity_signal: Annotated[str | None, Doc("The signals that told how busy they were.")]
-    held_cost: Annotated[float | None, Doc("Null if any of the GPUs has no price.")]
+    held_cost: Annotated[float | None, Doc("Of the hours that have a price. Null if none has.")]
     unused_cost: Annotated[float | None, Doc("Likewise.")]
     mean_gpus: Annotated[float, Doc("The GPUs held, on average over the period.")]
     peak_busy_gpus: Annotated[float | None, Doc("The GPUs that a workload kept busy at its peak.")] = None
-    gpus_needed: Annotated[float | None, Doc("That in whole devices. A service's is over the target utilization.")] = (
-        None
-    )
+    gpus_needed: Annotated[float | None, Doc("That in whole devices, or a service's whole replicas.")] = None
     idle_since: Annotated[Instant | None, Doc("Since when a workload that holds GPUs has done no work.")] = None
     stalled_since: Annotated[Instant | None, Doc("When a stall began that no work has followed.")] = None
     flops_ratio: Annotated[float | None, Doc("An estimate of the share of peak FLOPS that they reached.")] = None
@@ -81,6 +83,20 @@ class Waste:
     user: Annotated[str | None, Doc("Likewise.")] = None
     account: Annotated[str | None, Doc("Likewise.")] = None
     partition: Annotated[str | None, Doc("Likewise.")] = None
+    unpriced_gpu_hours: Annotated[float, Doc("The part of the held ones that has no price.")]
+    period_start: Annotated[Instant, Doc("Of the period that was asked for.")]
+    period_end: Annotated[Instant, Doc("Likewise.")]
+    coverage: Annotated[float, Doc("The share of it for which the lake has the cluster's GPUs, 0 to 1.")]
+    charged_cost: Annotated[float | None, Doc("`held_cost`, with the unallocated GPUs' spread over holders.")] = None
+    previous_held_gpu_hours: Annotated[float | None, Doc("Of the period before.")] = None
+    previous_held_cost: Annotated[float | None, Doc("Likewise.")] = None
+    previous_coverage: Annotated[float | None, Doc("Likewise.")] = None
+    is_total: Annotated[bool, Doc("Whether it is the sum of the other rows.")] = False
+
+    @property
+    def name(self) -> str | None:
+        """Its value of the first thing that the hours are grouped by."""
+        return next(iter(self.group.values()))
 
 
 @dataclass(frozen=True, kw_only=True)

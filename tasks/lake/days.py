@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -24,13 +24,14 @@ from gpulake.tasks.lake.keys import key_of, partitions_of
 from gpulake.tasks.lake.parquet import put_table
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.store import Store
-from gpulake.tasks.lake.store.base import REQUESTS_AT_ONCE, date_folder
+from gpulake.tasks.lake.store.base import date_folder
 
 R = TypeVar("R")
 
 MARGIN = 6 * HOUR
 """How far into its neighbours a day looks, to tell an outage from a GPU that has gone."""
 
+_DAYS_AT_ONCE = 8
 _MADE_FROM = "gpulake.made_from"
 _LANDED_HOURS = """
     SELECT cluster, profile, epoch_ms(min(slot_start)) AS first, epoch_ms(max(slot_end)) AS last, count(*) AS hours,
@@ -83,18 +84,28 @@ def list_days(snapshot: Snapshot, settings: object) -> list[FleetDay]:
     return sorted(days, key=lambda day: (day.start, day.cluster))
 
 
-def read_days(snapshot: Snapshot, table: Table, days: Sequence[FleetDay]) -> Iterator[tuple[FleetDay, pa.Table | None]]:
-    """Each with its landed rows, or with None if those are missing, damaged or out of date."""
+class LandedDay(NamedTuple):
+    day: FleetDay
+    rows: pa.Table | None
+    """None if they are missing or damaged."""
+
+    @property
+    def holds(self) -> bool:
+        """Whether the rows are up to date."""
+        footer = (self.rows.schema.metadata or {}) if self.rows is not None else {}
+        return bool(footer.get(_MADE_FROM.encode()) == self.day.digest.encode())
+
+
+def read_days(snapshot: Snapshot, table: Table, days: Sequence[FleetDay]) -> Iterator[LandedDay]:
+    """A few at a time, to save memory."""
     landed = snapshot.inventory.units(table)
 
-    def read(day: FleetDay) -> pa.Table | None:
-        rows = _read(snapshot, table, day.unit) if day.unit in landed else None
-        if rows is None or (rows.schema.metadata or {}).get(_MADE_FROM.encode()) != day.digest.encode():
-            return None
-        return rows
+    def read(day: FleetDay) -> LandedDay:
+        return LandedDay(day, _read(snapshot, table, day.unit) if day.unit in landed else None)
 
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        yield from zip(days, pool.map(read, days), strict=True)
+    with ThreadPoolExecutor(_DAYS_AT_ONCE) as pool:
+        for first in range(0, len(days), _DAYS_AT_ONCE):
+            yield from pool.map(read, days[first : first + _DAYS_AT_ONCE])
 
 
 def landed_records(snapshot: Snapshot, table: RecordTable[R], window: Window) -> list[R]:
@@ -109,8 +120,10 @@ def landed_records(snapshot: Snapshot, table: RecordTable[R], window: Window) ->
     return records
 
 
-def land_day(store: Store, table: RecordTable[R], day: FleetDay, rows: Sequence[R]) -> None:
-    put_table(store.replace, key_of(table, day.unit), table.from_records(rows), {_MADE_FROM: day.digest})
+def land_day(store: Store, table: Table, day: FleetDay, rows: pa.Table) -> None:
+    put_table(
+        store.replace, key_of(table, day.unit), table.checked(rows.select(table.schema.names)), {_MADE_FROM: day.digest}
+    )
 
 
 def _read(snapshot: Snapshot, table: Table, unit: str) -> pa.Table | None:

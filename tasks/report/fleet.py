@@ -1,12 +1,15 @@
 """GPU-hours, sick GPUs and capacity as people read them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from datetime import tzinfo
+from functools import partial
 from typing import Protocol
 
 import pyarrow as pa
 
 from gpulake.base.text import counted
-from gpulake.base.times import format_minute
+from gpulake.base.times import Window, format_minute, to_datetime
 from gpulake.schemas.gpu.nvidia import JOB_LABELS_SETTING, POD_LABELS_SETTING
 from gpulake.schemas.records.capacity import Room
 from gpulake.schemas.records.finding import Checkup, GpuFinding, Severity
@@ -42,11 +45,14 @@ def is_measured(row: _Hours) -> bool:
     return busy_share(row) is not None
 
 
-def waste_columns(by: str) -> list[Column[Waste]]:
+def waste_columns(by: Sequence[str], rows: Sequence[Waste]) -> list[Column[Waste]]:
+    has_prices = any(row.held_cost is not None for row in rows)
+    of_jobs = {"name": "job_name", "user": "user"} if "job" in by else {}
     return [
-        Column("cluster", "cluster", priority="if_it_varies"),
-        Column(by, lambda row: title_of(row, by)),
-        *(Column[Waste](heading, name) for heading, name in (("name", "job_name"), ("user", "user")) if by == "job"),
+        *[Column[Waste]("cluster", "cluster")] * (len({row.cluster for row in rows}) > 1),
+        Column(by[0], lambda row: title_of(row, by[0])),
+        *(Column[Waste](name, partial(_value_of, by=name)) for name in by[1:]),
+        *(Column[Waste](heading, name) for heading, name in of_jobs.items() if name not in by),
         Column("GPUs", "mean_gpus", "gpu_hours"),
         Column("held h", "held_gpu_hours", "gpu_hours"),
         Column("busy h", "busy_gpu_hours", "gpu_hours", is_measured=is_measured),
@@ -55,9 +61,13 @@ def waste_columns(by: str) -> list[Column[Waste]]:
         Column("unmeasured h", "unmeasured_gpu_hours", "gpu_hours", priority="unless_zero"),
         Column("busy", busy_share, "share"),
         Column("of peak FLOPS", "flops_ratio", "share"),
-        *[Column[Waste]("lost h", "flops_lost_gpu_hours", "gpu_hours")] * (by == "job"),
+        *[Column[Waste]("lost h", "flops_lost_gpu_hours", "gpu_hours")] * ("job" in by),
         Column("cost", "held_cost", "money"),
         Column("unused cost", "unused_cost", "money", is_measured=is_measured),
+        *[Column[Waste]("unpriced h", "unpriced_gpu_hours", "gpu_hours", priority="unless_zero")] * has_prices,
+        Column("charged", "charged_cost", "money"),
+        Column("held h before", "previous_held_gpu_hours", "gpu_hours"),
+        Column("cost before", "previous_held_cost", "money"),
         Column(
             "GPUs needed", "gpus_needed", words=lambda row: "" if row.gpus_needed is None else f"{row.gpus_needed:.3g}"
         ),
@@ -66,15 +76,40 @@ def waste_columns(by: str) -> list[Column[Waste]]:
     ]
 
 
-def waste_table(rows: Sequence[Waste], by: str) -> pa.Table:
-    table = _WASTE.from_records(rows).drop_columns([] if by in BY_HOLDER else _OF_HOLDERS)
-    return table.rename_columns([by if name == "name" else name for name in table.column_names])
+def waste_table(rows: Sequence[Waste], by: Sequence[str]) -> pa.Table:
+    table = _WASTE.from_records(rows)
+    left_out = {*by, *([] if set(by) & set(BY_HOLDER) else _OF_HOLDERS)}
+    table = table.drop_columns([name for name in table.column_names if name in left_out])
+    for name in by:
+        values = pa.array([row.group[name] for row in rows], pa.string())
+        table = table.add_column(table.column_names.index("is_unallocated"), name, values)
+    return table
 
 
 def title_of(row: Waste, by: str) -> str:
+    """By the first thing that the hours are grouped by."""
+    if row.is_total:
+        return "total"
     if row.is_unallocated:
         return f"{row.name} (unallocated)" if row.name else "(unallocated)"
-    return "/".join(filter(None, [row.namespace, row.name])) or ("(unknown)" if by in BY_ACCOUNTING else "(none)")
+    return _value_of(row, by)
+
+
+def _value_of(row: Waste, by: str) -> str:
+    value = row.group[by]
+    if value:
+        return f"{row.namespace}/{value}" if row.namespace and by in BY_HOLDER else value
+    if row.is_total or row.is_unallocated:
+        return ""
+    return "(unknown)" if by in BY_ACCOUNTING else "(none)"
+
+
+def describe_period(period: Window, zone: tzinfo, coverages: Mapping[str, float]) -> str:
+    """`coverages` has the share of it that the lake has, by cluster."""
+    start, end = (f"{to_datetime(at).astimezone(zone):%Y-%m-%d %H:%M}" for at in (period.start, period.end))
+    # Rounded down, so that a period that lacks an hour does not read as whole.
+    shares = [f"{math.floor(round(share * 1000, 6)) / 10:g}% of it for {name}" for name, share in coverages.items()]
+    return f"from {start} to {end} {zone}. The lake has {', '.join(shares) or 'none of it'}."
 
 
 def describe_cluster(own: ClusterHours) -> str:

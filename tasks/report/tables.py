@@ -17,7 +17,7 @@ Priority = Literal["main", "if_it_varies", "unless_zero", "below"]
 """A column that is blank throughout is never shown. One `below` has sentences, which go under the row's cells."""
 
 _FORMATS: dict[str | None, Callable[[float], str]] = {
-    "gpu_hours": lambda hours: f"{hours:,.0f}" if hours >= 100 else f"{hours:.2f}",
+    "gpu_hours": lambda hours: f"{hours:,.0f}" if abs(hours) >= 100 else f"{hours:.2f}",
     "money": "{:,.2f}".format,
     "share": "{:.0%}".format,
     "whole": "{:.0f}".format,

@@ -2,12 +2,13 @@
 
 import shutil
 from collections import Counter
+from zoneinfo import ZoneInfo
 
 import duckdb
 import numpy as np
 import pytest
 
-from gpulake.base.times import DAY, HOUR, MINUTE, now
+from gpulake.base.times import DAY, HOUR, MINUTE, month_of, now, to_datetime
 from gpulake.demo.synthetic import node_series
 from gpulake.flows.steps import fleet_days
 from gpulake.schemas.config.file import load_config
@@ -210,9 +211,41 @@ def test_a_day_that_is_worked_out_again_counts_once_even_for_a_glob(owner):
     assert total()[0] == pytest.approx(FLEET_HOURS - 16, rel=0.002)
     for path in last_hours:
         path.with_suffix(".away").rename(path)
-    owner.configure(advise={"prices": {"gpu": 1}})
+    owner.configure(advise={"prices": {"overrides": [{"since": "2020-01-01", "gpu": 1}]}})
     owner("waste", "--land")
     assert total() == pytest.approx((FLEET_HOURS, FLEET_HOURS), rel=0.002)
+
+
+def test_a_day_keeps_its_price_even_when_it_is_worked_out_again(owner):
+    def costs(*flags):
+        rows = owner("waste", *flags, "--by", "model", "--land", "--format", "json").json()
+        return {row["model"]: row["held_cost"] for row in rows if not row["is_unallocated"] and row["model"]}
+
+    owner.configure(advise={"prices": {"gpu_models": {"T4": 0.5}}})
+    assert (costs()[T4], costs()[A100]) == (3, None)
+    owner.configure(owner_labels=["team"], advise={"prices": {"gpu": 7}})
+    assert (costs()[T4], costs()[A100]) == (3, 27)
+    assert costs("--since", iso(MIDNIGHT + HOUR))[T4] == 1
+    overrides = [{"since": iso(MIDNIGHT)[:10], "gpu_models": {"T4": 1}}, {"cluster": "other", "gpu": 9}]
+    owner.configure(owner_labels=["team"], advise={"prices": {"gpu": 14, "overrides": overrides}})
+    assert (costs()[T4], costs()[A100]) == (1.5 + 3, 27)
+    assert owner.one("SELECT sum(held_cost) FROM gpu_hours WHERE model = $1", T4) == pytest.approx(4.5)
+
+
+def test_a_month_says_in_every_format_how_much_of_it_the_lake_has(owner):
+    zone = ZoneInfo("Asia/Kolkata")
+    month = month_of(END - 1, zone)
+    flags = ["--month", f"{to_datetime(month.start).astimezone(zone):%Y-%m}", "--timezone", zone, "--by", "team"]
+    share = (END - max(START, month.start)) / (month.end - month.start)
+    *rows, total = owner("waste", *flags, "--by", "model", "--total", "--format", "json").json()
+    assert {(row["period_start"][-14:], row["coverage"]) for row in rows} == {("T18:30:00.000Z", share)}
+    assert {("research", T4), ("research", A100)} < {(row["team"], row["model"]) for row in rows}
+    assert sum(round(row["held_cost"] * 100) for row in rows) == round(total["held_cost"] * 100)
+    assert f",{share}," in owner("waste", *flags, "--format", "csv").out
+    table = owner("waste", *flags, "--previous", "--spread-unallocated", "--across-clusters").out
+    assert f"00:00 Asia/Kolkata. The lake has {int(share * 1000) / 10:g}% of it for default." in table
+    assert "Leave out --since" in owner("waste", *flags, "--since", "1d", code=2).err
+    assert "a --month that has begun" in owner("waste", "--month", "2199-01", code=2).err
 
 
 def test_the_exporter_has_the_last_whole_days_hours(owner, monkeypatch):

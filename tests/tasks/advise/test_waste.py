@@ -2,13 +2,13 @@
 
 import pytest
 
-from gpulake.schemas.config.prices import Prices
+from gpulake.schemas.config.prices import PriceList
 from gpulake.tasks.advise.waste import FleetHours
 from gpulake.tasks.report.fleet import waste_columns, waste_table
 from gpulake.tasks.report.tables import blank_where_unmeasured, markdown_table, tabulate
 from tests.support.models import at, busy, given, of_gpu, of_pod, with_hours
 
-PRICES = Prices(gpu_models={"H100": 2})
+PRICES = PriceList(gpu_models={"H100": 2})
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def hours():
 
 
 def add_up(hours, by, target):
-    return FleetHours([hours], {}).add_up(by, target, ["team"])
+    return FleetHours([hours], {}, hours.period).add_up([by], target, ["team"])
 
 
 def test_the_most_unused_come_first_and_the_unallocated_last(hours):
@@ -57,7 +57,8 @@ def test_a_label_groups_by_its_value(hours):
 
 
 def test_what_was_not_measured_is_blank_in_cells_markdown_and_csv(hours):
-    rows, columns = add_up(hours, "workload", 0.8), waste_columns("workload")
+    rows = add_up(hours, "workload", 0.8)
+    columns = waste_columns(["workload"], rows)
     drawn = tabulate(columns, rows)
     cells = {cell.heading: cell.text for cell in drawn[2].cells}
     assert [cells[name] for name in ("held h", "busy h", "unused h", "unused cost", "cost")] == [
@@ -68,5 +69,5 @@ def test_what_was_not_measured_is_blank_in_cells_markdown_and_csv(hours):
         "2.00",
     ]
     assert markdown_table(drawn).splitlines()[4].split(" | ")[2:5] == ["1.00", "", ""]
-    for_csv = blank_where_unmeasured(waste_table(rows, "workload"), columns, rows)
+    for_csv = blank_where_unmeasured(waste_table(rows, ["workload"]), columns, rows)
     assert for_csv["unused_gpu_hours"].to_pylist() == [3, 0.875, None, 1]

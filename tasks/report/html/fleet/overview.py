@@ -64,7 +64,7 @@ def _waste_table(rows: Sequence[Waste], by: str) -> Table:
     title = f"By {by}"
     if by == "job" and len(rows) > _MOST_JOBS:
         title, rows = f"By job: the {_MOST_JOBS} of {len(rows):,} that lost the most", rows[:_MOST_JOBS]
-    return Table(title, tabulate(waste_columns(by), rows), f"gpulake waste --by {by}")
+    return Table(title, tabulate(waste_columns([by], rows), rows), f"gpulake waste --by {by}")
 
 
 def _owners_of(config: Config, totals: ClusterHours) -> Sequence[str]:
@@ -112,10 +112,12 @@ def _hours_tiles(totals: ClusterHours) -> list[Tile]:
 
 
 def _cost_tile(totals: ClusterHours) -> Tile:
-    """A sum over only the GPUs that have a price would look cheap."""
     title = "Cost of the unused hours"
+    if totals.unpriced_gpu_hours and not totals.unused_cost:
+        return Tile(title, "unknown", "set advise.prices")
     if totals.unpriced_gpu_hours:
-        return Tile(title, "unknown", "some GPUs have no price" if totals.unused_cost else "set advise.prices")
+        note = f"and {_hours(totals.unpriced_gpu_hours)} GPU-hours that have no price"
+        return Tile(title, f"{totals.unused_cost:,.2f}", note, "warning", "waste")
     return Tile(title, f"{totals.unused_cost:,.2f}", "at advise.prices", anchor="waste")
 
 
