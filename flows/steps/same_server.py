@@ -8,18 +8,22 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from gpulake.base.errors import UsageError, option
 from gpulake.base.times import MINUTE, Window, format_minute
 from gpulake.flows.steps.land_hour import Intent
 from gpulake.schemas.config.secrets import known_secrets
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import HarvestRow
-from gpulake.schemas.records.harvest import Harvest
-from gpulake.schemas.tables import FLEET_SAMPLES, HARVESTS
+from gpulake.schemas.records.harvest import USAGE_INTERVAL, Harvest
+from gpulake.schemas.tables import FLEET_SAMPLES, HARVESTS, USAGE
 from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.schemas.telemetry.series import Block
 from gpulake.tasks.lake.commits import read_commit
 from gpulake.tasks.lake.keys import key_of, list_units
+from gpulake.tasks.lake.parquet import read_table
 from gpulake.tasks.lake.redaction import redact_block
 from gpulake.tasks.lake.samples_file import first_samples, is_sealed
 from gpulake.tasks.lake.store import Store
@@ -27,6 +31,7 @@ from gpulake.tasks.prometheus.client import Client
 from gpulake.tasks.prometheus.fetch import Fetcher
 from gpulake.tasks.prometheus.harvests import server_name
 from gpulake.tasks.prometheus.promql import plan_queries
+from gpulake.tasks.summarize.usage import Usage
 
 _COMPARED_SPAN = 2 * MINUTE
 _LEAST_AGREEMENT = 0.9
@@ -47,9 +52,14 @@ def check_same_server(config: Config, client: Client, store: Store, hours: Seque
         has_same_address = commit.server == hour.server
         if has_same_address and (intent.force or not intent.refresh):
             continue
+        # The server may have nothing for the newest hour, and so something for an hour that would be replaced.
+        replaced = _newest_with_rows(
+            store, [other.unit for other in hours if intent.refresh and other.unit in own and other.unit != unit]
+        )
         has_same_samples = None
-        if commit.profile_digest == hour.profile_digest:
-            has_same_samples = _has_the_same_samples(config, client, store, hour.profile, unit)
+        for landed_unit, landed in filter(None, [newest, replaced]):
+            if has_same_samples is None and landed.profile_digest == hour.profile_digest:
+                has_same_samples, commit = _has_the_same_samples(config, client, store, hour, landed_unit), landed
         # Where samples cannot tell, the address decides. Older commits have none.
         is_same = has_same_samples if has_same_samples is not None else has_same_address or commit.server is None
         if not is_same:
@@ -71,19 +81,21 @@ def _is_declared_moved(config: Config, landed_from: str | None) -> bool:
     return landed_from is None or landed_from.partition(" ")[0] == server_name(moved_from, {})
 
 
-def _has_the_same_samples(config: Config, client: Client, store: Store, profile: str, unit: str) -> bool | None:
+def _has_the_same_samples(config: Config, client: Client, store: Store, hour: Harvest, unit: str) -> bool | None:
     """Compares two minutes of one query. None if the lake or the server has nothing to compare."""
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "samples.parquet")
         if not store.download(key_of(FLEET_SAMPLES, unit), copy) or not is_sealed(copy):
-            return None
+            return _has_the_same_usage(config, client, store, hour, unit)
         query, landed = first_samples(copy)
     landed = landed.valid()
     if not len(landed):
         return None
     last = int(landed.ts.max())
     window = Window(last - _COMPARED_SPAN, last + 1)
-    (request,) = (planned.request for planned in plan_queries(config, [profile], {}) if planned.request.name == query)
+    (request,) = (
+        planned.request for planned in plan_queries(config, [hour.profile], {}) if planned.request.name == query
+    )
     pieces = Fetcher(client, Catalogue(config.metrics)).fetch(request, window, 0)
     secrets = known_secrets(config)
     offered = {sample for piece in pieces for sample in _samples(redact_block(piece.block, secrets))}
@@ -91,6 +103,34 @@ def _has_the_same_samples(config: Config, client: Client, store: Store, profile:
         return None
     expected = _samples(landed.within(window))
     return len(expected & offered) >= _LEAST_AGREEMENT * len(expected)
+
+
+def _has_the_same_usage(config: Config, client: Client, store: Store, hour: Harvest, unit: str) -> bool | None:
+    """Compares the peaks of the hour's last five minutes, which are kept after retention has deleted its samples."""
+    data = store.read(key_of(USAGE, unit))
+    landed = read_table(data, USAGE.schema) if data else None
+    if landed is None or not landed.num_rows:
+        return None
+    last = pc.max(landed["ts"])
+    window = Window(last.value, last.value + USAGE_INTERVAL)
+    catalogue, secrets = Catalogue(config.metrics), known_secrets(config)
+    usage = Usage(catalogue, hour.margin)
+    for planned in plan_queries(config, [hour.profile], {}):
+        pieces = Fetcher(client, catalogue).fetch(planned.request, window.widened(hour.margin), 0)
+        block = Block.merge([redact_block(piece.block, secrets) for piece in pieces])
+        usage.add(planned.request.name, block.valid(), window)
+    offered, expected = _peaks(usage.table()), _peaks(landed.filter(pc.field("ts") == last))
+    if not offered:
+        return None
+    # Only the server's metadata makes an unknown metric a counter. Such a series is told by its labels alone.
+    signals, labels = {signal for signal, _, _ in offered}, {own for _, own, _ in offered}
+    agreeing = sum(peak in offered if peak[0] in signals else peak[1] in labels for peak in expected)
+    return agreeing >= _LEAST_AGREEMENT * len(expected)
+
+
+def _peaks(usage: pa.Table) -> set[tuple[str, str, str]]:
+    rows = usage.select(["signal", "labels", "max_value"]).to_pylist()
+    return {(row["signal"], row["labels"], f"{row['max_value']:.6g}") for row in rows}
 
 
 def _samples(block: Block) -> set[tuple[int, int, float]]:

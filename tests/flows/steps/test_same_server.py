@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from gpulake.base.times import HOUR
+from gpulake.base.times import DAY, HOUR, to_datetime
 from gpulake.demo import remote_write
+from gpulake.tasks.lake.store import open_store
 from tests.support.series import hours_ago, iso
 
 START = hours_ago(8)
@@ -51,3 +52,20 @@ def test_a_server_that_lost_its_history_in_the_move_goes_on_once_the_move_is_dec
     collect(user, moved, 2, moved_from=first)
     collect(user, moved, 3)
     assert nodes(user) == {"first": 240 + len(TS[300:])}
+
+
+@pytest.mark.parametrize("node", ["first", "second"])
+def test_the_guard_outlives_the_samples(user, prometheus, start_prometheus, proxy_to, node):
+    address, second = proxy_to(prometheus), start_prometheus()
+    remote_write.write(prometheus, [({"__name__": "m", "node": "first"}, TS, TS % 7)])
+    remote_write.write(second, [({"__name__": "m", "node": node}, TS, TS % 7 + 10)])
+    collect(user, address.url, 1)
+    for path in user.folder.glob("lake/fleet_samples/*/*/*/*"):
+        path.unlink()
+    open_store("lake").declare_expired("fleet_samples", to_datetime(START + DAY).date())
+
+    address.upstream = second
+    assert "has other samples" in collect(user, address.url, 1, "--refresh", code=2).err
+    assert user.one("SELECT max(max_value) FROM usage") == 6
+    address.upstream = prometheus
+    assert "1 hour landed" in collect(user, address.url, 1, "--refresh").out
