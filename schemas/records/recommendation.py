@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Literal
 
 from gpulake.base.times import DAY
@@ -29,20 +29,24 @@ class Subject:
     container: Annotated[str | None, Doc("The container.")] = None
     benchmark: Annotated[str | None, Doc("Or a benchmark's name.")] = None
     params: Annotated[str | None, Doc("Its parameters, as in `runs`.")] = None
+    pod_group: Annotated[
+        str | None, Doc("Which of a workload's pods, if it has several templates: such as `leader`.")
+    ] = None
 
     @property
     def subject(self) -> "Subject":
         """Without what a row adds to it."""
-        return Subject(
-            self.cluster, self.namespace, self.workload, self.workload_kind, self.container, self.benchmark, self.params
-        )
+        return Subject(*(getattr(self, name) for name in _SUBJECT_FIELDS))
 
     @property
     def title(self) -> str:
         if self.benchmark:
             parameters = describe_parameters(json.loads(self.params or "{}"))
             return " ".join(filter(None, [self.benchmark, parameters, self.container]))
-        return "/".join(filter(None, [self.namespace, self.workload, self.container]))
+        return "/".join(filter(None, [self.namespace, self.workload, self.pod_group, self.container]))
+
+
+_SUBJECT_FIELDS = [field.name for field in fields(Subject)]
 
 
 @dataclass(frozen=True)
@@ -56,11 +60,15 @@ class GpuNeeds:
 
 @dataclass(frozen=True)
 class SliceOption:
-    """A profile, and how many times as long as now the workload's work would take on it."""
+    """A profile, how many times as long as now the workload's work would take on it, and what that would save."""
 
     mig_profile: str
     slowdown: float
     slowdown_high: float
+    replicas: int | None = None
+    """If fewer are to run."""
+    saving: float | None = None
+    saving_per_month: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +87,11 @@ class Evidence:
     role: Role | None = None
     is_growing: bool = False
     """Whether the last quarter of the term outgrew the advice that the rest of it would have given."""
+    is_near_current: bool = False
+    """Whether it is so near to what the container has that no rollout is worth it."""
+    has_stopped: bool = False
+    managed_by: str | None = None
+    """The object whose controller would take a change to the workload back."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +102,7 @@ class Recommendation(Subject):
     policy: Annotated[PolicyName, Doc("The policy.")]
     resource: Annotated[Resource, Doc("What is sized.")]
     status: Annotated[Literal["ok", "declined"], Doc("Whether there is advice.")]
-    current_request: Annotated[float | None, Doc("What one replica requests now.")]
+    current_request: Annotated[float | None, Doc("What it requests now, in one pod.")]
     current_limit: Annotated[float | None, Doc("Its limit; for a GPU, the device's usable bytes.")]
     request_value: Annotated[float | None, Doc("The request to set.")]
     limit_value: Annotated[
@@ -112,17 +125,17 @@ class Recommendation(Subject):
     current_replicas: Annotated[float | None, Doc("Those that ran at its end.")] = None
     saving: Annotated[
         float | None,
-        Doc("The fall in the request times `mean_replicas`, or its share of the GPUs freed; negative where it grows."),
+        Doc("What the advised option frees in all replicas, or its share of the GPUs freed. Growth is negative."),
     ] = None
     saving_per_month: Annotated[float | None, Doc("The same in money, for 730 hours.")] = None
     proof: Annotated[Proof | None, Doc("What running the benchmark at this size showed.")] = None
     proof_detail: Annotated[str | None, Doc("The figures, and how the size was enforced.")] = None
     is_provisional: Annotated[bool | None, Doc("Whether the advice rests on less than a day of history.")] = None
-    slowdown: Annotated[float | None, Doc("How many times as long steady work would take on `mig_profile`.")] = None
+    slowdown: Annotated[float | None, Doc("How many times as long steady work would take with that option.")] = None
     slowdown_high: Annotated[float | None, Doc("The same for a request in a burst, at worst.")] = None
     options: Annotated[
         Sequence[SliceOption] | None,
-        Doc("JSON list of `mig_profile`, `slowdown` and `slowdown_high` for every profile that holds the memory."),
+        Doc("JSON list of fewer `replicas`, and each `mig_profile` that holds the memory, with slowdown and saving."),
     ] = None
     measured_slowdown: Annotated[float | None, Doc("The slowdown that a proof on that profile measured.")] = None
     owner_labels: Annotated[
@@ -131,3 +144,26 @@ class Recommendation(Subject):
     replicas_needed: Annotated[
         int | None, Doc("The replicas that its GPUs' summed peak needs, if that is at most half of `current_replicas`.")
     ] = None
+    pods_per_replica: Annotated[int | None, Doc("The pods with this container in a replica, if there are several.")] = (
+        None
+    )
+
+    @property
+    def is_to_apply(self) -> bool:
+        """Whether its sizes may go into a patch."""
+        is_held_back = self.held_out_breached or self.evidence.has_stopped or self.evidence.is_near_current
+        return self.status == "ok" and not is_held_back
+
+    @property
+    def is_short_of_memory(self) -> bool:
+        """Whether it was OOM-killed, and its limit has still to go up."""
+        return bool(
+            self.evidence.oom_kills and self.is_to_apply and (self.limit_value or 0) > (self.current_limit or 0)
+        )
+
+    @property
+    def current_pods(self) -> float:
+        return (self.current_replicas or 0) * (self.pods_per_replica or 1)
+
+    def is_advised(self, option: SliceOption) -> bool:
+        return bool(option.replicas) if self.replicas_needed else option.mig_profile == self.mig_profile

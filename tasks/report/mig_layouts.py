@@ -9,6 +9,7 @@ from gpulake.base.text import counted
 from gpulake.schemas.gpu.nvidia.mig import WHOLE, Card, card_of
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.resources import GpuNode, MigStrategy, NodesByCluster
+from gpulake.tasks.advise.freeing import advised_slices
 from gpulake.tasks.advise.node_layouts import (
     USUAL_GPUS_A_NODE,
     Layout,
@@ -18,8 +19,7 @@ from gpulake.tasks.advise.node_layouts import (
     shown_strategies,
     strategy_to_use,
 )
-from gpulake.tasks.advise.savings import advised_slices
-from gpulake.tasks.report.patches import yaml_comment, yaml_document
+from gpulake.tasks.report.manifests import yaml_comment, yaml_document
 
 _LONGEST_LABEL = 63
 
@@ -76,10 +76,10 @@ def packings(rows: Sequence[Recommendation], nodes: NodesByCluster) -> Iterator[
 
 def _whole_gpus(row: Recommendation) -> int:
     """What its replicas hold once the advice is followed. Shared GPUs are left out."""
-    if (row.mig_profile or row.current_profile) != WHOLE:
+    if ((row.is_to_apply and row.mig_profile) or row.current_profile) != WHOLE:
         return 0
     each = row.current_request if row.current_profile == WHOLE else 1
-    return round((each or 0) * (row.current_replicas or 0))
+    return round((each or 0) * row.current_pods)
 
 
 def mig_parted(rows: Sequence[Recommendation], nodes: NodesByCluster) -> str:

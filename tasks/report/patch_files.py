@@ -1,22 +1,21 @@
 """Patches as files, in a folder that a Kustomize overlay can name as a component."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 from gpulake.base.errors import UsageError
-from gpulake.tasks.report.patches import Patch, yaml_comment, yaml_document
+from gpulake.tasks.report.manifests import Patch, yaml_comment, yaml_document
 
 _INDEX = "kustomization.yaml"
 _MARK = yaml_comment("Written by gpulake recommend, which replaces it.")
 
 
-def write_patches(folder: Path, patches: Sequence[Patch], remarks: Sequence[str]) -> None:
-    """gpulake's other files there go, since outdated advice must not be applied. With several clusters, each has a
-    folder of its own."""
-    clusters = {patch.cluster for patch in patches}
+def write_patches(folder: Path, clusters: Collection[str], patches: Sequence[Patch], remarks: Sequence[str]) -> None:
+    """gpulake's other files there go, since outdated advice must not be applied. `clusters` are all that the lake has
+    pods of. If there are several, each has a folder of its own."""
     files = {}
-    for cluster in clusters or {""}:
+    for cluster in clusters or [""]:
         place = folder / cluster if len(clusters) > 1 else folder
         own = {_file_name(patch): patch.text for patch in patches if patch.cluster == cluster}
         index = {

@@ -1,59 +1,34 @@
 """Advice as Kubernetes patches to apply."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
-
-import yaml
 
 from gpulake.base.groups import grouped
-from gpulake.base.text import printable
 from gpulake.schemas.gpu.nvidia import DOMAIN, GPU, PRODUCT_LABEL, product_label, slice_resource
 from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, card_of
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.resources import GpuNode, NodesByCluster, as_quantities
 from gpulake.tasks.advise.node_layouts import describe_strategy, shown_strategies, strategy_to_use
-from gpulake.tasks.report.sizing import PROVISIONAL, describe_options, describe_replicas, describe_slowdown
-
-Json = dict[str, Any]
-Amounts = dict[str, str | None]
-"""By resource. A null takes one away."""
-
-_API_VERSIONS = {"Deployment": "apps/v1", "StatefulSet": "apps/v1", "DaemonSet": "apps/v1", "CronJob": "batch/v1"}
-
-# Kubernetes reads YAML 1.1 with Go's rules for numbers. To it `y` is true, and `089`, `1e3` and `0o17` are numbers,
-# though PyYAML would write them bare.
-_BEGINS_WITH_A_LETTER = re.compile(r"[A-Za-z]")
-_KEYWORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
+from gpulake.tasks.report.manifests import Amounts, Patch, Sizes, as_stream, can_be_patched, describe_by_hand, patch_of
+from gpulake.tasks.report.sizing import PROVISIONAL, describe_options, describe_replicas, describe_slowdown_on_slice
 
 
 @dataclass(frozen=True)
 class _Change:
-    """To one container."""
-
     row: Recommendation
     requests: Amounts
     limits: Amounts
-    node_selector: dict[str, str] = field(default_factory=dict)
+    node_selector: Mapping[str, str | None] = field(default_factory=dict)
 
-
-@dataclass(frozen=True)
-class Patch:
-    """A strategic merge patch for one workload."""
-
-    cluster: str
-    namespace: str
-    name: str
-    kind: str
-    text: str
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes(self.row.subject, self.row.evidence.role == "init", self.requests, self.limits, self.node_selector)
 
 
 def patches(rows: Sequence[Recommendation], nodes: NodesByCluster) -> str:
     """As one stream of documents. What a patch cannot do is said in comments."""
     documents, remarks = plan_patches(rows, nodes)
-    return "".join(map(yaml_comment, remarks)) + "---\n".join(patch.text for patch in documents)
+    return as_stream(documents, remarks)
 
 
 def plan_patches(rows: Sequence[Recommendation], nodes: NodesByCluster) -> tuple[list[Patch], list[str]]:
@@ -62,13 +37,7 @@ def plan_patches(rows: Sequence[Recommendation], nodes: NodesByCluster) -> tuple
     by_workload = grouped(of_fleet, lambda row: (row.cluster, row.namespace, row.workload, row.workload_kind))
     documents, remarks = [], []
     strategies: dict[str, None] = {}
-    for (cluster, namespace, name, kind), own in by_workload.items():
-        if not any(row.status == "ok" for row in own):
-            continue
-        if kind is None or kind not in _API_VERSIONS:
-            why = f"a {kind} cannot be patched" if kind else "the kube-state profile names no owner for it"
-            remarks.append(f"No patch for {namespace}/{name}: {why}.")
-            continue
+    for (cluster, *_), own in by_workload.items():
         own_nodes = nodes.get(cluster, ())
         changes, notes = _plan(own, own_nodes)
         if not changes:
@@ -76,15 +45,11 @@ def plan_patches(rows: Sequence[Recommendation], nodes: NodesByCluster) -> tuple
             continue
         for row in (change.row for change in changes if change.row.resource == "gpu"):
             strategies[describe_strategy(cluster, own_nodes, card_of(row.gpu_model))] = None
-        spec = {"template": {"spec": _pod_spec(changes)}}
-        patch = {
-            "apiVersion": _API_VERSIONS[kind],
-            "kind": kind,
-            "metadata": {"name": name, "namespace": namespace},
-            "spec": {"jobTemplate": {"spec": spec}} if kind == "CronJob" else spec,
-        }
-        text = "".join(map(yaml_comment, [f"Cluster {cluster}.", *notes])) + yaml_document(patch)
-        documents.append(Patch(cluster, namespace or "", name or "", kind, text))
+        sizes, manager = [change.sizes for change in changes], own[0].evidence.managed_by
+        if can_be_patched(own[0], manager):
+            documents.append(patch_of(own[0], sizes, notes))
+        else:
+            remarks += [describe_by_hand(own[0], manager, sizes), *notes]
     return documents, [*strategies, *remarks]
 
 
@@ -94,8 +59,10 @@ def _plan(rows: Sequence[Recommendation], nodes: Sequence[GpuNode]) -> tuple[lis
     devices = {(card_of(row.gpu_model), _final_profile(row)) for row in rows if row.resource == "gpu"}
     for row in rows:
         if fewer := describe_replicas(row):
-            notes.append(f"{fewer} Do that or apply this, not both: these sizes are for all of them.")
-        if row.status != "ok":
+            notes.append(f"{fewer} Do that or change its sizes, not both: the sizes are for all of them.")
+        if row.held_out_breached and not row.evidence.has_stopped:
+            notes.append(f"No change to the {row.resource} of {row.title}: the advice fell short. {row.held_out}")
+        if not row.is_to_apply:
             continue
         if row.mig_profile == IDLE:
             notes.append(_describe_idle(row))
@@ -118,7 +85,7 @@ def _plan(rows: Sequence[Recommendation], nodes: Sequence[GpuNode]) -> tuple[lis
         notes.insert(0, f"This advice is provisional. {PROVISIONAL}")
     for change in changes:
         setting = f"also set {change.row.setting}." if change.row.setting else None
-        sentences = (setting, describe_slowdown(change.row), describe_options(change.row))
+        sentences = (setting, describe_slowdown_on_slice(change.row), describe_options(change.row))
         notes += [f"{change.row.title}: {sentence}" for sentence in sentences if sentence]
     return changes, notes
 
@@ -151,13 +118,12 @@ def _current_profile(row: Recommendation) -> str | None:
 
 
 def _final_profile(row: Recommendation) -> str | None:
-    return _current_profile(row) if row.mig_profile in (None, IDLE) else row.mig_profile
+    return _current_profile(row) if row.mig_profile in (None, IDLE) or not row.is_to_apply else row.mig_profile
 
 
 def _ask_for_profile(row: Recommendation, nodes: Sequence[GpuNode]) -> _Change:
     """Under `mixed`, each profile is a resource of its own."""
-    amounts: Amounts = dict.fromkeys(_resources_held(row, nodes))
-    amounts[_resource(row.mig_profile)] = "1"
+    amounts = dict.fromkeys(_resources_held(row, nodes)) | {_resource(row.mig_profile): "1"}
     return _Change(row, amounts, amounts)
 
 
@@ -178,40 +144,3 @@ def _select_node(row: Recommendation) -> _Change:
     model = row.gpu_model or ""
     product = product_label(model) if row.mig_profile == WHOLE else product_label(model, str(row.mig_profile))
     return _Change(row, {GPU: "1"}, {GPU: "1"}, {PRODUCT_LABEL: product})
-
-
-def _pod_spec(changes: Sequence[_Change]) -> Json:
-    pod: Json = {}
-    sizes: dict[tuple[str, str | None], Json] = defaultdict(lambda: defaultdict(dict))
-    for change in changes:
-        if change.node_selector:
-            pod["nodeSelector"] = change.node_selector
-        section = "initContainers" if change.row.evidence.role == "init" else "containers"
-        for side, amounts in (("requests", change.requests), ("limits", change.limits)):
-            if amounts:
-                sizes[section, change.row.container][side] |= amounts
-    for (section, name), resources in sizes.items():
-        pod.setdefault(section, []).append({"name": name, "resources": dict(resources)})
-    return pod
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-
-def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    is_plain = _BEGINS_WITH_A_LETTER.match(text) and text.lower() not in _KEYWORDS
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=None if is_plain else '"')
-
-
-_Dumper.add_representer(str, _represent_text)
-
-
-def yaml_document(value: object, is_compact: bool = False) -> str:
-    """A compact one has its innermost lists and mappings on one line each."""
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, default_flow_style=None if is_compact else False)
-
-
-def yaml_comment(text: str) -> str:
-    return f"# {' '.join(printable(text).split())}\n"

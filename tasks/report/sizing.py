@@ -1,6 +1,7 @@
 """Recommendations as people read them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from gpulake.base.text import counted, quantity
 from gpulake.base.times import format_minute
@@ -32,13 +33,13 @@ def describe_cluster_times(times: Mapping[str, int]) -> str:
 
 
 def current_size(row: Recommendation) -> str:
-    return _size(row.resource, row.current_profile, row.current_request, row.current_limit)
+    return describe_size(row.resource, row.current_profile, row.current_request, row.current_limit)
 
 
 def advised_size(row: Recommendation) -> str:
     if row.status == "declined":
         return "declined; looks idle" if row.is_idle else "declined"
-    size = _size(row.resource, row.mig_profile, row.request_value, row.limit_value)
+    size = describe_size(row.resource, row.mig_profile, row.request_value, row.limit_value)
     return f"{size} (provisional)" if row.is_provisional else size
 
 
@@ -50,12 +51,19 @@ def describe_replicas(row: Recommendation) -> str | None:
 
 
 def describe_slowdown(row: Recommendation) -> str | None:
-    """A sentence, for advice that could cost speed."""
-    if not row.slowdown or not row.slowdown_high or row.slowdown_high == 1:
+    """A sentence, for an advised option that could cost speed."""
+    if row.replicas_needed and (row.slowdown_high or 1) > 1:
+        return f"With fewer replicas, a request at the peak could take {row.slowdown_high:.2g}× as long."
+    return describe_slowdown_on_slice(row)
+
+
+def describe_slowdown_on_slice(row: Recommendation) -> str | None:
+    option = next((own for own in row.options or () if own.mig_profile == row.mig_profile and not own.replicas), None)
+    if not option or option.slowdown_high == 1:
         return None
     return (
-        f"Slowdown on {row.mig_profile}: about {row.slowdown:.2g}× for steady work, and up to "
-        f"{row.slowdown_high:.2g}× for a request in a burst."
+        f"Slowdown on {row.mig_profile}: about {option.slowdown:.2g}× for steady work, and up to "
+        f"{option.slowdown_high:.2g}× for a request in a burst."
     )
 
 
@@ -63,22 +71,41 @@ def describe_options(row: Recommendation) -> str | None:
     """A sentence, where there is a choice."""
     if not row.options or len(row.options) < 2:
         return None
-    return f"Options: {', '.join(f'{option.mig_profile} {_slowdown_range(option)}' for option in row.options)}."
+    return f"Options: {'; '.join(_describe_option(row, option) for option in row.options)}."
+
+
+def _describe_option(row: Recommendation, option: SliceOption) -> str:
+    words = (
+        f"{counted(option.replicas, 'replica') if option.replicas else option.mig_profile} {_slowdown_range(option)}"
+    )
+    if (option.saving or 0) <= 0:
+        return words
+    saved = describe_saving(replace(row, saving=option.saving, saving_per_month=option.saving_per_month))
+    return f"{words}, saves {'' if row.is_advised(option) else 'up to '}{saved}"
+
+
+def amount_freed(row: Recommendation) -> float | None:
+    """A benchmark does not run all month, so it has no `saving`. Each of its runs frees this."""
+    if row.benchmark and row.is_to_apply and row.current_request is not None and row.request_value is not None:
+        return row.current_request - row.request_value
+    return row.saving
 
 
 def describe_saving(row: Recommendation) -> str:
     if row.saving_per_month is not None:
         return f"{row.saving_per_month:,.2f} a month"
-    if row.saving is None:
+    freed = amount_freed(row)
+    if freed is None:
         return ""
-    return quantity(row.saving, "GPUs") if row.resource == "gpu" else amount(row.saving, row.resource)
+    words = quantity(freed, "GPUs") if row.resource == "gpu" else amount(freed, row.resource)
+    return f"{words} a run" if row.benchmark else words
 
 
 def _advice(row: Recommendation) -> str:
     if not row.replicas_needed:
         return advised_size(row)
     fewer = counted(row.replicas_needed, "replica")
-    return f"{fewer}, or {advised_size(row)}" if (row.saving or 0) > 0 else fewer
+    return fewer if row.mig_profile in (None, row.current_profile) else f"{fewer}, or {advised_size(row)}"
 
 
 def _history_seen(row: Recommendation) -> str:
@@ -92,7 +119,7 @@ def _slowdown_range(choice: Recommendation | SliceOption) -> str:
     return f"{steady}×" if steady == high else f"{steady} to {high}×"
 
 
-def _size(resource: Resource, profile: str | None, request: float | None, limit: float | None) -> str:
+def describe_size(resource: Resource, profile: str | None, request: float | None, limit: float | None) -> str:
     if resource == "gpu":
         several = f"{request:g} × " if request and request > 1 else ""
         return f"{several}{profile}" if profile else ""
@@ -110,6 +137,8 @@ def _why(row: Recommendation) -> str:
         sentences.append(PROVISIONAL)
     if row.setting:
         sentences.append(f"Set {row.setting}.")
+    if row.is_short_of_memory and not row.benchmark:
+        sentences.append("`gpulake savings` says whether a cut caused the kills, and how to undo it.")
     if row.proof:
         sentences.append(f"{row.proof.capitalize()}: {row.proof_detail}")
     return " ".join(filter(None, sentences))
@@ -124,7 +153,7 @@ SIZING_COLUMNS: list[Column[Recommendation]] = [
     Column("now", "current_request", words=current_size),
     Column("advised", "request_value", words=_advice),
     Column("peak", "peak_value", lambda row: "cores" if row.resource == "cpu" else "bytes"),
-    Column("saves", lambda row: row.saving_per_month or row.saving, words=describe_saving),
+    Column("saves", lambda row: row.saving_per_month or amount_freed(row), words=describe_saving),
     Column("slowdown", "slowdown_high", words=_slowdown_range),
     Column("held out", lambda row: "growing" if row.evidence.is_growing else _HELD_OUT_WORDS[row.held_out_breached]),
     Column("seen", lambda row: row.evidence.runs or row.coverage, words=_history_seen),

@@ -1,5 +1,6 @@
 """From a real Prometheus with a synthetic cluster, through `collect`, to advice and capacity."""
 
+import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -169,7 +170,8 @@ def test_each_gpu_gets_its_slice_or_the_reason_why_not(advice):
     assert ("uses 2 devices" in gpus["trainer"]["reason"], gpus["trainer"]["peak_value"]) == (True, 10 * GIB)
     assert ("time-sliced" in gpus["share-a"]["reason"], gpus["share-a"]["saving"]) == (True, None)
     assert (gpus["quiet"]["saving"], gpus["quiet"]["saving_per_month"]) == (1, 1460)
-    assert next(iter(advice.values()))["saving_per_month"] == 1460
+    killed, largest, *_ = advice.values()
+    assert (json.loads(killed["evidence"])["oom_kills"], largest["saving_per_month"]) == (1, 1460)
 
 
 def test_doubled_series_change_nothing(advice):

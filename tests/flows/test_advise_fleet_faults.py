@@ -83,7 +83,7 @@ def gpu_cases():
     yield from workload("named-sharer", gpu=Gpu(5, 0, T4), node="sliced")
     yield from workload("hidden-sharer", "DCGM_", gpu=Gpu(5, 0, T4), node="sliced")
     # Three slices of 3g.40gb take two A100s.
-    yield from workload("halves", gpu=Gpu(25, 0.05, A100), replicas=3)
+    yield from workload("halves", gpu=Gpu(25, 0.2, A100), replicas=3)
     yield from workload("gone", ts=TS[TS < START + 2 * HOUR], gpu=Gpu(5, 0.05, A100), replicas=4)
 
 

@@ -95,7 +95,7 @@ def collected(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def adviser(collected):
-    return Adviser(Config(lake=str(collected)))
+    return Adviser(Config(lake=str(collected), advise={"target_utilization": 0.2}))  # No replica is spare.
 
 
 @pytest.fixture(scope="module")

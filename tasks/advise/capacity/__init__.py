@@ -18,7 +18,7 @@ from gpulake.tasks.advise.capacity.history import History, KubernetesHistory, qu
 from gpulake.tasks.advise.capacity.kubernetes import kubernetes_rooms
 from gpulake.tasks.advise.capacity.queues import kueue_rooms, mcad_rooms, opencue_rooms
 from gpulake.tasks.advise.capacity.slurm import partition_rooms, whole_room
-from gpulake.tasks.advise.savings import freed
+from gpulake.tasks.advise.freeing import freed
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.keys import partitions_of
 from gpulake.tasks.lake.query import Snapshot

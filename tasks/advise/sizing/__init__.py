@@ -7,7 +7,7 @@ from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.settings import Advise
 from gpulake.schemas.records.recommendation import TERMS, Recommendation
 from gpulake.tasks.advise.capacity.gpu_nodes import nodes_of_cluster
-from gpulake.tasks.advise.savings import HOURS_A_MONTH, with_packed_savings
+from gpulake.tasks.advise.freeing import HOURS_A_MONTH, with_packed_savings
 from gpulake.tasks.advise.sizing.benchmarks import benchmark_workloads
 from gpulake.tasks.advise.sizing.fleet import Fleet
 from gpulake.tasks.advise.sizing.ownership import with_owners
@@ -16,10 +16,10 @@ from gpulake.tasks.advise.sizing.policies import POLICIES
 from gpulake.tasks.advise.sizing.policy import LiveSizes
 from gpulake.tasks.advise.sizing.proof import with_proofs
 from gpulake.tasks.advise.sizing.recommend import recommend
-from gpulake.tasks.advise.sizing.replicas import with_fewer_replicas
+from gpulake.tasks.advise.sizing.replicas import may_lose_replicas, with_fewer_replicas
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.models import models_of_clusters
+from gpulake.tasks.models import Models, models_of_clusters
 
 
 @task
@@ -30,17 +30,29 @@ def size_workloads(
     rows: list[Recommendation] = []
     live_sizes: dict[tuple[str, str], float] = {}
     for models in models_of_clusters(snapshot, as_of):
-        nodes = nodes_of_cluster(models)
-        fleet = Fleet(models, nodes, POLICIES[policy].columns, settings.kv_bytes_per_token)
-        live_sizes |= fleet.live_sizes
-        advised = [
-            row for workload in fleet.workloads() for row in recommend(workload, policy, fleet.live_sizes, settings)
-        ]
-        advised = with_fewer_replicas(advised, fleet.members, models, settings.target_utilization)
-        advised = with_owners(advised, fleet, owner_labels, settings.opt_out)
-        rows += with_packed_savings(advised, nodes, settings.prices)
+        advised, seen_sizes = size_fleet(models, settings, policy, owner_labels)
+        rows += advised
+        live_sizes |= seen_sizes
     rows += size_benchmarks(snapshot, settings, policy, as_of, live_sizes)
     return sorted(rows, key=_order)
+
+
+def size_fleet(
+    models: Models, settings: Advise, policy: PolicyName, owner_labels: Sequence[str] = ()
+) -> tuple[list[Recommendation], LiveSizes]:
+    """One cluster's rows, and the sizes of the slices that it has."""
+    nodes = nodes_of_cluster(models)
+    fleet = Fleet(models, nodes, POLICIES[policy].columns, settings.kv_bytes_per_token)
+    prices = settings.prices.at(models.cluster, models.period.end)
+    rows: list[Recommendation] = []
+    replicated = {}
+    for workload in fleet.workloads():
+        rows += recommend(workload, policy, fleet.live_sizes, settings)
+        if may_lose_replicas(workload):
+            replicated[workload.subject] = workload
+    rows = with_fewer_replicas(rows, replicated, fleet.members, models, settings, prices)
+    rows = with_owners(rows, fleet, owner_labels, settings.opt_out)
+    return with_packed_savings(rows, nodes, prices), fleet.live_sizes
 
 
 def size_benchmarks(
@@ -56,8 +68,10 @@ def size_benchmarks(
 _ROUGH_PRICES = {"cpu": 0.03, "memory": 0.004 / GIB, "gpu": 2.5}
 
 
-def _order(row: Recommendation) -> tuple[float, bool, bool, float, str, str, int]:
-    """Replicas to spare, then savings, what must grow, what has no saving to show, and what was declined."""
+def _order(row: Recommendation) -> tuple[object, ...]:
+    """What is killed for memory, replicas to spare, savings, what must grow, what has no saving to show, and what was
+    declined."""
     spare_replicas = (row.current_replicas or 0) - row.replicas_needed if row.replicas_needed else 0
     money = row.saving_per_month or (row.saving or 0) * _ROUGH_PRICES[row.resource] * HOURS_A_MONTH
-    return -spare_replicas, row.status != "ok", row.saving is None, -money, row.title, row.resource, TERMS[row.term]
+    urgency = not row.is_short_of_memory, -spare_replicas, row.status != "ok", row.saving is None, -money
+    return *urgency, row.title, row.resource, TERMS[row.term]

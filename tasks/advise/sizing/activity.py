@@ -4,17 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpulake.base.times import DAY
 from gpulake.schemas.gpu.nvidia.mig import WHOLE, Card, MigProfile
 from gpulake.schemas.records.recommendation import SliceOption
 from gpulake.tasks.advise.sizing.history import Rows, percentile
-from gpulake.tasks.models.values import BLIP_BELOW, IDLE_BELOW
+from gpulake.tasks.models.values import IDLE_BELOW
 
 # The best first. Time busy is only an upper bound on the share of SMs, or of bandwidth, that is needed.
 COMPUTE = {"sm_active": "SM activity", "engine_active": "time active", "busy": "time busy"}
 BANDWIDTH = {"dram_active": "DRAM activity", "memory_busy": "time that memory was busy"}
 VIDEO = {"encoder_busy": "video encoder", "decoder_busy": "video decoder"}
 
-_MOST_BLIPS_SHARE = 0.02  # of the rows
+_BLIP_BELOW = 0.1
+_MOST_BLIPS_SHARE = 0.05  # of the rows
 _LEAST_SHARE_OF_ROWS = 0.8
 
 # Without SM activity, all that is known is how much of the time the GPU was busy. On real A100 slices, work that kept a
@@ -37,11 +39,12 @@ class Activity:
 
 
 def activity_of(rows: Rows, signals: dict[str, str], rank: int) -> Activity | None:
-    """By the first of the signals that most rows have."""
+    """By the first of the signals that most rows have. It is never below the last day's, which is how it runs now."""
+    last_day = rows.between(rows["end"][-1] - DAY, rows["end"][-1]) if len(rows) else rows
     for name, words in signals.items():
         seen = percentile(rows["end"], rows[name], rank)
         if seen and rows.count(name) >= _LEAST_SHARE_OF_ROWS * len(rows):
-            return Activity(name, words, seen.value)
+            return Activity(name, words, max(seen, percentile(last_day["end"], last_day[name], rank) or seen).value)
     return None
 
 
@@ -79,7 +82,7 @@ def _is_quiet(rows: Rows, columns: list[str]) -> bool:
     peaks = np.fmax.reduce([rows[name] for name in columns])
     blips = int(np.count_nonzero(peaks >= IDLE_BELOW))
     most_blips = max(_MOST_BLIPS_SHARE * len(rows), 1) if len(rows) > 2 else 0
-    return blips <= most_blips and not (peaks >= BLIP_BELOW).any()
+    return blips <= most_blips and not (peaks >= _BLIP_BELOW).any()
 
 
 @dataclass(frozen=True)

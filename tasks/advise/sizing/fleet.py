@@ -11,6 +11,7 @@ from gpulake.schemas.records.recommendation import Subject
 from gpulake.schemas.resources import GpuNode
 from gpulake.schemas.telemetry.series import Floats
 from gpulake.schemas.telemetry.workloads import OUTPUT_SIDECAR
+from gpulake.tasks.advise.sizing.demand import on_present_replicas
 from gpulake.tasks.advise.sizing.fleet_gpus import FleetGpus
 from gpulake.tasks.advise.sizing.history import Observation, Rows, Workload
 from gpulake.tasks.advise.sizing.holdings import Holdings
@@ -47,7 +48,7 @@ class Fleet:
         for number, (subject, keys) in enumerate(self.members.items()):
             parts = [values[:, offsets[number] : offsets[number + 1]] for offsets, values in days]
             newest = next((key for key in reversed(keys) if self.pods.is_described(key)), keys[-1])
-            yield Workload(
+            workload = Workload(
                 subject=subject,
                 end=self._models.period.end,
                 compute=Rows(self._columns, np.concatenate(parts, axis=1)),
@@ -56,8 +57,11 @@ class Fleet:
                 requests=self.pods.sizes("resource_request", newest),
                 limits=self.pods.sizes("resource_limit", newest),
                 replicas=self._lives.replicas(keys, self.pods),
+                pods_per_replica=self._lives.pods_per_replica(keys, self.pods),
                 role="init" if self.pods.is_init(newest) else "main",
+                managed_by=self.pods.manager(newest),
             )
+            yield on_present_replicas(workload, list(map(self._lives.span, keys)), self._models.period)
 
     def _read_compute(self, members: Sequence[Sequence[ContainerKey]]) -> list[tuple[Sequence[int], Floats]]:
         """For each day, its rows in the order of subject and time, and where each subject's begin."""

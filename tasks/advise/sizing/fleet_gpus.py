@@ -3,11 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from gpulake.base.groups import grouped
 from gpulake.schemas.gpu.nvidia import SHARED
+from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.resources import GpuNode
 from gpulake.tasks.advise.sizing.gpu_doubts import GpuDoubts
 from gpulake.tasks.advise.sizing.history import (
@@ -44,6 +46,8 @@ class FleetGpus:
         users = {key for key in self._askers | {holding.key for holding in holdings.all} if not pods.is_init(key)}
         unnamed = holdings.unnamed_time(users, lives.has_phases)
         self._doubts = GpuDoubts(models, holdings, unnamed, pods, nodes)
+        gangs = grouped(users, pods.gang)
+        self._gangs = {gang for gang, keys in gangs.items() if gang and self._run_together(keys)}
         self._caches = self._read_caches(bytes_per_token)
 
     def by_workload(self, members: Sequence[Sequence[ContainerKey]]) -> dict[int, GpuUse]:
@@ -70,13 +74,32 @@ class FleetGpus:
             newest.profile,
             count=count,
             memory_bytes=newest.usable,
-            obstacle=SHARED_GPU if is_shared else _obstacle(newest, recent, count),
+            obstacle=SHARED_GPU if is_shared else _obstacle(newest, recent, count) or self._tie_of(newest.key),
             doubt=SHARED_GPU if has_hidden_sharers else self._doubts.about(keys, recent, rows, count),
             is_shared=is_shared,
             earlier_peak=max((holding.peak for holding in holdings if holding.kind != newest.kind), default=None),
+            earlier_profiles={
+                own.profile
+                for own in holdings
+                if own.profile and own.kind != newest.kind and own.kind[0] == newest.kind[0]
+            },
+            may_be_shard=any(self._pods.may_be_shard(holding.key) for holding in recent),
             cache=self._cache_of(ours),
             per_node=self._holdings.most_gpus_a_node(newest.model),
         )
+
+    def _run_together(self, keys: Sequence[ContainerKey]) -> bool:
+        """Whether any two pods did, and did not only follow each other."""
+        spans = sorted({key.pod: self._lives.span(key) for key in keys}.values(), key=lambda span: span.start)
+        return any(later.start + USAGE_INTERVAL < earlier.end for earlier, later in pairwise(spans))
+
+    def _tie_of(self, key: ContainerKey) -> str | None:
+        """Why its GPU cannot be sliced without the others'."""
+        if self._pods.gang(key) not in self._gangs:
+            return None
+        if self._pods.may_be_shard(key):
+            return "Its pods may be shards of one model, so it gets neither slices nor advice on replicas."
+        return "Its GPU works with other pods' on one model, and slices cannot exchange data."
 
     def _unmeasured_use(self, key: ContainerKey) -> GpuUse:
         """Of a container that requests a GPU, and that none has named."""

@@ -1,12 +1,13 @@
 """What the sizing rules look at. A row is 15 minutes of a fleet workload, or one run of a benchmark."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
+from gpulake.schemas.choices import Term
 from gpulake.schemas.records.recommendation import Resource, Role, Subject
 from gpulake.schemas.telemetry.series import Floats
 
@@ -69,6 +70,11 @@ class Rows:
         """Those that end after `start`, and no later than `end`."""
         first, last = self["end"].searchsorted([start, end], "right")
         return Rows(self._names, self._values[:, first:last])
+
+    def scaled(self, names: Sequence[str], factors: Floats, at_most: float = math.inf) -> "Rows":
+        values, places = self._values.copy(), [place for place, name in enumerate(self._names) if name in names]
+        values[places] = np.minimum(values[places] * factors, at_most)
+        return Rows(self._names, values)
 
     def count(self, name: str) -> int:
         return len(self) - int(np.count_nonzero(np.isnan(self[name])))
@@ -137,6 +143,9 @@ class GpuUse:
     is_shared: bool = False
     earlier_peak: Observation | None = None
     """Of memory, on another kind of device."""
+    earlier_profiles: Collection[str] = ()
+    """The slices of this card that it had before."""
+    may_be_shard: bool = False
     cache: Cache | None = None
     per_node: int | None = None
 
@@ -155,11 +164,20 @@ class Workload:
     limits: Mapping[str, float] = field(default_factory=dict)
     replicas: dict[str, float] = field(default_factory=dict)
     """The mean number running, by term, and the number `now`."""
+    pods_per_replica: int = 1
+    is_autoscaled: bool = False
     role: Role = "main"
+    managed_by: str | None = None
     names: dict[int, str] = field(default_factory=dict)
     """The run that each row stands for, by its end."""
     doubt: str | None = None
     """Why none of its rows may show its true use."""
+
+    def replicas_to_price(self, term: Term) -> float | None:
+        """Those that run now, unless their number comes and goes."""
+        if term not in self.replicas or self.subject.workload_kind in JOB_KINDS:
+            return self.replicas.get(term)
+        return self.replicas.get("1d" if self.is_autoscaled else "now", self.replicas[term])
 
     def doubt_about(self, resource: Resource) -> str | None:
         if resource == "gpu" and self.gpu and self.gpu.doubt:

@@ -4,10 +4,13 @@ kube-state-metrics knows best, since a pod that crashes holds its resources and 
 pod that it does not know, a container ran while cAdvisor or a GPU told of it.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from gpulake.base.groups import grouped
+from gpulake.base.times import Window
+from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.recommendation import TERMS
 from gpulake.tasks.advise.sizing.pods import ContainerKey, Pods
 from gpulake.tasks.models import Models
@@ -73,6 +76,14 @@ class Lives:
         rows = [*running, *(source.rows[key] for source in (self._cadvisor, self._gpus) if key in source.rows)]
         return max((row.last for row in rows), default=0), min((row.first for row in rows), default=0)
 
+    def span(self, key: ContainerKey) -> Window:
+        """To the end of the last five minutes in which it ran. It is empty for one that never did."""
+        rows = self._phases.get(key.pod_key, {}).get("Running") or [
+            source.rows[key] for source in (self._cadvisor, self._gpus) if key in source.rows
+        ]
+        end = max((row.last + USAGE_INTERVAL for row in rows), default=0)
+        return Window(min((row.first for row in rows), default=0), end)
+
     def had_finished(self, key: ContainerKey) -> bool:
         """Before the first term began. Such a pod goes on reporting its requests."""
         return key.pod_key in self._phases and self._phases[key.pod_key].keys() <= _FINISHED
@@ -82,11 +93,16 @@ class Lives:
 
     def replicas(self, keys: Iterable[ContainerKey], pods: Pods) -> dict[str, float]:
         """The mean number by term, and the number `now`. A term whose samples cover no time has none."""
-        shares = [self._shares(key, pods) for key in keys]
+        by_replica = [[self._shares(key, pods) for key in own] for own in grouped(keys, pods.replica).values()]
         reported = [source.reported for source in (self._cadvisor, self._gpus, self._state) if source.reported]
         terms = [term for term in TERMS if any(presence.seconds[term] for presence in reported)]
-        replicas = {span: sum(share[span] for share in shares) for span in ("now", *terms)}
+        replicas = {span: sum(max(pod[span] for pod in own) for own in by_replica) for span in ("now", *terms)}
         return replicas | {"now": round(replicas["now"])}
+
+    def pods_per_replica(self, keys: Sequence[ContainerKey], pods: Pods) -> int:
+        """Of those that ran last. `keys` have the newest last."""
+        latest = self.span(keys[-1]).end - QUARTER
+        return max(Counter(pods.replica(key) for key in keys if self.span(key).end > latest).values())
 
     def _shares(self, key: ContainerKey, pods: Pods) -> dict[str, float]:
         source = self._cadvisor if key in self._cadvisor.rows else self._gpus

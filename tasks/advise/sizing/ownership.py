@@ -12,6 +12,7 @@ OPT_OUT_LABEL = "gpulake/advise"
 _FACTS = (
     *("term", "window_end", "is_preferred", "policy", "resource", "evidence", "coverage", "owner_labels", "peak_value"),
     *("current_request", "current_limit", "gpu_model", "current_profile", "mean_replicas", "current_replicas"),
+    "pods_per_replica",
 )
 
 

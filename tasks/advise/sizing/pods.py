@@ -11,7 +11,7 @@ import pyarrow as pa
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.recommendation import Subject
 from gpulake.schemas.resources import resource_name
-from gpulake.schemas.telemetry.workloads import owner_labels_in
+from gpulake.schemas.telemetry.workloads import MANAGER_LABELS, owner_labels_in
 from gpulake.tasks.advise.sizing.history import Observation
 from gpulake.tasks.models import Models, table_of
 from gpulake.tasks.models.values import QUARTER
@@ -55,6 +55,21 @@ class _Fact(NamedTuple):
         return str(json.loads(self.labels).get(name, ""))
 
 
+class _Holder(NamedTuple):
+    """A row of the model `kubernetes`."""
+
+    namespace: str
+    holder: str
+    workload: str
+    workload_kind: str | None
+    pod_group: str | None
+    replica: str
+    job: str | None
+    may_be_shard: bool
+    labels: str
+    until: int | None
+
+
 class _Increase(NamedTuple):
     """An interval in which a container's count of OOM kills, or of restarts, went up."""
 
@@ -63,6 +78,7 @@ class _Increase(NamedTuple):
     pod: str
     container: str
     start: int
+    times: int
 
 
 class Pods:
@@ -79,23 +95,42 @@ class Pods:
             self._facts[fact.signal.removeprefix("init_"), key].append(fact)
             if fact.signal.startswith("init_"):
                 self._init.add(key)
+        everything = [fact for facts in self._facts.values() for fact in facts]
+        self._reported = (
+            min((own.first for own in everything), default=0),
+            max((own.last for own in everything), default=0),
+        )
         self._described = {key.pod_key for signal, key in self._facts if signal == "container_info"}
         self.oom_kills = list(self._find_oom_kills())
         self.containers = {key for _, key in self._facts if all(key)} | {key for key, _ in self.oom_kills}
         """A container that waits, crashes or is killed at once is one of them, though cAdvisor never sees it."""
         pods = table_of(seen | {key.pod_key for key in self.containers}, namespace="string", pod="string")
-        holders = models.table(
-            "kubernetes", "DISTINCT namespace, holder, workload, workload_kind, labels, until", more_pods=pods
-        )
-        self._holders = {(row["namespace"], row["holder"]): row for row in holders.to_pylist() if row["until"] is None}
+        holders = models.table("kubernetes", ", ".join(_Holder._fields), more_pods=pods).to_pylist()
+        self._holders = {(row["namespace"], row["holder"]): _Holder(**row) for row in holders if row["until"] is None}
 
     def subject(self, key: ContainerKey) -> Subject:
-        holder = self._holders[key.pod_key]
-        return Subject(self._models.cluster, key.namespace, holder["workload"], holder["workload_kind"], key.container)
+        own, cluster = self._holders[key.pod_key], self._models.cluster
+        return Subject(cluster, key.namespace, own.workload, own.workload_kind, key.container, pod_group=own.pod_group)
+
+    def replica(self, key: ContainerKey) -> str:
+        return self._holders[key.pod_key].replica
+
+    def may_be_shard(self, key: ContainerKey) -> bool:
+        return self._holders[key.pod_key].may_be_shard
+
+    def gang(self, key: ContainerKey) -> tuple[str, str] | None:
+        """The same for the pods that work on one model, or that may."""
+        own = self._holders[key.pod_key]
+        name = own.job or (own.workload if own.may_be_shard else None)
+        return (key.namespace, name) if name else None
 
     def owner_labels(self, key: ContainerKey, names: Sequence[str]) -> dict[str, str]:
         """Those that its pod last had, or else its namespace."""
-        return owner_labels_in(self._holders[key.pod_key]["labels"], names)
+        return owner_labels_in(self._holders[key.pod_key].labels, names)
+
+    def manager(self, key: ContainerKey) -> str | None:
+        labels = self.owner_labels(key, list(MANAGER_LABELS))
+        return next((f"{MANAGER_LABELS[label]} {name}" for label, name in labels.items()), None)
 
     def sizes(self, signal: str, key: ContainerKey) -> dict[str, float]:
         """Its latest requests or limits."""
@@ -117,27 +152,36 @@ class Pods:
     def is_described(self, key: ContainerKey) -> bool:
         return any((signal, key) in self._facts for signal in _DESCRIBING)
 
+    def is_unchanged(self, key: ContainerKey) -> bool:
+        """Whether it was there from the first report to the last, with the same sizes."""
+        facts = (fact for signal in _DESCRIBING for fact in self._facts.get((signal, key), ()))
+        return all((fact.first, fact.last) == self._reported for fact in facts)
+
     def is_init(self, key: ContainerKey) -> bool:
         """Sidecars of the newer kind run beside the others, and are listed apart, if those metrics are kept."""
         return key in self._init or (key.pod_key in self._described and not self.is_described(key))
 
     def _find_oom_kills(self) -> Iterator[tuple[ContainerKey, Observation]]:
         """A pod goes on saying why it last ended. That counts when it is new, or when the container restarts."""
-        first_reported = min((fact.first for facts in self._facts.values() for fact in facts), default=0)
+        first_reported, _ = self._reported
         killed = {
             key: fact
             for (signal, key), facts in self._facts.items()
             for fact in facts
             if signal == "container_terminated_info" and fact.label("reason") == "OOMKilled"
         }
-        kills = {(key, fact.first) for key, fact in killed.items() if fact.first > first_reported}
+        counted: dict[ContainerKey, dict[bool, list[int]]] = defaultdict(lambda: defaultdict(list))
         for increase in self._models.rows(_Increase, "restarts"):
             key = ContainerKey(increase.namespace, increase.pod, increase.container)
             said = killed.get(key)
-            if increase.is_oom_count or (said and said.first - USAGE_INTERVAL <= increase.start < said.last):
-                kills.add((key, increase.start))
-        for key, end in sorted({(key, (ts // QUARTER + 1) * QUARTER) for key, ts in kills if all(key)}):
-            yield key, Observation(self._memory_limit(key, end), end)
+            if increase.is_oom_count or (said and said.first - USAGE_INTERVAL <= increase.start <= said.last):
+                counted[key][increase.is_oom_count] += [increase.start] * increase.times
+        for key in sorted(filter(all, killed.keys() | counted.keys())):
+            kills, said = max(counted[key].values(), key=len, default=[]), killed.get(key)  # Both may count one kill.
+            if said and said.first > first_reported and all(abs(ts - said.first) > QUARTER for ts in kills):
+                kills.append(said.first)
+            for end in sorted((ts // QUARTER + 1) * QUARTER for ts in kills):
+                yield key, Observation(self._memory_limit(key, end), end)
 
     def _memory_limit(self, key: ContainerKey, at: int) -> float:
         limits = [

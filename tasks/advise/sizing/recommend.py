@@ -11,7 +11,7 @@ from gpulake.schemas.config.prices import Prices
 from gpulake.schemas.config.settings import Advise
 from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, card_of
 from gpulake.schemas.records.recommendation import TERMS, Recommendation, Resource
-from gpulake.tasks.advise.savings import with_saving
+from gpulake.tasks.advise.freeing import with_saving, with_savings_of_options
 from gpulake.tasks.advise.sizing.activity import is_idle, load_of
 from gpulake.tasks.advise.sizing.held_out import HeldOut, try_on_held_out
 from gpulake.tasks.advise.sizing.history import PEAK_COLUMNS, GpuUse, Rows, Workload
@@ -19,6 +19,8 @@ from gpulake.tasks.advise.sizing.policies import POLICIES
 from gpulake.tasks.advise.sizing.policy import LiveSizes, Question, Sizing, declined
 from gpulake.tasks.advise.sizing.slices import holds
 from gpulake.tasks.models.values import QUARTER
+
+_NEAR = 0.1
 
 
 def recommend(
@@ -28,6 +30,7 @@ def recommend(
     policy = POLICIES[name]
     questions = [Question(workload, term, live_sizes, workload.end, settings.max_slowdown) for term in TERMS]
     is_gone = _is_gone(workload)
+    prices = settings.prices.at(workload.subject.cluster, workload.end)
     for resource in PEAK_COLUMNS:
         history = workload.history_of(resource)
         if history is None:
@@ -42,24 +45,46 @@ def recommend(
                 sizing = declined(doubt or thin or "")
             else:
                 sizing = policy.size(question, resource)
+            if workload.gpu and workload.gpu.obstacle and sizing.mig_profile not in (None, IDLE):
+                sizing = declined(workload.gpu.obstacle)  # Kruize's rules know of none.
             if is_gone and sizing.mig_profile == IDLE:
                 sizing = declined("It showed no activity while it ran.")
             row = _row(question, name, resource, rows, sizing, question.term == preferred)
             if is_gone:
-                yield replace(row, is_idle=None, reason=f"{row.reason} It has stopped running, so it saves nothing.")
+                reason = f"{row.reason} It has stopped running, so it saves nothing."
+                yield replace(row, is_idle=None, reason=reason, evidence=replace(row.evidence, has_stopped=True))
             elif doubt and row.status == "ok":  # Kruize's rules answer all the same.
                 yield replace(row, reason=f"{row.reason} {doubt}")
             else:
-                yield _priced(row, settings.prices)
+                yield _priced(row, workload, prices)
 
 
-def _priced(row: Recommendation, prices: Prices) -> Recommendation:
+def _priced(row: Recommendation, workload: Workload, prices: Prices) -> Recommendation:
+    if _is_near_current(row):
+        reason = f"{row.reason} What it has is within {_NEAR:.0%} of that, and can stay."
+        return with_saving(replace(row, reason=reason, evidence=replace(row.evidence, is_near_current=True)), 0, prices)
     if row.mean_replicas is None and row.current_replicas is not None:
         why = "Its saving is not known, since its samples are further apart than prometheus.margin."
         return replace(row, reason=f"{row.reason} {why} Raise that, and collect its hours again.")
-    if row.request_value is None or row.current_request is None or row.mean_replicas is None:
+    replicas = workload.replicas_to_price(row.term)
+    if row.request_value is None or row.current_request is None or replicas is None:
         return row
-    return with_saving(row, (row.current_request - row.request_value) * row.mean_replicas, prices)
+    pods = replicas * workload.pods_per_replica
+    saving = (row.current_request - row.request_value) * pods
+    row = with_savings_of_options(row, pods, prices)
+    if row.held_out_breached and saving > 0:
+        return replace(row, reason=f"{row.reason} It fell short when tried, so it is no saving.")
+    return with_saving(row, saving, prices)
+
+
+def _is_near_current(row: Recommendation) -> bool:
+    """A request that is below what was seen to be needed never is."""
+    if row.resource == "gpu" or row.benchmark or not (row.request_value and row.current_request):
+        return False
+    if row.current_request < min(row.evidence.observed or 0, row.request_value):
+        return False
+    sides = ((row.request_value, row.current_request), (row.limit_value, row.current_limit))
+    return all(advised is None or abs(advised - (now or 0)) <= _NEAR * (now or 0) for advised, now in sides)
 
 
 def _has_evidence(question: Question, resource: Resource, history: Rows) -> bool:
@@ -115,12 +140,14 @@ def _row(
             intervals=None if is_benchmark else count,
             role=workload.role,
             is_growing=trial.is_growing,
+            managed_by=workload.managed_by,
         ),
         coverage=None if is_benchmark else count * QUARTER / TERMS[question.term],
         held_out=trial.words,
         held_out_breached=trial.is_breached,
         mean_replicas=workload.replicas.get(question.term),
         current_replicas=workload.replicas.get("now"),
+        pods_per_replica=workload.pods_per_replica if workload.pods_per_replica > 1 else None,
         is_provisional=sizing.status == "ok" and question.is_provisional(resource),
     )
     return with_gpu_columns(row, question, policy.rank) if resource == "gpu" else row

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from gpulake.base.text import quantity
+from gpulake.base.times import DAY
 from gpulake.schemas.gpu.nvidia import ACTIVITY_FIELDS
 from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, Card, MigProfile, card_of
 from gpulake.schemas.records.recommendation import Evidence, GpuNeeds
@@ -11,6 +12,7 @@ from gpulake.tasks.advise.sizing.activity import (
     BANDWIDTH,
     COMPUTE,
     Activity,
+    Load,
     activity_of,
     is_idle,
     is_on_a_plateau,
@@ -20,6 +22,9 @@ from gpulake.tasks.advise.sizing.activity import (
 from gpulake.tasks.advise.sizing.history import GpuUse, Observation, Rows
 from gpulake.tasks.advise.sizing.policy import LiveSizes, Question, Sizing, declined
 from gpulake.tasks.advise.sizing.vllm import memory_setting, needed_memory, why_not_sizable
+from gpulake.tasks.models.values import QUARTER
+
+_WEEK = 7 * DAY
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,8 @@ class Need:
         return "memory bandwidth" if card.bandwidth_share(profile) < self.bandwidth else None
 
 
-def size_gpu(question: Question, rank: int, memory_factor: float, compute_factor: float) -> Sizing:
+def size_gpu(question: Question, rank: int, memory_factor: float, compute_factor: float, extra: float) -> Sizing:
+    """`extra` is added to the factors, for a thin history."""
     use = question.workload.gpu
     assert use
     rows, card = question.in_term(use.rows), card_of(use.model)
@@ -62,15 +68,21 @@ def size_gpu(question: Question, rank: int, memory_factor: float, compute_factor
     if problem:
         return declined(problem)
 
+    shares = _share_of_card(card, current, compute, bandwidth)
+    # A slice that still has half its headroom is kept. Otherwise noise would move a workload to and fro.
+    bearable = Need(
+        _memory(question, use, (1 + memory_factor) / 2)[1], *(own * (1 + compute_factor) / 2 for own in shares)
+    )
+    memory_factor, compute_factor = memory_factor + extra, compute_factor + extra
     seen, memory, memory_words = _memory(question, use, memory_factor)
-    compute_share, bandwidth_share = _share_of_card(card, current, compute, bandwidth)
-    need = Need(memory, compute_share * compute_factor, bandwidth_share * compute_factor)
+    need = Need(memory, *(share * compute_factor for share in shares))
     if is_on_a_plateau(card, current, rows):
         need = replace(need, compute=max(need.compute, card.sm_share(current)))
 
     chosen, why_not_smaller = card.full, ""
     for profile in card.profiles[:-1]:
-        objection = _objection(question, profile, card, need, load.on(profile, card).slowdown_high)
+        objection = _objection(question, profile, card, bearable if profile is current else need, load)
+        objection = objection or _objection_from_history(question, use, profile, card)
         if not objection:
             chosen = profile
             break
@@ -111,14 +123,29 @@ def holds(profile: MigProfile, card: Card, live_sizes: LiveSizes, memory: float)
     return size is not None and size >= memory
 
 
-def _objection(question: Question, profile: MigProfile, card: Card, need: Need, slowdown_high: float) -> str | None:
+def _objection(question: Question, profile: MigProfile, card: Card, need: Need, load: Load) -> str | None:
     """The rest of a sentence that begins with the profile's name."""
+    slowdown_high = load.on(profile, card).slowdown_high
     if not usable_bytes(profile, card, question.live_sizes):
         return "is of unknown size"
     if lack := need.unmet_by(profile, card, question.live_sizes):
         return f"has too little {lack}"
     if question.max_slowdown and slowdown_high > question.max_slowdown:
         return f"could take {slowdown_high:.3g} times as long, and advise.max_slowdown is {question.max_slowdown:g}"
+    return None
+
+
+def _objection_from_history(question: Question, use: GpuUse, profile: MigProfile, card: Card) -> str | None:
+    """For a workload that has changed its device lately."""
+    current = card.profile(use.profile)
+    assert current
+    if card.share(profile) >= card.share(current):
+        return None
+    for left in filter(None, map(card.profile, use.earlier_profiles)):
+        if card.share(profile) <= card.share(left) < card.share(current):
+            return f"is no larger than {left.name}, which it has moved up from"
+    if use.earlier_peak and use.profile and len(question.ever(use.rows)) * QUARTER < _WEEK:
+        return "has to wait for a week of history on its new slice"
     return None
 
 

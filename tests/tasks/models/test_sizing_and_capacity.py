@@ -58,7 +58,7 @@ def test_a_containers_facts_restarts_and_labels():
     )
     assert read(fleet, "container_facts", "value, first") == [(2, at(0)), (4, at(2))]
     assert read(fleet, "restarts", "is_oom_count, pod, start") == [(False, "web-0", at(1))]
-    assert read(fleet, "server_labels", "labels") == [('{"block_size":"32"}',)]
+    assert read(fleet, "server_labels", "labels") == [('{"block_size":"32","pod":"web-0"}',)]
 
 
 def test_a_pod_is_present_for_its_share_of_a_phase_beside_its_exporter():
@@ -71,7 +71,7 @@ def test_a_pod_is_present_for_its_share_of_a_phase_beside_its_exporter():
 
 def test_an_unmeasured_replica_is_taken_to_be_as_busy_as_the_others():
     fleet = given(busy("a", [0.4], "web-0"), memory("b", [1], "web-1"))
-    demand = read(fleet, "replica_demand", "term, peak, measured_share", containers=CONTAINERS)
+    demand = read(fleet, "replica_demand", "term, peak_devices, measured_share", containers=CONTAINERS)
     assert demand == [(term, 0.8, 0.5) for term in ("15d", "1d", "7d")]
 
 

@@ -74,8 +74,6 @@ class Headroom(Policy):
             cpu_factor=self.cpu_factor + _PROVISIONAL_HEADROOM,
             request_factor=self.request_factor + _PROVISIONAL_HEADROOM,
             limit_factor=self.limit_factor + _PROVISIONAL_HEADROOM,
-            gpu_memory_factor=self.gpu_memory_factor + _PROVISIONAL_HEADROOM,
-            gpu_compute_factor=self.gpu_compute_factor + _PROVISIONAL_HEADROOM,
         )
 
     def cpu(self, question: Question) -> Sizing:
@@ -128,7 +126,8 @@ class Headroom(Policy):
         )
 
     def gpu(self, question: Question) -> Sizing:
-        return size_gpu(question, self.rank, self.gpu_memory_factor, self.gpu_compute_factor)
+        extra = _PROVISIONAL_HEADROOM if question.is_provisional("gpu") else 0
+        return size_gpu(question, self.rank, self.gpu_memory_factor, self.gpu_compute_factor, extra)
 
 
 def _is_shortest_term_with_a_kill(question: Question) -> bool:

@@ -18,7 +18,7 @@ from gpulake.tasks.advise.node_layouts import Layout
 from gpulake.tasks.report.html.charts import BLUE, INK, PALE, Chart, add_legend, is_narrow, label
 from gpulake.tasks.report.html.elements import Section, Table, Tile
 from gpulake.tasks.report.mig_layouts import packings
-from gpulake.tasks.report.sizing import SIZING_COLUMNS, describe_term_ends
+from gpulake.tasks.report.sizing import SIZING_COLUMNS, amount_freed, describe_term_ends
 from gpulake.tasks.report.tables import tabulate
 
 _TITLES = {"gpu": "GPU memory", "memory": "Memory requests", "cpu": "CPU requests"}
@@ -41,18 +41,18 @@ class _Group:
 
 
 def must_grow(row: Recommendation) -> bool:
-    return _was_killed_for_memory(row) or (row.saving or 0) < 0
+    return row.is_short_of_memory or (amount_freed(row) or 0) < 0
 
 
 def can_shrink(row: Recommendation) -> bool:
-    saves = (row.saving or 0) > 0 or bool(row.replicas_needed)
+    saves = (amount_freed(row) or 0) > 0 or bool(row.replicas_needed)
     return saves and row.status == "ok" and not must_grow(row)
 
 
 def growing_first(rows: Sequence[Recommendation]) -> list[Recommendation]:
     """Those that must grow: what was killed for memory, and then the largest growth. The rows come in the other
     order, with the largest saving first."""
-    return sorted(filter(must_grow, reversed(rows)), key=lambda row: not _was_killed_for_memory(row))
+    return sorted(filter(must_grow, reversed(rows)), key=lambda row: not row.is_short_of_memory)
 
 
 def sizing_section(rows: Sequence[Recommendation], nodes: NodesByCluster) -> Section | None:
@@ -103,11 +103,6 @@ def _with_varying_parameters(rows: Sequence[Recommendation]) -> list[Recommendat
         kept = {name: value for name, value in params.items() if name in varying[row.benchmark]}
         shortened.append(replace(row, params=json.dumps(kept)))
     return shortened
-
-
-def _was_killed_for_memory(row: Recommendation) -> bool:
-    has_higher_limit = (row.limit_value or 0) > (row.current_limit or 0)
-    return bool(row.evidence.oom_kills and has_higher_limit)
 
 
 def size_charts(rows: Sequence[Recommendation]) -> list[Chart]:

@@ -6,16 +6,19 @@ import numpy as np
 import pytest
 
 from gpulake.base.text import GIB, MIB
-from gpulake.base.times import DAY
-from gpulake.schemas.config.prices import Prices
+from gpulake.base.times import DAY, Window
+from gpulake.schemas.config.prices import PriceList
 from gpulake.schemas.config.settings import Advise
 from gpulake.schemas.records.recommendation import Subject
+from gpulake.tasks.advise.sizing.demand import on_present_replicas
 from gpulake.tasks.advise.sizing.history import COMPUTE_COLUMNS, GPU_COLUMNS, GpuUse, Observation, Rows, Workload
 from gpulake.tasks.advise.sizing.policies import POLICIES
 from gpulake.tasks.advise.sizing.policy import Question
 from gpulake.tasks.advise.sizing.recommend import recommend
 from gpulake.tasks.advise.sizing.vllm import describe_cache
 from gpulake.tasks.models.values import QUARTER
+from gpulake.tasks.report.html.fleet.sizing import can_shrink
+from gpulake.tasks.report.sizing import amount_freed
 from tests.support.series import T0
 from tests.support.traces import TRACES, read_trace
 from tests.support.user import needs_shared_data
@@ -41,7 +44,7 @@ def on_gpu(gib, model=H100, profile=None, count=96, use=None, **activity):
 
 
 def advised(history, resource, policy="balanced", term="1d", live=None, max_slowdown=None, **prices):
-    rows = recommend(history, policy, live or {}, Advise(prices=Prices(**prices), max_slowdown=max_slowdown))
+    rows = recommend(history, policy, live or {}, Advise(prices=PriceList(**prices), max_slowdown=max_slowdown))
     return next(row for row in rows if (row.resource, row.term) == (resource, term))
 
 
@@ -248,3 +251,55 @@ def test_max_slowdown_bounds_the_advice(bound, profile):
     row = advised(on_gpu(5, sm_active=0.05, engine_active=0.06, dram_active=0.01), "gpu", max_slowdown=bound)
     assert (row.mig_profile, row.slowdown_high <= bound) == (profile, True)
     assert ("advise.max_slowdown" in row.reason) == (profile != "1g.10gb")
+
+
+@pytest.mark.parametrize(
+    ("blips", "level", "is_idle"), [(4, 0.09, True), (2, 0.07, True), (5, 0.07, False), (1, 0.1, False)]
+)
+def test_a_day_with_a_few_small_blips_is_idle(blips, level, is_idle):
+    assert advised(on_gpu(5, busy=np.where(np.arange(96) < blips, level, 0)), "gpu").is_idle is is_idle
+
+
+def test_a_rise_in_the_last_hours_counts_in_the_longest_term():
+    history = on_gpu(5, count=1440, sm_active=np.where(np.arange(1440) >= 1432, 0.6, 0.05))
+    assert advised(history, "gpu", term="15d").mig_profile == "whole"
+
+
+@pytest.mark.parametrize(("activity", "profile"), [(0.85, "1g.10gb"), (0.95, "1g.20gb")])
+def test_a_slice_is_kept_while_it_has_half_its_headroom(activity, profile):
+    assert advised(on_gpu(5, profile="1g.10gb", sm_active=activity), "gpu").mig_profile == profile
+
+
+def test_a_workload_is_not_sent_back_to_a_slice_that_it_left_nor_on_to_a_smaller_one_at_once():
+    left = on_gpu(5, sm_active=0.01, use={"earlier_profiles": ["1g.10gb"]})
+    assert advised(left, "gpu").mig_profile == "1g.20gb"
+    moved = {"profile": "3g.40gb", "sm_active": 0.01, "use": {"earlier_peak": Observation(5 * GIB, 0)}}
+    sizes = [advised(on_gpu(5, count=96 * days, **moved), "gpu").mig_profile for days in (1, 7)]
+    assert sizes == ["3g.40gb", "1g.10gb"]
+
+
+@pytest.mark.parametrize(("current", "saving"), [(2.4, 0), (2.05, 0), (2.5, 0.6), (1.99, -0.42)])
+def test_a_request_within_a_tenth_of_the_advice_stays_unless_it_is_below_the_need(current, saving):
+    row = advised(workload(cpu=2.0, requests={"cpu": current}, replicas={"1d": 5, "now": 2}), "cpu")
+    assert (row.saving, row.is_to_apply) == (pytest.approx(saving), bool(saving))
+
+
+def test_a_benchmarks_smaller_size_frees_something_in_each_run():
+    history = replace(on_gpu(5, sm_active=0.05), subject=Subject("c", benchmark="b"))
+    row = advised(history, "gpu", gpu=2)
+    assert (can_shrink(row), amount_freed(row), row.saving_per_month) == (True, pytest.approx(6 / 7), None)
+
+
+@pytest.mark.parametrize(("cores_after", "need"), [(6, 6), (1, 1), (3.5, 3.5)])
+def test_after_a_cut_the_cpu_that_has_moved_to_the_last_replica_counts_for_the_days_before(cores_after, need):
+    history = workload(960, cpu=np.where(np.arange(960) < 952, 1.0, cores_after), replicas={"now": 1})
+    period = Window(T0 - 10 * DAY, T0)
+    lives = [period, *[Window(period.start, T0 - 8 * QUARTER + 1)] * 5]
+    assert np.median(on_present_replicas(history, lives, period).compute["cpu_busiest"]) == pytest.approx(need)
+
+
+def test_an_autoscaled_workloads_history_stays_and_it_is_priced_for_a_days_replicas():
+    history, period = workload(960, replicas={"now": 1, "1d": 1.5, "7d": 1.2}), Window(T0 - 10 * DAY, T0)
+    lives = [period, *(Window(T0 - day * DAY, T0 - day * DAY + DAY // 2) for day in (1, 2, 3))]
+    scaled = on_present_replicas(history, lives, period)
+    assert (scaled.compute, scaled.replicas_to_price("7d")) == (history.compute, 1.5)

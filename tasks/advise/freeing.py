@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpulake.base.groups import grouped
 from gpulake.base.text import GIB, counted, quantity
 from gpulake.schemas.config.prices import Prices
-from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, Card, card_of
+from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, Card, card_of, share_of_gpu
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.resources import GpuNode
 from gpulake.tasks.advise.node_layouts import gpus_taken
@@ -25,8 +25,8 @@ class _Holding(NamedTuple):
 
 
 def advised_slices(rows: Iterable[Recommendation]) -> dict[Card, Counter[str]]:
-    """By card and profile."""
-    return _slices(map(_advised, rows))
+    """By card and profile, once the patches are applied."""
+    return _slices(map(_patched, rows))
 
 
 def freed(rows: Iterable[Recommendation], nodes: Sequence[GpuNode]) -> dict[str, float]:
@@ -38,8 +38,8 @@ def freed(rows: Iterable[Recommendation], nodes: Sequence[GpuNode]) -> dict[str,
             continue
         if row.resource == "gpu":
             gpu_rows.append(row)
-        elif row.request_value is not None:
-            amounts[row.resource] += (row.current_request - row.request_value) * row.current_replicas
+        elif row.request_value is not None and row.is_to_apply:
+            amounts[row.resource] += (row.current_request - row.request_value) * row.current_pods
     if gpu_rows:
         needed_now = _gpus_needed([_current(row) for row in gpu_rows], nodes)
         amounts["gpu"] = needed_now - _gpus_needed([_advised(row) for row in gpu_rows], nodes)
@@ -47,8 +47,30 @@ def freed(rows: Iterable[Recommendation], nodes: Sequence[GpuNode]) -> dict[str,
 
 
 def with_saving(row: Recommendation, saving: float, prices: Prices) -> Recommendation:
+    """Of the advised option."""
+    money = _per_month(row, saving, prices)
+    options = row.options and [
+        replace(option, saving=saving, saving_per_month=money) if row.is_advised(option) else option
+        for option in row.options
+    ]
+    return replace(row, saving=saving, saving_per_month=money, options=options)
+
+
+def with_savings_of_options(row: Recommendation, pods: float, prices: Prices) -> Recommendation:
+    """What each gives up, before any packing."""
+    if not row.options:
+        return row
+    options = []
+    for option in row.options:
+        share = 1 if option.mig_profile == WHOLE else share_of_gpu(row.gpu_model, option.mig_profile)
+        saving = ((row.current_request or 0) - share) * pods
+        options.append(replace(option, saving=saving, saving_per_month=_per_month(row, saving, prices)))
+    return replace(row, options=options)
+
+
+def _per_month(row: Recommendation, saving: float, prices: Prices) -> float | None:
     price = _hourly_price(row, prices)
-    return replace(row, saving=saving, saving_per_month=None if price is None else saving * price * HOURS_A_MONTH)
+    return None if price is None else saving * price * HOURS_A_MONTH
 
 
 def with_packed_savings(
@@ -70,8 +92,7 @@ def with_packed_savings(
 
 def _share_out(rows: Sequence[Recommendation], nodes: Sequence[GpuNode], prices: Prices) -> list[Recommendation]:
     rows = [_of_running_replicas(row, prices) for row in rows]
-    idle = [row for row in rows if row.mig_profile == IDLE and row.current_profile == WHOLE]
-    others = [row for row in rows if row.mig_profile != IDLE or row.current_profile != WHOLE]
+    others = [row for row in rows if not _frees_whole_gpus(row)]
     claimed = sum(row.saving for row in others if row.saving and row.saving > 0)
     growth = -sum(row.saving for row in others if row.saving and row.saving < 0)
     gpus_freed = freed(others, nodes).get("gpu", 0) if claimed else 0
@@ -83,14 +104,23 @@ def _share_out(rows: Sequence[Recommendation], nodes: Sequence[GpuNode], prices:
         if row.saving and row.saving > 0:
             reason = f"{row.reason} It gives up {quantity(row.saving, 'GPUs')}, but {outcome}."
             others[index] = with_saving(replace(row, reason=reason), row.saving * kept_share, prices)
-    return [*idle, *others]
+    return [*filter(_frees_whole_gpus, rows), *others]
+
+
+def _frees_whole_gpus(row: Recommendation) -> bool:
+    return row.current_profile == WHOLE and bool(row.mig_profile == IDLE or row.replicas_needed)
 
 
 def _of_running_replicas(row: Recommendation, prices: Prices) -> Recommendation:
     """Replicas that have gone are not there to be packed."""
-    if not row.saving or not row.mean_replicas or row.current_replicas is None:
+    if not row.saving or row.current_replicas is None:
         return row
-    return with_saving(row, row.saving * min(row.current_replicas / row.mean_replicas, 1), prices)
+    held = (row.current_request or 0) * row.current_pods
+    if row.replicas_needed:
+        kept = held * row.replicas_needed / row.current_replicas
+    else:
+        kept = (row.request_value or 0) * row.current_pods
+    return with_saving(row, min(row.saving, held - kept, key=abs), prices)
 
 
 def _hourly_price(row: Recommendation, prices: Prices) -> float | None:
@@ -108,14 +138,21 @@ def _current(row: Recommendation) -> _Holding:
     if card and row.current_profile != WHOLE:
         profile = card.profile(row.current_profile)
         devices = round(devices / card.share(profile)) if profile else 0
-    return _Holding(row.gpu_model, row.current_profile, devices * (row.current_replicas or 0))
+    return _Holding(row.gpu_model, row.current_profile, devices * row.current_pods)
 
 
 def _advised(row: Recommendation) -> _Holding:
-    """A workload that gets no advice keeps what it has."""
-    if not row.mig_profile or row.mig_profile == row.current_profile == WHOLE:
+    if row.replicas_needed and row.current_replicas:
+        now = _current(row)
+        return now._replace(devices=now.devices * row.replicas_needed / row.current_replicas)
+    return _patched(row)
+
+
+def _patched(row: Recommendation) -> _Holding:
+    """A workload that gets no patch keeps what it has."""
+    if not (row.mig_profile and row.is_to_apply) or row.mig_profile == row.current_profile == WHOLE:
         return _current(row)
-    return _Holding(row.gpu_model, row.mig_profile, row.current_replicas or 0)
+    return _Holding(row.gpu_model, row.mig_profile, row.current_pods)
 
 
 def _slices(holdings: Iterable[_Holding]) -> dict[Card, Counter[str]]:
