@@ -47,6 +47,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.decisions
 	$(BIN)/python -m benchmarks.secrets
 	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.advice_loop
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gpulake needs Python 3.11 or later. Try: make PYTHON=python3.12")'
