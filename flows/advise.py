@@ -1,4 +1,4 @@
-"""The `advise` flow: recommendations, capacity, GPU-hours and sick GPUs, from the lake alone."""
+"""The `advise` flow: recommendations, capacity, savings, GPU-hours and sick GPUs, from the lake alone."""
 
 from gpulake.base.logging import log
 from gpulake.base.times import format_minute
@@ -6,6 +6,7 @@ from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.steps.adviser import Adviser
 from gpulake.flows.steps.fleet_days import land_gpu_health, land_gpu_hours, land_stalled_jobs
+from gpulake.flows.steps.savings import land_savings
 from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.fields import Time
 from gpulake.schemas.records.advice import Advice
@@ -14,14 +15,15 @@ from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.notify import alert
 from gpulake.tasks.report.fleet import CAPACITY_COLUMNS, describe_finding
 from gpulake.tasks.report.job import describe_stall
+from gpulake.tasks.report.savings import describe_harm, savings_markdown
 from gpulake.tasks.report.sizing import recommendations_markdown
 from gpulake.tasks.report.tables import markdown_table, tabulate
 
 
 @flow("advise")
 def advise(as_of: Time | None = None, policy: PolicyName | None = None) -> Outcome[Advice]:
-    """Land what each workload and benchmark should request, and what each scheduler has room for. Then bring each
-    day's GPU-hours and sick GPUs up to date.
+    """Land what each workload and benchmark should request, what each scheduler has room for, and what changes have
+    saved. Then bring each day's GPU-hours and sick GPUs up to date.
 
     Args:
         as_of: Use only the data from before this time. By default, now.
@@ -34,6 +36,14 @@ def advise(as_of: Time | None = None, policy: PolicyName | None = None) -> Outco
     advice = adviser.advice()
     attach_markdown("recommendations", lambda: recommendations_markdown(advice.preferred))
     attach_markdown("capacity", lambda: markdown_table(tabulate(CAPACITY_COLUMNS, advice.capacity), "note"))
+
+    changes, newly_harming = land_savings(config, adviser.stamp.as_of)
+    if changes:
+        attach_markdown("savings", lambda: savings_markdown(changes))
+    for change in newly_harming:
+        text = f"{describe_harm(change)} `gpulake savings --format patches` undoes it."
+        log.warning(text)
+        alert("gpulake.change.hurt", f"gpulake.workload.{change.cluster}.{change.namespace}.{change.workload}", text)
 
     land_gpu_hours(config)
     for job in land_stalled_jobs(config):

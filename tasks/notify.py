@@ -28,6 +28,7 @@ Event = Literal[
     "gpulake.regression",
     "gpulake.gpu.sick",
     "gpulake.job.stalled",
+    "gpulake.change.hurt",
 ]
 
 _MOST_LINES = 20

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from gpulake.base.logging import log
 from gpulake.base.times import DAY, Window, to_datetime
-from gpulake.flows.steps.fleet_days import examine_fleet, models_around, read_gpu_hours
+from gpulake.flows.steps.fleet_days import examine_fleet, models_of_day, read_gpu_hours
+from gpulake.flows.steps.savings import landed_or_read_changes
 from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.advice import Advice, FleetFacts, HourlyUse
@@ -20,8 +21,10 @@ from gpulake.schemas.tables.columns import RecordTable
 from gpulake.tasks.advise.capacity import measure_capacity
 from gpulake.tasks.advise.capacity.gpu_nodes import read_gpu_nodes
 from gpulake.tasks.advise.sizing import size_workloads
+from gpulake.tasks.advise.statement import draw_up
 from gpulake.tasks.lake.advice import AdviceStamp, land_advice, time_to_judge
 from gpulake.tasks.lake.days import landed_hours
+from gpulake.tasks.lake.keys import list_units, partitions_of
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.models import LONGEST
 
@@ -43,7 +46,11 @@ class Adviser:
         """`since` begins the period of capacity's means and peaks."""
         self._config, self._since = config, since
         self.policy = policy or config.advise.policy
-        question = config.advise.model_dump() | {"policy": self.policy, "since": since, "labels": config.owner_labels}
+        question = config.advise.model_dump(mode="json") | {
+            "policy": self.policy,
+            "since": since,
+            "labels": config.owner_labels,
+        }
         self.stamp = AdviceStamp.of(time_to_judge(as_of), question)
 
     @cached_property
@@ -58,6 +65,12 @@ class Adviser:
     @cached_property
     def gpu_nodes(self) -> NodesByCluster:
         return read_gpu_nodes(self._snapshot, self.stamp.as_of)
+
+    def clusters_with_pods(self) -> set[str]:
+        """At any time, so that it does not depend on what is asked."""
+        hours = map(partitions_of, list_units(self._snapshot.store, HARVESTS))
+        with_state = {hour["cluster"] for hour in hours if hour["profile"] == "kube-state"}
+        return with_state | {row.cluster for row in self.recommendations if row.workload_kind}
 
     def advice(self) -> Advice:
         return Advice(self.recommendations, self.capacity)
@@ -101,10 +114,11 @@ def read_fleet(snapshot: Snapshot, config: Config, as_of: int) -> FleetFacts:
     landed = landed_hours(snapshot, as_of - config.collect.horizon)
     return FleetFacts(
         totals=totals,
-        waste={by: hours.add_up(by, config.advise.target_utilization, config.owner_labels) for by in groupings},
+        waste={by: draw_up(hours, None, [by], config).rows for by in groupings},
         hourly=hourly,
         checkup=examine_fleet(config, week),
         advice=read_advice(config, as_of),
+        changes=landed_or_read_changes(snapshot, config, as_of),
         earlier_capacity=snapshot.rows(CAPACITY, "FROM capacity WHERE dt >= $1", [first_day]),
         gpu_nodes=read_gpu_nodes(snapshot, as_of),
         landed_hours=landed,
@@ -116,8 +130,7 @@ def _read_hourly_use(config: Config, cluster: str, collected: Collection[int], p
     """A day at a time, as `gpu_hours` is counted."""
     hourly = []
     for day in sorted({hour // DAY * DAY for hour in collected}):
-        window = Window(max(day, period.start), min(day + DAY, period.end))
-        hourly += models_around(config, cluster, window).rows(HourlyUse, "hourly_use")
+        hourly += models_of_day(config, cluster, day, period).rows(HourlyUse, "hourly_use")
     return hourly
 
 

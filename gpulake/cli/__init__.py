@@ -20,6 +20,7 @@ GROUPS = {
     "Size a fleet, and find its waste": (
         land.collect,
         advise.recommend,
+        advise.savings,
         advise.capacity,
         fleet.waste,
         fleet.health,

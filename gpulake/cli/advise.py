@@ -8,6 +8,7 @@ import click
 
 from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.base.text import counted
+from gpulake.base.times import format_minute
 from gpulake.cli import options
 from gpulake.schemas.choices import PolicyName, Term
 
@@ -135,7 +136,7 @@ def recommend(
         click.echo(printable("\n".join(describe_job_advice(of_jobs))), err=form != "table")
     if output_dir:
         documents, remarks = plan_patches(rows, adviser.gpu_nodes)
-        write_patches(output_dir, documents, remarks)
+        write_patches(output_dir, adviser.clusters_with_pods(), documents, remarks)
         click.echo(f"Wrote {counted(len(documents), 'patch', 'patches')} to {output_dir}.", err=True)
     if not advice and not of_jobs:
         click.echo("There is nothing to size. " + _NO_DATA.format("cadvisor, kube-state and dcgm"), err=True)
@@ -145,6 +146,34 @@ def recommend(
         click.echo(ends, err=True)
     if to_prove and any(row.proof == "refuted" for row in advice):
         raise GpulakeError("The advice was refuted. Keep the present size, or try --policy performance.")
+
+
+@click.command(short_help="Say what changes to workloads have saved, and which hurt.")
+@click.option("--since", type=options.time, help="Only the changes from then on. Default: those of 30 days.")
+@_as_of
+@options.form("patches")
+@options.location
+def savings(since: datetime | None, as_of: datetime | None, form: str, file: Path | None, lake: str | None) -> None:
+    """Show each change of a request, slice or number of replicas: whether it followed advice, what it has saved, and
+    whether it hurt. Harm comes first, and the format `patches` undoes it."""
+    from gpulake.base.text import printable
+    from gpulake.flows.steps.savings import FOLLOWED_FOR, read_changes
+    from gpulake.schemas.tables import SAVINGS
+    from gpulake.tasks.report.savings import SAVINGS_COLUMNS, describe_totals, undo_patches
+    from gpulake.tasks.report.terminal.rows import print_answer
+
+    period = options.period(since, as_of, FOLLOWED_FOR)
+    changes = read_changes(options.configure_reader(file, lake), period)
+    if form == "patches":
+        click.echo(undo_patches(changes), nl=False)
+    else:
+        table = SAVINGS.from_records(changes, advice_id="", as_of=period.end).drop_columns("advice_id")
+        print_answer(SAVINGS_COLUMNS, changes, form, table)
+    nothing = (
+        f"The lake shows no change of a workload from {format_minute(period.start)} to {format_minute(period.end)} "
+        "UTC. Changes show in the kube-state profile."
+    )
+    click.echo(printable(describe_totals(changes)) if changes else nothing, err=True)
 
 
 @click.command(short_help="Say what each scheduler has room for.")

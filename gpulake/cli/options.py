@@ -56,10 +56,10 @@ def time(text: str) -> datetime:
     return to_datetime(parse_time(text))
 
 
-def period(since: datetime | None, as_of: datetime | None) -> Window:
-    """By default a week, and never into the future."""
+def period(since: datetime | None, as_of: datetime | None, usual_length: int = 7 * DAY) -> Window:
+    """It never reaches into the future."""
     end = min(from_datetime(as_of), now()) if as_of else now()
-    start = from_datetime(since) if since else end - 7 * DAY
+    start = from_datetime(since) if since else end - usual_length
     if start > end - 5 * MINUTE:
         raise UsageError(f"--since must be at least five minutes before {format_minute(end)} UTC.")
     return Window(start, end)

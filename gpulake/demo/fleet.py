@@ -41,6 +41,7 @@ def fleet_series(window: Window) -> Iterator[PastSeries]:
     deployments = {deployment.name: deployment for deployment in _deployments(window)}
     for deployment in deployments.values():
         yield from deployment_series(deployment, ts)
+    yield from _changed_deployments(window, ts)
     is_lately = ts > window.end - DAY
     yield gpu_series(
         field_name("DEV_GPU_TEMP"), deployments["renderer"], 0, ts, lambda _: np.where(is_lately, 93.0, 71)
@@ -87,8 +88,21 @@ def _deployments(window: Window) -> list[Deployment]:
             memory_gib=_daily(0.4, 0.5),
             replicas=2,
         ),
-        Deployment("indexer", memory_gib=_daily(2.5, 3.9), oom_kills=[window.end - 5 * DAY, window.end - 2 * DAY]),
     ]
+
+
+def _changed_deployments(window: Window, ts: Integers) -> Iterator[PastSeries]:
+    """One's CPU is cut as advised. Another's memory is cut too far."""
+    thumbnails = Deployment("thumbnails", cores=2, requests={"cpu": 16, "memory": 4 * GIB}, team="media")
+    indexer = Deployment("indexer", memory_gib=_daily(2.5, 3.9))
+    roomy = replace(indexer, requests={"cpu": 2, "memory": 8 * GIB}, limits={"memory": 8 * GIB})
+    for before, days_ago, after in (
+        (thumbnails, 2.5, replace(thumbnails, requests={"cpu": 2.2, "memory": 4 * GIB})),
+        (roomy, 5.5, replace(indexer, oom_kills=[window.end - 5 * DAY, window.end - 2 * DAY])),
+    ):
+        is_before = ts < window.end - days_ago * DAY
+        yield from deployment_series(replace(before, revision="5f6d7c8b9"), ts[is_before])
+        yield from deployment_series(after, ts[~is_before])
 
 
 def _daily(low: float, high: float) -> Level:

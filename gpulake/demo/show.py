@@ -23,6 +23,7 @@ from gpulake.flows.steps.fleet_days import examine_fleet, land_gpu_health, land_
 from gpulake.flows.steps.slurm_jobs import store_jobs
 from gpulake.schemas.config.file import with_benchmark
 from gpulake.schemas.config.settings import Config
+from gpulake.tasks.advise.statement import draw_up
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.report.fleet import CAPACITY_COLUMNS, HEALTH_COLUMNS, waste_columns
 from gpulake.tasks.report.sizing import SIZING_COLUMNS
@@ -114,10 +115,10 @@ def _show_fleet(config: Config, adviser: Adviser, week: Window) -> None:
         (slurm.CLUSTER, "account", " --by account"),
         (slurm.CLUSTER, "job", " --by job"),
     ):
-        sums = hours.add_up(by, config.advise.target_utilization, config.owner_labels)
+        sums = [row for row in draw_up(hours, None, [by], config).rows if row.cluster == cluster]
         show(
             _command("waste", config) + flags,
-            tabulate(waste_columns(by), [row for row in sums if row.cluster == cluster]),
+            tabulate(waste_columns([by], sums), sums),
         )
     show(_command("health", config), tabulate(HEALTH_COLUMNS, sick))
     show(_command("recommend", config), [row._replace(detail="") for row in tabulate(SIZING_COLUMNS, sizes)])

@@ -50,6 +50,8 @@ class Deployment:
     team: str | None = None
     starts: Sequence[int] = ()
     """When the first replicas started, if that is within the series. Their GPUs were free until then."""
+    revision: str = "7c9d8f6b5"
+    """A change to its pods makes a new one."""
 
 
 def node_series(name: str, allocatable: Mapping[str, float], ts: Integers) -> Iterator[PastSeries]:
@@ -59,19 +61,24 @@ def node_series(name: str, allocatable: Mapping[str, float], ts: Integers) -> It
 
 
 def deployment_series(deployment: Deployment, ts: Integers) -> Iterator[PastSeries]:
-    owner = {"namespace": deployment.namespace, "replicaset": f"{deployment.name}-7c9d8f6b5"}
+    owner = {"namespace": deployment.namespace, "replicaset": f"{deployment.name}-{deployment.revision}"}
     yield _series("kube_replicaset_owner", owner | {"owner_kind": "Deployment", "owner_name": deployment.name}, ts, 1)
     for replica in range(deployment.replicas):
-        pod = {"namespace": deployment.namespace, "pod": _pod_name(deployment.name, replica)}
+        name = _pod_name(deployment, replica)
         start = deployment.starts[replica] if replica < len(deployment.starts) else ts[0]
-        before, running = ts[ts < start], ts[ts >= start]
-        yield from _state(deployment, pod | {"uid": pod["pod"]}, owner["replicaset"], running)
-        if deployment.node:
-            yield from _use(deployment, pod | {"container": "main"}, running)
-        if deployment.node and deployment.gpu:
-            yield from _gpu(deployment.gpu, pod["pod"], pod | {"container": "main"}, deployment.node, running)
-            if len(before):
-                yield from free_gpu_series(pod["pod"], deployment.gpu.model, deployment.node, before)
+        yield from pod_series(deployment, name, ("ReplicaSet", owner["replicaset"]), ts[ts >= start])
+        if deployment.node and deployment.gpu and start > ts[0]:
+            yield from free_gpu_series(name, deployment.gpu.model, deployment.node, ts[ts < start])
+
+
+def pod_series(template: Deployment, name: str, owner: tuple[str, str], ts: Integers) -> Iterator[PastSeries]:
+    """`owner` is the kind and the name of its controller."""
+    pod = {"namespace": template.namespace, "pod": name}
+    yield from _state(template, pod | {"uid": name}, owner, ts)
+    if template.node:
+        yield from _use(template, pod | {"container": "main"}, ts)
+    if template.node and template.gpu:
+        yield from _gpu(template.gpu, name, pod | {"container": "main"}, template.node, ts)
 
 
 def free_gpu_series(name: str, model: str, node: str, ts: Integers) -> Iterator[PastSeries]:
@@ -80,22 +87,22 @@ def free_gpu_series(name: str, model: str, node: str, ts: Integers) -> Iterator[
 
 def gpu_series(metric: str, deployment: Deployment, replica: int, ts: Integers, level: Level) -> PastSeries:
     """A further metric of a replica's first GPU."""
-    pod = _pod_name(deployment.name, replica)
+    pod = _pod_name(deployment, replica)
     container = {"namespace": deployment.namespace, "pod": pod, "container": "main"}
     return _series(metric, {"UUID": f"GPU-synthetic-{pod}-0", "Hostname": deployment.node} | container, ts, level)
 
 
-def _pod_name(deployment: str, replica: int) -> str:
-    return f"{deployment}-7c9d8f6b5-x2k4{_SUFFIXES[replica]}"
+def _pod_name(deployment: Deployment, replica: int) -> str:
+    return f"{deployment.name}-{deployment.revision}-x2k4{_SUFFIXES[replica]}"
 
 
-def _state(deployment: Deployment, pod: dict[str, str], replicaset: str, ts: Integers) -> Iterator[PastSeries]:
+def _state(deployment: Deployment, pod: dict[str, str], owner: tuple[str, str], ts: Integers) -> Iterator[PastSeries]:
     container, placed = pod | {"container": "main"}, {"node": deployment.node} if deployment.node else {}
     devices = {}
     if gpu := deployment.gpu:
         resource = slice_resource(gpu.profile) if gpu.profile else "gpu"
         devices[STATE_METRICS_DOMAIN + re.sub(r"\W", "_", resource)] = gpu.count
-    yield _series("kube_pod_owner", pod | {"owner_kind": "ReplicaSet", "owner_name": replicaset}, ts, 1)
+    yield _series("kube_pod_owner", pod | {"owner_kind": owner[0], "owner_name": owner[1]}, ts, 1)
     yield _series("kube_pod_info", pod | placed, ts, 1)
     if deployment.team:
         yield _series("kube_pod_labels", pod | {"label_team": deployment.team}, ts, 1)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gpulake.base.times import HOUR
 from gpulake.schemas.records.capacity import Room
+from gpulake.schemas.records.change import Change
 from gpulake.schemas.records.finding import Checkup
 from gpulake.schemas.records.gpu_hours import ClusterHours, Waste
 from gpulake.schemas.records.recommendation import Recommendation
@@ -64,6 +65,7 @@ class FleetFacts:
     """By cluster, in order. An hour of which nothing is known is not among them."""
     checkup: Checkup
     advice: Advice
+    changes: Sequence[Change]
     earlier_capacity: Sequence[Room]
     gpu_nodes: NodesByCluster
     landed_hours: Sequence[LandedHours]

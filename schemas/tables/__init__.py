@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from gpulake.schemas.earlier_releases import with_later_columns
 from gpulake.schemas.records.capacity import Room
+from gpulake.schemas.records.change import Change
 from gpulake.schemas.records.commits import Exclusion, HarvestRow, RunRow
 from gpulake.schemas.records.declaring import Doc, Instant
 from gpulake.schemas.records.finding import GpuFinding
@@ -148,9 +149,16 @@ CAPACITY = RecordTable(
     _BY_AS_OF,
     _ADVICE,
 )
+SAVINGS = RecordTable(
+    Change,
+    "savings",
+    "One row per change of a workload's request, slice or replicas, in the 30 days before `as_of`.",
+    _BY_AS_OF,
+    _ADVICE,
+)
 VERDICTS = RecordTable(Verdict, "verdicts", "One row per benchmark setting and figure.", _BY_AS_OF, _ADVICE)
 
-ADVICE_TABLES: tuple[Table, ...] = (RECOMMENDATIONS, CAPACITY, VERDICTS)
+ADVICE_TABLES: tuple[Table, ...] = (RECOMMENDATIONS, CAPACITY, SAVINGS, VERDICTS)
 
 
 FORMAT_VERSION = 1

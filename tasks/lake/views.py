@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.tables import CAPACITY, RECOMMENDATIONS, TABLES
+from gpulake.schemas.tables import CAPACITY, RECOMMENDATIONS, SAVINGS, TABLES
 from gpulake.schemas.tables.columns import Table
 from gpulake.schemas.telemetry.catalogue import Catalogue
 from gpulake.tasks.lake.sql_text import DUCKDB, Dialect
@@ -128,6 +128,11 @@ VIEWS = {
         "The newest capacity. It is safe to sum within one scheduler.",
         lambda context: f"SELECT * FROM {context.tables['capacity']}",
         CAPACITY,
+    ),
+    "latest_savings": View(
+        "The newest follow-up of the changes, and so safe to sum.",
+        lambda context: f"SELECT * FROM {context.tables['savings']}",
+        SAVINGS,
     ),
     "latest_verdicts": View(
         "Each benchmark's newest verdicts against its history, other than a pull request's.", _latest_verdicts

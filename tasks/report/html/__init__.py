@@ -27,6 +27,7 @@ from gpulake.tasks.report.html.elements import Item, ItemKind, Log, Note, Page, 
 from gpulake.tasks.report.html.fleet.attention import fleet_items
 from gpulake.tasks.report.html.fleet.capacity import capacity_section
 from gpulake.tasks.report.html.fleet.overview import health_section, overview_sections, waste_section
+from gpulake.tasks.report.html.fleet.savings import savings_section
 from gpulake.tasks.report.html.fleet.sizing import sizing_section
 from gpulake.tasks.report.html.timelines import timelines_section
 from gpulake.tasks.report.tables import Row
@@ -73,6 +74,7 @@ def lake_page(
         lead.append(of_benchmarks.pop(0))
     rest = [
         health_section(fleet.checkup, clusters=list(fleet.hourly)),
+        savings_section(fleet.changes),
         capacity_section(advice.capacity, fleet.earlier_capacity),
         waste_section(config, fleet),
         *of_benchmarks,

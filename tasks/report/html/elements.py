@@ -17,7 +17,9 @@ OVERDUE = 26 * HOUR
 
 _ROWS_BEFORE_FOLD = 12
 
-ItemKind = Literal["regression", "sick", "stalled", "failed", "missed", "degraded", "missing", "full", "grow", "saving"]
+ItemKind = Literal[
+    "regression", "harm", "sick", "stalled", "failed", "missed", "degraded", "missing", "full", "grow", "saving"
+]
 """The most urgent first."""
 
 

@@ -14,6 +14,7 @@ from gpulake.tasks.lake.keys import partitions_of
 from gpulake.tasks.report.fleet import describe_finding, title_of
 from gpulake.tasks.report.html.elements import OVERDUE, SYNTHETIC, Item
 from gpulake.tasks.report.html.fleet.sizing import can_shrink, growing_first
+from gpulake.tasks.report.savings import describe_harm
 from gpulake.tasks.report.sizing import (
     advised_size,
     current_size,
@@ -41,7 +42,13 @@ def fleet_items(config: Config, as_of: int, fleet: FleetFacts) -> list[Item]:
         for row in sorted(fleet.waste["workload"], key=lambda row: -row.stalled_gpu_hours)
         if row.stalled_gpu_hours
     ]
+    harm = [
+        Item("harm", describe_harm(change), "savings", change.cluster in SYNTHETIC)
+        for change in fleet.changes
+        if change.is_harming
+    ]
     return [
+        *_first_few(harm, _MOST_FINDINGS, "change"),
         *_first_few(sick, _MOST_FINDINGS, "finding"),
         *_first_few(stalled, _MOST_FINDINGS, "job"),
         *_hours(config, as_of, fleet),
@@ -106,7 +113,8 @@ def _savings(rows: Sequence[Recommendation]) -> Iterator[Item]:
     """The rows come with the largest saving first."""
     with_spare_replicas = [row for row in rows if row.replicas_needed]
     for row in with_spare_replicas[:_MOST_SIZES]:
-        yield Item("saving", describe_replicas(row) or "", "sizing", row.cluster in SYNTHETIC)
+        text = f"{describe_replicas(row)} That saves {describe_saving(row)}. {describe_slowdown(row) or ''}"
+        yield Item("saving", text.strip(), "sizing", row.cluster in SYNTHETIC)
     too_large = [row for row in rows if can_shrink(row) and not row.replicas_needed]
     for row in too_large[:_MOST_SIZES]:
         text = f"{row.title}, {row.resource}: {current_size(row)} → {advised_size(row)} saves {describe_saving(row)}."
