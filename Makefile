@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export GPULAKE_PROGRAMS ?= $(CURDIR)/.programs
 
-.PHONY: demo test test-slow real-node real-trino real-spark real-ui lint docs bench
+.PHONY: demo test test-slow real-node real-trino real-spark real-ui real-long lint docs bench
 
 demo: .venv/installed
 	$(BIN)/gpulake demo
@@ -29,6 +29,9 @@ real-spark: .venv/installed-dev
 
 real-ui: .venv/installed-dev
 	$(BIN)/pytest -m real tests/test_prefect_ui.py
+
+real-long: .venv/installed-dev
+	$(PYTEST) -m real tests/flows tests/tasks tests/test_install.py tests/test_serve.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -10,7 +10,7 @@ from tests.support import installed
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.real)])
 def test_an_installed_gpulake_lands_a_run(user, tmp_path, way):
     python = installed.environment(tmp_path, way)
     for name in ("tasks", "schemas", "psutil"):  # A user's own modules must not get in the way.
@@ -33,6 +33,7 @@ def test_the_demo_lands_real_runs_through_a_temporary_prefect_server(user):
     assert "demo buffer_mib=256" in (user.folder / "report.html").read_text()
 
 
+@pytest.mark.real
 def test_without_prometheus_the_demo_says_so_and_goes_on(user, prefect, tmp_path):
     bare = os.environ | {"PATH": str(tmp_path), "GPULAKE_PROGRAMS": str(tmp_path / "none"), "PREFECT_API_URL": prefect}
     assert "direct samplers only" in user.finish(user.start("demo", env=bare)).err

@@ -59,6 +59,7 @@ def test_a_schedule_fires_and_neither_cancel_nor_stopping_leaves_a_process(user,
     assert user.one("SELECT status FROM runs WHERE flow_run_id = ?", interrupted) == "cancelled"
 
 
+@pytest.mark.real
 def test_stopping_while_a_night_is_being_submitted_cancels_it_and_frees_the_next_nights_slot(user, api, stack):
     user.configure(prefect={"name": "stopped"}, benchmarks={"b": {"command": ["sleep", "600"]}})
     serving = user.start("serve", env=os.environ | {"PREFECT_WORKER_QUERY_SECONDS": "1"})

@@ -151,7 +151,7 @@ class Advise(Model):
     )
     proof_tolerance: float = Field(0.05, gt=0, lt=1, description="How much worse a proof's results may be than usual.")
     max_slowdown: float | None = Field(
-        None, ge=1, description="No slice is advised whose `slowdown_high` is above this, such as 1.25."
+        None, ge=1, description="Nothing is advised whose `slowdown_high` is above this, such as 1.25."
     )
     target_utilization: float = Field(
         0.8, gt=0, le=1, description="How busy a workload's GPUs may be at its peak, in saying how many it needs."

@@ -19,7 +19,7 @@ ALLOCATABLE = Family("gpulake_cluster_allocatable", "What ready, schedulable nod
 NODES = Family("gpulake_cluster_nodes", "How many such nodes there are.")
 REQUEST = Family("gpulake_recommended_request", "For one replica, in cores, bytes or a share of a GPU.")
 LIMIT = Family("gpulake_recommended_limit", "For one replica, in cores or bytes.")
-SAVING = Family("gpulake_recommended_saving", "The fall in the request, over the replicas that ran on average.")
+SAVING = Family("gpulake_recommended_saving", "What the advised option frees in all replicas.")
 PROVISIONAL = Family("gpulake_recommendation_provisional", "Whether it rests on less than a day of history.")
 AS_OF = Family("gpulake_recommendations_timestamp_seconds", "The time as of which the recommendations were made.")
 

@@ -184,6 +184,7 @@ def test_a_pull_request_accepts_its_own_slowdown_up_to_an_amount_and_the_next_on
     assert "compare.accept allows only 25%" in user("ab", "b", "--base", "HEAD~2", code=3).out
 
 
+@pytest.mark.real
 def test_a_file_outside_git_accepts_by_commit_as_the_message_says(user, project):
     configure(user, project, [sys.executable, "bench.py"], env={"PYTHONPATH": "src"})
     suggested = user("ab", "b", "--base", "HEAD~1", code=3).err.partition("set compare.accept to ")[2]

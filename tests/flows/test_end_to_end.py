@@ -134,6 +134,7 @@ def test_a_backfill_on_two_dask_workers_keeps_the_request_limit(user, api, s3, p
     assert (len(proxy.bulk), proxy.most_in_flight <= 2) == (6, True)
 
 
+@pytest.mark.real
 def test_a_dask_scheduler_is_used_by_its_address_and_a_workers_error_comes_back(user, api, prometheus):
     from distributed import LocalCluster
 

@@ -180,6 +180,7 @@ def test_rollups_change_no_answer_whatever_happens_after_them(user, lake, promet
     assert answers() == without_rollups()
 
 
+@pytest.mark.real
 def test_after_maintain_the_requests_for_a_history_do_not_grow_with_it(user, store):
     for days_ago, speed in enumerate(noisy(100, 60), 1):
         land_run(days_ago, {"speed": speed})

@@ -123,6 +123,7 @@ def test_a_job_is_sized_from_prometheus_and_proven_with_its_resources_and_slice(
     }
 
 
+@pytest.mark.real
 def test_under_the_single_strategy_a_proof_selects_a_node_with_its_slice(user, cluster, prometheus, stack):
     start = hours_ago(3)
     ts = np.arange(start, start + HOUR, 60_000)

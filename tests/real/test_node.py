@@ -98,6 +98,7 @@ def test_an_evicted_pod_fails_its_run(user, node):
     assert "Its pod was evicted" in user("run", code=1).err
 
 
+@pytest.mark.real
 def test_hundreds_of_megabytes_come_home_whole(user, node):
     steps = f"text {{{{output_dir}}}}/rows.txt 307200 random {{{{output_dir}}}}/blob 16384 {RESULT}"
     configure(user, steps, kubernetes={"output_timeout": "10m"}, keep_output="400MiB")

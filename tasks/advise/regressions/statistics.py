@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from gpulake.schemas.telemetry.series import Floats
 
@@ -52,7 +51,7 @@ class Noise:
     def margin(self, baseline: int, candidate: int, chance: float, more_variance: float = 0) -> float:
         """The difference of means that unchanged batches exceed, in one direction, with that chance."""
         variance = self.variance_of_mean(baseline) + self.variance_of_mean(candidate) + more_variance
-        return float(stdtrit(self.freedom, 1 - chance)) * math.sqrt(variance)
+        return student_quantile(self.freedom, 1 - chance) * math.sqrt(variance)
 
 
 def without_outliers(batches: Floats) -> Floats:
@@ -112,7 +111,7 @@ def _worsening_near_an_end(batches: Floats, worse: int, chance: float, known: No
     shifts = -worse * np.cumsum(centred)[steps - 1] * np.sqrt(count / (steps * (count - steps)))
     squares = float(centred @ centred) - float(shifts.max()) ** 2 + (known.deviation**2 * known.freedom if known else 0)
     deviation = max(math.sqrt(max(squares, 0) / freedom), LEAST_NOISE)
-    is_clear = shifts.max() / deviation > stdtrit(freedom, 1 - _FALSE_STEPS_SHARE * chance / len(steps))
+    is_clear = shifts.max() / deviation > student_quantile(freedom, 1 - _FALSE_STEPS_SHARE * chance / len(steps))
     return int(steps[shifts.argmax()]) if is_clear else None
 
 
@@ -133,3 +132,9 @@ def _clearest_step(batches: Floats) -> int | None:
     within = math.sqrt(sum(float(part.var()) * len(part) for part in parts) / (count - 2))
     deviation = max(min(within, 2 * usual), LEAST_NOISE)
     return step if math.sqrt(gains.max()) > _STEP_DEVIATIONS * deviation else None
+
+
+def student_quantile(freedom: float, probability: float) -> float:
+    from scipy.special import stdtrit  # It takes a third of a second to import, and most commands judge nothing.
+
+    return float(stdtrit(freedom, probability))

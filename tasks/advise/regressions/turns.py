@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.special import stdtrit
 
 from gpulake.base.groups import grouped
 from gpulake.base.text import counted
@@ -21,7 +20,7 @@ from gpulake.tasks.advise.regressions.configurations import Configuration
 from gpulake.tasks.advise.regressions.figures import fails_clearly_more, judge_figures, regressions_first, verdict_rows
 from gpulake.tasks.advise.regressions.judge import Batch, Judgement, Rules, judge_shift, typical, without_ratios
 from gpulake.tasks.advise.regressions.pairings import Pairing
-from gpulake.tasks.advise.regressions.statistics import FALSE_ALARMS, LEAST_NOISE
+from gpulake.tasks.advise.regressions.statistics import FALSE_ALARMS, LEAST_NOISE, student_quantile
 
 FIRST_LOOK = 4
 _LEAST_PAIRS = 3
@@ -133,7 +132,7 @@ def _judge(pairing: Pairing, round_of: Mapping[str, int], figure: Figure, rules:
         return without_ratios(base, head, rules, _LEAST_PAIRS)
     base_logs, head_logs = np.log(values)
     spread = max(float(np.std(head_logs - base_logs, ddof=1)), LEAST_NOISE)
-    margin = float(stdtrit(len(base) - 1, 1 - rules.chance)) * spread / math.sqrt(len(base))
+    margin = student_quantile(len(base) - 1, 1 - rules.chance) * spread / math.sqrt(len(base))
     judged = judge_shift(base, float(base_logs.mean()), float(head_logs.mean()), margin, spread / math.sqrt(2), rules)
     return replace(judged, reason=f"{judged.reason} They ran in turns, {len(base)} times each.")
 

@@ -13,7 +13,6 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from gpulake.schemas.config.benchmark import SearchRange
 from gpulake.schemas.fields import canonical
@@ -71,6 +70,8 @@ class Search:
         if not tried:
             return Edge(None, None)
         means, counts = zip(*((fmean(by_value[value]), len(by_value[value])) for value in tried), strict=True)
+        from scipy.optimize import isotonic_regression  # It is slow to import.
+
         fitted = isotonic_regression(means, weights=counts).x
         meeting = int(np.count_nonzero(fitted < 0))
         return Edge(max(tried[:meeting], default=None), min(tried[meeting:], default=None))

@@ -178,6 +178,7 @@ def test_deleting_a_running_pod_or_job_fails_the_run(user, cluster, path, why):
     assert until(lambda: not cluster.leftovers())
 
 
+@pytest.mark.real
 def test_after_ctrl_c_the_next_run_starts_only_once_the_old_pod_has_gone(user, cluster):
     pod, command = {"terminationGracePeriodSeconds": 200}, shell(f"echo hi; {until_file(user, 'go')}")
     user.configure(benchmarks={"old": manifest(user, pod=pod, image="stubborn", command=command)})

@@ -29,6 +29,7 @@ def notes(user):
     return user.one("SELECT notes FROM runs")
 
 
+@pytest.mark.real
 def test_hundreds_of_megabytes_come_home_whole_and_stay_out_of_the_clusters_logs(user, cluster):
     script = f'yes "a request" | head -c 200000000 > "$0/requests.txt"; {RESULT}'
     configure(user, script, results=RESULTS, keep_output="300MB")

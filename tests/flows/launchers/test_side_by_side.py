@@ -26,6 +26,7 @@ def test_one_on_another_gpu_runs_at_once_and_pays_for_its_share_of_the_machine(u
 
 
 @pytest.mark.parametrize("second", [{"gpus": [1, "GPU-standin-0"], "side_by_side": True}, {"gpus": [1]}])
+@pytest.mark.real
 def test_one_that_shares_a_gpu_by_another_name_or_wants_the_machine_waits(user, gpus, second):
     gpus("h100,h100")
     first = start_first(user, second)

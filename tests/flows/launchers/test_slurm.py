@@ -291,6 +291,7 @@ def test_a_job_that_another_gpulake_follows_is_not_taken(user, slurm):
     assert user.one("SELECT count(DISTINCT job_id) FROM runs WHERE status = 'succeeded'") == 2
 
 
+@pytest.mark.real
 def test_a_job_that_slurm_has_forgotten_still_says_how_it_ended(user, slurm):
     kill(start(user, slurm={"gres": "gpu:1"}))
     job = newest_job(slurm)
@@ -305,6 +306,7 @@ def test_a_job_that_slurm_has_forgotten_still_says_how_it_ended(user, slurm):
     assert ending(user) == ("failed", "Slurm preempted the job for another. Run it again.")
 
 
+@pytest.mark.real
 def test_an_outage_of_the_controller_is_waited_out(user, slurm):
     process = start(user)
     slurm.stop_controller()

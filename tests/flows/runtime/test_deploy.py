@@ -68,6 +68,7 @@ def test_a_night_spans_pools_on_workers_that_run_an_installed_wheel(user, api, w
     assert all(received) and "planted-in-a-block" not in json.dumps(received)
 
 
+@pytest.mark.real
 def test_a_night_gives_up_on_a_pool_that_has_no_worker(user, api, worker, name, webhook):
     worker(name)
     api("POST", "work_pools/", {"name": f"{name}-idle", "type": "process"})
@@ -86,6 +87,7 @@ def test_a_night_gives_up_on_a_pool_that_has_no_worker(user, api, worker, name, 
     assert until(lambda: api.events("gpulake.flow.nightly", night), pause=0.3) == ["gpulake.flow.failed"]
 
 
+@pytest.mark.real
 def test_prefect_yaml_makes_the_deployments_that_deploy_makes(user, api, name):
     def described():
         found = api("POST", "deployments/filter", {"deployments": {"tags": {"all_": [f"gpulake:{name}"]}}})
@@ -123,6 +125,7 @@ def test_prefect_yaml_makes_the_deployments_that_deploy_makes(user, api, name):
     )
 
 
+@pytest.mark.real
 def test_a_kubernetes_pool_needs_an_image_and_s3_and_carries_manifests_along(user, api, name):
     (user.folder / "job.yaml").write_text("{kind: Job, spec: {template: {spec: {containers: [{name: a, image: b}]}}}}")
     config = {"prefect": {"name": name}, "benchmarks": {"b": {"kubernetes": {"manifest": "job.yaml"}}}}
@@ -140,6 +143,7 @@ def test_a_kubernetes_pool_needs_an_image_and_s3_and_carries_manifests_along(use
     assert list(block["data"]["value"]["files"]) == [str(user.folder / "job.yaml")]
 
 
+@pytest.mark.real
 def test_a_second_benchmark_waits_visibly_for_the_pools_limit_and_can_be_cancelled_there(user, api, name, exporter):
     hold = {"command": ["sh", "-c", "touch started; until [ -e go ]; do sleep 0.05; done"], "pool": name}
     user.configure(benchmarks={"first": hold, "second": GOOD | {"pool": name}})

@@ -203,6 +203,7 @@ def test_a_prometheus_that_keeps_failing_commits_no_part_of_an_hour(user, promet
     assert user.one("SELECT count(*) FROM fleet_samples") == 1200
 
 
+@pytest.mark.real
 def test_prefect_going_away_mid_benchmark_costs_only_its_own_record(user, tmp_path, monkeypatch):
     wait = ["sh", "-c", "touch started; until [ -e go ]; do sleep 0.05; done"]
     user.configure(benchmarks={"b": {"command": wait, "repeats": 2, "pool": "goes-away"}})

@@ -99,6 +99,7 @@ def test_a_damaged_entry_is_named_and_kept_while_the_others_land(user):
 
 
 @pytest.mark.slow
+@pytest.mark.real
 def test_an_entry_that_kills_whoever_lands_it_is_soon_left_to_flush(user, store):
     store.fault = lambda _: Answer("", 403)
     user("run", "--name", "deadly", "--", "true", code=4)

@@ -91,6 +91,7 @@ def test_after_maintain_only_the_objects_that_the_filters_leave_are_read(user, f
     assert Counter(key.partition("/")[0] for key in fetched(fleet)) == {"rollups": 1, "fleet_samples": 24}
 
 
+@pytest.mark.real
 def test_answers_are_those_of_a_folder_and_a_small_cache_stays_small(user, fleet, fleet_folder, s3):
     cache = user.folder / "cache"
     cache.mkdir()
