@@ -77,12 +77,12 @@ class Promise(NamedTuple):
 @dataclass
 class Tally:
     lost_shards: int = 0
-    directions: dict[tuple[str, ...], list[bool]] = field(default_factory=lambda: defaultdict(list))
+    moves: dict[tuple[str, ...], list[tuple[int, float, float]]] = field(default_factory=lambda: defaultdict(list))
     promises: list[Promise] = field(default_factory=list)
 
-    def note(self, *key: str, was: float, now: float) -> None:
+    def note(self, day: int, *key: str, was: float, now: float) -> None:
         if now != was:
-            self.directions[key].append(now > was)
+            self.moves[key].append((day, was, now))
 
     def last_day_of(self, promise: Promise, world: World) -> int:
         """Before its workload's GPUs changed again."""
@@ -90,9 +90,9 @@ class Tally:
         mistakes = [own.mistake[0] for own in world.workloads if own.name == promise.workload and own.mistake]
         return min([*later, *mistakes, DAYS - 1])
 
-    def turns(self) -> Counter[int]:
-        """How many sizes turned round how often."""
-        return Counter(int(np.count_nonzero(np.diff(own))) for own in self.directions.values())
+    def turns(self) -> dict[tuple[str, ...], int]:
+        """How often each size turned round."""
+        return {key: np.count_nonzero(np.diff([now > was for _, was, now in own])) for key, own in self.moves.items()}
 
 
 def sizes_to_set(
@@ -122,7 +122,7 @@ def apply(workload: Workload, rows: list[Recommendation], tally: Tally, day: int
     of_gpus = [row for row in rows if row.resource == "gpu"]
     if fewer := next((row for row in of_gpus if row.replicas_needed), None):
         tally.lost_shards += workload.kind == "shards"
-        tally.note(workload.name, "replicas", was=workload.replicas, now=fewer.replicas_needed)
+        tally.note(day, workload.name, "replicas", was=workload.replicas, now=fewer.replicas_needed)
         tally.promises.append(
             Promise(workload.name, day, fewer.slowdown_high, 1, workload.replicas, fewer.replicas_needed)
         )
@@ -136,13 +136,13 @@ def apply(workload: Workload, rows: list[Recommendation], tally: Tally, day: int
         if row.is_to_apply and row.mig_profile not in (None, "idle", group.profile):
             tally.lost_shards += workload.is_sharded
             changed = replace(group, profile=row.mig_profile)
-            tally.note(workload.name, "gpu", was=group.gpus, now=changed.gpus)
+            tally.note(day, workload.name, "gpu", was=group.gpus, now=changed.gpus)
             slower = workload.slowdown_on(changed) / workload.slowdown_on(group)
             tally.promises.append(Promise(workload.name, day, row.slowdown_high, slower, *[workload.replicas] * 2))
             workload.groups[row.pod_group] = changed
     for name, resource, request, limit in sizes_to_set(rows, workload.is_patchable):
         group = workload.groups[name]
-        tally.note(workload.name, name or "", resource, was=getattr(group, resource), now=request)
+        tally.note(day, workload.name, name or "", resource, was=getattr(group, resource), now=request)
         workload.groups[name] = replace(group, **{resource: request}, **({"memory_limit": limit} if limit else {}))
 
 
@@ -171,7 +171,9 @@ def main() -> None:
     within = [promise.is_kept(world, tally.last_day_of(promise, world)) for promise in tally.promises]
     truth = sum(world.saved.values())
     saved, named = sum(change.saved_cost or 0 for change in changes), {own.workload for own in changes if own.harm}
-    turns = tally.turns()
+    turns = Counter(tally.turns().values())
+    for key in (key for key, times in tally.turns().items() if times > 1):
+        print(f"{' '.join(key)} went back and forth: {tally.moves[key]}")
     print(f"Synthetic: {count} workloads, {DAYS} days of {SLOTS} intervals, seed {seed}.")
     print(f"{len(changes)} changes, {sum(own.followed_advice for own in changes)} on advice.")
     print(f"`savings` has {saved:,.2f}, and the truth is {truth:,.2f}.")

@@ -145,7 +145,7 @@ class Series(NamedTuple):
 
 class World:
     def __init__(self, workloads: list[Workload], seed: int) -> None:
-        self.workloads, self._chance = workloads, np.random.default_rng(seed)
+        self.workloads, self._seed = workloads, seed
         self.saved: dict[str, float] = defaultdict(float)
         self.hurt: set[str] = set()
         """Those that were killed, or whose GPUs were overrun for half an hour in a day, and would not have been."""
@@ -182,6 +182,7 @@ class World:
         return pa.table(columns | {"profile": pa.nulls(len(slots), pa.string())})
 
     def _live(self, workload: Workload, day: int) -> Iterator[Series]:
+        self._chance = np.random.default_rng([self._seed, day, *workload.name.encode()])
         wave = 0.65 - 0.35 * np.cos(2 * np.pi * np.arange(SLOTS) / SLOTS)
         load = wave * (0.7 if day % 7 > 4 else 1) * (1 + workload.growth * day) * self._chance.normal(1, 0.04, SLOTS)
         first_groups, first_replicas = workload.first
