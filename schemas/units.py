@@ -72,3 +72,8 @@ def _simple(unit: str) -> tuple[str, float]:
     word = unit.lower()
     plural = _BY_SPELLING.get(word.removesuffix("s")) if len(word) > 3 else None
     return _EXACT.get(unit) or _BY_SPELLING.get(word) or plural or (unit, 1)
+
+
+def is_of_pace(base: str | None) -> bool:
+    """Whether it is a time or a rate."""
+    return usual_direction(base) is not None

@@ -12,6 +12,7 @@ from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.schemas.gpu.nvidia import NVML
 from gpulake.schemas.records.steps import Ending, Launch, Resources
 from gpulake.schemas.templates import Parameters, expand_variables, fill
+from gpulake.tasks.lake.arrivals import ARRIVALS, noting_arrivals
 from gpulake.tasks.lake.logs import runaway_log
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.confinement import Confinement, confine
@@ -99,10 +100,13 @@ def run_command(
             raise CancelledError(f"Cancelled by {cancelled.by} before the command started.")
 
         command = [fill(word, values) for word in benchmark.command or ()]
-        started_at = clock.at(job.start(command, env, benchmark.folder, site.logs / "command.log"))
+        log = site.logs / "command.log"
+        # Python holds back what it prints to a file, so its lines would arrive long after their steps.
+        started_at = clock.at(job.start(command, {"PYTHONUNBUFFERED": "1"} | env, benchmark.folder, log))
         checkpoint.save(replace(checkpoint.launch, started_at=started_at))
         limits = _Limits(clock, started_at, benchmark.timeout, site.logs, confinement, TreeMeter(measured_tree.pid))
-        ending, exited = await_command(job, server.tree if server else None, cancelled, limits.reason_to_stop)
+        with noting_arrivals(log, site.journals / ARRIVALS, clock):
+            ending, exited = await_command(job, server.tree if server else None, cancelled, limits.reason_to_stop)
         ended = checkpoint.launch.ended(ending, at=max(clock.at(exited.at), started_at + 1))
         if confinement and measured_tree.has_used_containers:
             why = "It ran in a container, which gpulake cannot hold to a size. So it proves nothing."

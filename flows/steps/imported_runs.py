@@ -17,13 +17,16 @@ from gpulake.schemas.config.settings import Config
 from gpulake.schemas.earlier_releases import digests_as_it_grew
 from gpulake.schemas.fields import zone_of
 from gpulake.schemas.records.run import Run
+from gpulake.schemas.records.training import StepRow
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.results.document import Document, UnreadableError
 from gpulake.tasks.results.history import is_history, read_history
 from gpulake.tasks.results.parsed import Parsed, varying
-from gpulake.tasks.results.read import Found, candidates, choose, parse, passed_over, tool_results
+from gpulake.tasks.results.read import Found, candidates, choose, for_tools, parse, passed_over, tool_results
 from gpulake.tasks.results.readers import READERS
 from gpulake.tasks.results.readers.aiperf import SIDE_FILES
+from gpulake.tasks.results.training import TRAINING, read_training
+from gpulake.tasks.results.training.phases import Occasion
 
 _CLOCK_SLACK = 10 * MINUTE
 _LONGEST_PAUSE = 6 * HOUR
@@ -46,7 +49,9 @@ def read_runs(paths: Sequence[Path], options: ImportOptions) -> list[Candidate]:
     everything: list[Candidate] = []
     for path in paths:
         document = Document(path, zone)
-        if _is_history(document, options.reader):
+        if trained := _from_training(path, zone, settings, options):
+            of_file = [trained]
+        elif _is_history(document, options.reader):
             of_file = list(_from_history(document, settings, options))
         else:
             of_file = _from_results(path, zone, settings, options)
@@ -94,6 +99,25 @@ def _is_history(document: Document, reader: str | None) -> bool:
         raise UsageError(f"Cannot read {document.path}: {error}. Nothing was imported.") from None
 
 
+def _from_training(path: Path, zone: tzinfo, settings: Results, options: ImportOptions) -> Candidate | None:
+    """None where a reader is named, or where it has another tool's results."""
+    documents = [Document(file, zone) for file in candidates(path) if file.is_file()]
+    if settings.reader or options.reader or choose(for_tools(documents, path), None):
+        return None
+    configured = options.config.benchmarks.get(options.name or "")
+    training = read_training(documents, Occasion(warmup=configured.warmup if configured else 0))
+    if training.problems:
+        raise UsageError(f"{training.problems[0]} Nothing was imported.")
+    if training.parsed is None:
+        return None
+    # Times are left out, since they depend on the zone.
+    rows = [replace(row, time=None) if isinstance(row, StepRow) else row for row in training.parsed.tool_rows]
+    parsed = replace(training.parsed, source=repr([training.parsed.results, rows]))
+    run = _run_of(Found(parsed, documents), 0, TRAINING, settings, options)
+    is_dated = bool(parsed.window or parsed.at)
+    return Candidate(replace(run, is_profiled=training.is_profiled), is_dated=is_dated, tool_rows=parsed.tool_rows)
+
+
 def _from_results(path: Path, zone: tzinfo, settings: Results, options: ImportOptions) -> list[Candidate]:
     reader, documents = _choose(path, zone, settings)
     sources = parse(reader, documents)
@@ -124,7 +148,7 @@ def _from_results(path: Path, zone: tzinfo, settings: Results, options: ImportOp
 
 
 def _choose(path: Path, zone: tzinfo, settings: Results) -> tuple[ReaderName, list[Document]]:
-    documents = [Document(file, zone, settings.metrics) for file in candidates(path)]
+    documents = for_tools([Document(file, zone, settings.metrics) for file in candidates(path)], path)
     chosen = choose(documents, settings.reader)
     if chosen:
         reader, own = chosen
@@ -149,7 +173,7 @@ def _settings_to_keep(runs: Sequence[Parsed], name: str, options: ImportOptions)
     return stated
 
 
-def _run_of(source: Found, place: int, reader: ReaderName, settings: Results, options: ImportOptions) -> Run:
+def _run_of(source: Found, place: int, reader: str, settings: Results, options: ImportOptions) -> Run:
     parsed = source.parsed
     tool = tool_results(reader, parsed, settings.max_error_ratio)
     if parsed.window:

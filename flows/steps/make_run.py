@@ -46,7 +46,7 @@ def _prepare(entry: Entry, benchmark: Benchmark, secrets: Secrets) -> None:
 
 
 def _launch_and_read(launcher: Launcher, order: LaunchOrder, secrets: Secrets) -> list[Run]:
-    result_files = ResultFiles(launcher.benchmark, order.values, order.entry.attachments, secrets)
+    result_files = ResultFiles(launcher.benchmark, order.values, order.entry, secrets)
     if lasting_folder := launcher.lasting_folder(order.request):
         result_files.remember_in(lasting_folder)
     try:

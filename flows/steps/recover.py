@@ -102,7 +102,7 @@ def _ensure_sealed(entry: Entry, config: Config) -> bool:
     elif not run.has_read_results:
         benchmark = config.benchmarks.get(run.benchmark) or Benchmark(command=["unknown"])
         values, secrets = template_values(run, entry.output), entry.secrets(known_secrets(config))
-        result_files = ResultFiles(benchmark, values, entry.attachments, secrets, is_late=True)
+        result_files = ResultFiles(benchmark, values, entry, secrets, is_late=True)
         run = save_runs(entry, run, result_files.read_results(run))[0]
     for further in entry.further_runs() if run.launch_id else ():
         # One that has landed already does no harm.

@@ -75,6 +75,9 @@ class RunRow:
     accepted: Annotated[
         Sequence[str] | None, Doc("JSON list of digests of the entries of `compare.accept` that were in force.")
     ] = None
+    is_profiled: Annotated[bool | None, Doc("Whether it left a profiler's trace. It is judged against its like.")] = (
+        None
+    )
 
     @property
     def unit(self) -> str:

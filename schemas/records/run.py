@@ -58,6 +58,7 @@ class Run(RunRequest, Launch):
     """That command's life, if this run has a part of it."""
     stated_hardware: str | None = None
     """For a run that sums up others, theirs."""
+    is_profiled: bool = False
 
     @classmethod
     def of(cls, request: RunRequest, launch: Launch) -> Self:
@@ -73,6 +74,7 @@ class Run(RunRequest, Launch):
             measured=tool.measured,
             window_from=tool.window_from,
             warmed_up=tool.warmed_up,
+            is_profiled=tool.is_profiled,
         )
         if tool.measured:  # A Job's end is cut to the second, and the tool knows better.
             run = replace(run, ended_at=max(self.lifetime.end, tool.measured.end))

@@ -187,6 +187,7 @@ class ToolResults:
     measured: Window | None = None
     window_from: WindowFrom = "process"
     warmed_up: bool = False
+    is_profiled: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -69,6 +69,9 @@ class Verdict:
     candidate_branch: Annotated[str | None, Doc("Its branch.")] = None
     pull_request: Annotated[str | None, Doc("Its pull request's number, if it is one's.")] = None
     is_blocking: Annotated[bool | None, Doc("Whether it is inconclusive in a way that must not pass a gate.")] = None
+    cause: Annotated[str | None, Doc("For a slowdown, the leading cause of `gpulake why`.")] = None
+    cause_seconds: Annotated[float | None, Doc("Its seconds.")] = None
+    cause_evidence: Annotated[str | None, Doc("Its evidence.")] = None
     look_alike: str | None = None
     """A vanished benchmark whose runs were taken for this one's history."""
     needs_commit: bool = False

@@ -15,6 +15,7 @@ from gpulake.schemas.records.gpu_hours import GpuHours
 from gpulake.schemas.records.job import SlurmJob, StalledJob
 from gpulake.schemas.records.measurements import Device, Health, Result, SummaryRow
 from gpulake.schemas.records.recommendation import Recommendation
+from gpulake.schemas.records.training import KernelRow, StepRow
 from gpulake.schemas.records.verdict import Verdict
 from gpulake.schemas.tables.columns import NUMBER, TEXT, TIME, Column, RecordTable, Table
 from gpulake.schemas.telemetry.series import FLAGS, Entity
@@ -84,7 +85,10 @@ REQUESTS = RecordTable(
     RequestRow, "requests", "One row per request, for a run whose tool recorded each one.", BY_RUN, RUN_ID
 )
 
-TOOL_TABLES: tuple[RecordTable[Any], ...] = (REQUESTS,)
+STEPS = RecordTable(StepRow, "steps", "One row per logged step of a training run.", BY_RUN, RUN_ID)
+KERNELS = RecordTable(KernelRow, "kernels", "One row per profiler's trace and name of a kernel.", BY_RUN, RUN_ID)
+
+TOOL_TABLES: tuple[RecordTable[Any], ...] = (REQUESTS, STEPS, KERNELS)
 """Those that a tool's own results fill, beside its figures. A reader returns their records as `tool_rows`."""
 
 

@@ -25,7 +25,7 @@ from gpulake.tasks.lake.store import Store
 from gpulake.tasks.lake.store.base import OUTPUT_ARCHIVE
 
 _LOGS = ("command.log", "server.log", "slurm.log")
-_LONGEST_TEXT = 500
+_LONGEST_ERROR = 500
 
 
 def save_tool_rows(entry: Entry, run: Run, rows: Sequence[object]) -> None:
@@ -36,12 +36,14 @@ def save_tool_rows(entry: Entry, run: Run, rows: Sequence[object]) -> None:
 
 def seal_tool_rows(launched_in: Entry, entry: Entry, run: Run, secrets: Secrets) -> None:
     """A server's error can repeat a key."""
-    hidden = cache(lambda text: secrets.redact(text)[:_LONGEST_TEXT])
+    hidden = cache(lambda name, text: secrets.redact(text)[: _LONGEST_ERROR if name == "error" else None])
     for table in TOOL_TABLES:
         if (saved := launched_in.unredacted_rows(table, run)).exists():
             texts = [field.name for field in fields(table.record) if table.schema.field(field.name).type == TEXT]
             rows = (
-                replace(row, **{name: hidden(text) for name in texts if isinstance(text := getattr(row, name), str)})
+                replace(
+                    row, **{name: hidden(name, text) for name in texts if isinstance(text := getattr(row, name), str)}
+                )
                 for row in _as_json(table).validate_json(saved.read_bytes())["rows"]
             )
             write_table(entry.sealed_rows(table), table.from_records(rows, run_id=run.run_id), {})

@@ -10,10 +10,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpulake.base.errors import UsageError
 from gpulake.base.text import compact_json, decode_text
-from gpulake.base.times import from_datetime
+from gpulake.base.times import Window, from_datetime
 from gpulake.schemas.config.benchmark import LARGEST_RESULT_BYTES, CustomFigure
+from gpulake.schemas.telemetry.series import Floats
+from gpulake.tasks.lake.arrivals import line_times
 from gpulake.tasks.results.printed import Printed
 
 _STARTS_AS_JSON = re.compile(r"\s*(\[\s*)?\{")
@@ -40,6 +44,15 @@ class Document:
     figures: Mapping[str, CustomFigure] = field(default_factory=dict)
     skip: int = 0
     """Bytes that were there before the run appended to the file."""
+    lifetime: Window | None = None
+    """Of the command that wrote it."""
+    warmup: int = 0
+    arrival_journal: Path | None = None
+    """For a command's log."""
+
+    def arrivals(self) -> Floats:
+        """For each line, if that is known."""
+        return line_times(self.path, self.arrival_journal) if self.arrival_journal else np.empty(0)
 
     @cached_property
     def text(self) -> str:

@@ -5,7 +5,6 @@ import shutil
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import tzinfo
 from pathlib import Path
 
 import dateutil.tz
@@ -17,11 +16,16 @@ from gpulake.schemas.config.benchmark import LARGEST_RESULT_BYTES, Benchmark, Re
 from gpulake.schemas.records.declaring import adapter_of
 from gpulake.schemas.records.measurements import Health
 from gpulake.schemas.records.steps import Launch, ToolResults
+from gpulake.schemas.records.training import StepRow
 from gpulake.schemas.templates import Parameters, fill
 from gpulake.tasks.engine import task
+from gpulake.tasks.lake.arrivals import ARRIVALS
+from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.results.document import Document, UnreadableError
 from gpulake.tasks.results.parsed import Parsed, varying
-from gpulake.tasks.results.read import DETECTED_READERS, candidates, choose, parse, tool_results
+from gpulake.tasks.results.read import DETECTED_READERS, candidates, choose, for_tools, parse, tool_results
+from gpulake.tasks.results.training import TRAINING, joined, read_training
+from gpulake.tasks.results.training.phases import Occasion
 
 _CLOCK_SLACK = 2 * SECOND
 _LARGEST_UNASKED = 32 << 20
@@ -40,12 +44,13 @@ class ResultFiles:
     """Made before the command starts, so that what an earlier run left at the path is never read as this one's."""
 
     def __init__(
-        self, benchmark: Benchmark, values: Parameters, attachments: Path, secrets: Secrets, is_late: bool = False
+        self, benchmark: Benchmark, values: Parameters, entry: Entry, secrets: Secrets, is_late: bool = False
     ) -> None:
         """One that `is_late` is made after a crash, and can trust only what is in the run's own `output_dir`."""
         self._benchmark = benchmark
         self._settings = benchmark.results or Results()
-        self._attachments, self._secrets = attachments, secrets
+        self._attachments, self._journals, self._secrets = entry.attachments, entry.journals, secrets
+        self._output = Path(str(values["output_dir"]))
         self._path = benchmark.folder / fill(self._settings.path or "{{ output_dir }}", values)
         is_trusted = is_late and self._path.is_relative_to(str(values["output_dir"]))
         self._before = {} if is_trusted else {path: _stamp(path) for path in self._files()}
@@ -63,22 +68,44 @@ class ResultFiles:
         """One for each run that the tool reports, and at least one."""
         if not launch.has_run:
             return [ToolResults()]
-        files = self._new_documents(dateutil.tz.gettz(launch.time_zone) if launch.time_zone else None)
-        reader = self._settings.reader or "detected"
+        zone = dateutil.tz.gettz(launch.time_zone) if launch.time_zone else None
+        like = Document(self._path, zone, self._settings.metrics, 0, launch.lifetime, self._benchmark.warmup)
+        files = self._new_documents(like)
+        log = replace(like, path=self._attachments / "command.log", arrival_journal=self._journals / ARRIVALS)
+        logs = [log] if log.path.exists() and log.path.stat().st_size > 0 else []
+        reader: str = self._settings.reader or "detected"
+        runs, problem = [], None
         try:
-            chosen = self._choose(files)
-            if chosen is None:
-                return [_after_warmup(ToolResults(), launch, self._benchmark.warmup)]
-            reader = chosen[0]
-            runs = [source.parsed for source in parse(*chosen)]
+            if chosen := self._choose(for_tools(files, self._path), [] if self._settings.path else logs):
+                reader = chosen[0]
+                runs = [source.parsed for source in parse(*chosen)]
         except UnreadableError as error:
-            detail = f"{error} {self._keep(files)}".strip()
-            health = Health(source="results", query=reader, status="failed", detail=detail)
-            return [_after_warmup(ToolResults(health=health), launch, self._benchmark.warmup)]
+            problem = str(error)
+        if len(runs) > 1:
+            return self._of_several(reader, runs, launch)
 
-        if len(runs) == 1:
-            tool = self._with_window(reader, runs[0], launch)
-            return [tool if tool.measured else _after_warmup(tool, launch, self._benchmark.warmup)]
+        others = [replace(like, path=path) for path in candidates(self._output) if path.is_file()]
+        everything = {document.path: document for document in (*others, *files, *logs)}
+        has_steps = any(isinstance(row, StepRow) for run in runs for row in run.tool_rows[:1])
+        training = read_training(list(everything.values()), Occasion(launch.lifetime, like.warmup), not has_steps)
+        if training.parsed and not (runs or self._settings.reader):
+            reader, problem = TRAINING, None
+        parts = [*runs, *([replace(training.parsed, window=None)] if training.parsed else [])]
+        tool = self._with_window(reader, joined(parts), launch) if parts else ToolResults()
+        if problem or training.problems:
+            detail = " ".join(
+                filter(
+                    None, [problem, *training.problems[:1], self._keep(for_tools(files, self._path)) if problem else ""]
+                )
+            )
+            health = tool.health or Health(source="results", query=reader, status="failed")
+            tool = replace(
+                tool, health=replace(health, status="partial" if parts and not problem else "failed", detail=detail)
+            )
+        tool = replace(tool, is_profiled=training.is_profiled)
+        return [tool if tool.measured else _after_warmup(tool, launch, self._benchmark.warmup)]
+
+    def _of_several(self, reader: str, runs: list[Parsed], launch: Launch) -> list[ToolResults]:
         names = varying(runs)
         return [
             replace(
@@ -97,12 +124,9 @@ class ResultFiles:
             tool = replace(tool, notes=[*tool.notes, f"{said}, when the command was not running. That is ignored."])
         return tool
 
-    def _choose(self, files: list[Document]) -> tuple[ReaderName, list[Document]] | None:
+    def _choose(self, files: list[Document], log: list[Document]) -> tuple[ReaderName, list[Document]] | None:
         """Among the new files, or else in the command's log. None if nothing was asked for, and nothing is found."""
         settings, is_asked_for = self._settings, self._benchmark.results is not None
-        printed = self._attachments / "command.log"
-        has_printed = printed.exists() and printed.stat().st_size > 0
-        log = [Document(printed, figures=settings.metrics)] if has_printed and not settings.path else []
         places = [log] if settings.reader == "regex" and log else [files, log]
         for documents in places:
             if not is_asked_for:  # Then the look is a quick one.
@@ -118,7 +142,7 @@ class ResultFiles:
             return sorted(self._path.parent.glob(self._path.name))
         return candidates(self._path)
 
-    def _new_documents(self, zone: tzinfo | None) -> list[Document]:
+    def _new_documents(self, like: Document) -> list[Document]:
         paths = []
         for path in self._files():
             before, after = self._before.get(path), _stamp(path)
@@ -127,7 +151,7 @@ class ResultFiles:
             skip = 0
             if before and after.size > before.size and before.tail_checksum == _tail_checksum(path, before.size):
                 skip = before.size  # Tools such as SGLang's append to their file.
-            paths.append(Document(path, zone, self._settings.metrics, skip))
+            paths.append(replace(like, path=path, skip=skip))
         return paths
 
     def _why_nothing(self, files: list[Document]) -> str:

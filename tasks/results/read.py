@@ -13,10 +13,11 @@ from gpulake.schemas.records.steps import ToolResults
 from gpulake.tasks.results.document import Document, UnreadableError
 from gpulake.tasks.results.parsed import Parsed, Reader
 from gpulake.tasks.results.readers import READERS
+from gpulake.tasks.results.training import is_event_file, is_only_for_training
 
 DETECTED_READERS = [name for name in READERS if name not in CUSTOM_READERS]
 
-_SUFFIXES = (".json", ".jsonl", ".log", ".txt", ".out")
+_SUFFIXES = (".json", ".jsonl", ".log", ".txt", ".out", ".csv", ".gz")
 _MOST_FILES = 10_000
 _LONGEST_QUOTE = 200
 
@@ -38,8 +39,19 @@ def candidates(path: Path) -> list[Path]:
     return sorted(
         file
         for file in entries
-        if file.suffix.lower() in _SUFFIXES and file.is_file() and file.name != "profile_export.jsonl"
+        if (file.suffix.lower() in _SUFFIXES or is_event_file(file))
+        and file.is_file()
+        and file.name != "profile_export.jsonl"
     )
+
+
+def for_tools(documents: Sequence[Document], named: Path) -> list[Document]:
+    """Without those that only the reader of training is given. A CSV file is a tool's only if it is `named`."""
+    return [
+        document
+        for document in documents
+        if not is_only_for_training(document.path) and (document.path.suffix != ".csv" or not named.is_dir())
+    ]
 
 
 def choose(documents: Sequence[Document], reader: ReaderName | None) -> tuple[ReaderName, list[Document]] | None:
@@ -120,6 +132,7 @@ def _as_cases(parts: Sequence[Found]) -> Found:
         notes=list(dict.fromkeys(note for run in runs for note in run.notes)),
         failure=next((run.failure for run in runs if run.failure), None),
         shortfall=next((run.shortfall for run in runs if run.shortfall), None),
+        tool_rows=max((run.tool_rows for run in runs), key=len),
     )
     return Found(parsed, documents)
 

@@ -24,6 +24,7 @@ from gpulake.tasks.summarize.gpu_energy import gpu_energy_figures, pcie_figures
 from gpulake.tasks.summarize.gpu_memory import gpu_memory_figures, neighbour_figures
 from gpulake.tasks.summarize.gpu_work import flops_figure
 from gpulake.tasks.summarize.readings import UNFOLLOWED, Reading, figure, read_run
+from gpulake.tasks.summarize.step_costs import step_cost_figures
 from gpulake.tasks.summarize.summaries import Summary, count_once, summarize_all
 
 # What figures and callouts read.
@@ -94,7 +95,9 @@ def _figures(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]
     yield from gpu_energy_figures(run, readings, summaries)
     yield from flops_figure(run, readings)
     yield from pcie_figures(run, summaries)
-    yield from cost_figures(run, readings)
+    costs = list(cost_figures(run, readings))
+    yield from costs
+    yield from step_cost_figures(run, readings, costs)
 
 
 def _use(run: Run, readings: Sequence[Reading], summaries: Sequence[Summary]) -> Iterator[Result]:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from gpulake.schemas.config.benchmark import CustomFigure
 from gpulake.tasks.results.document import Document
-from gpulake.tasks.results.read import candidates, choose, parse
+from gpulake.tasks.results.read import candidates, choose, for_tools, parse
 
 
 def save(path, content):
@@ -18,7 +18,7 @@ def save(path, content):
 def read_runs(path, reader=None, zone=UTC, **figures):
     """Each has its reader's name, and `values` by case, metric and statistic."""
     wanted = {name: CustomFigure.model_validate(figure) for name, figure in figures.items()}
-    name, documents = choose([Document(file, zone, wanted) for file in candidates(path)], reader)
+    name, documents = choose(for_tools([Document(file, zone, wanted) for file in candidates(path)], path), reader)
     runs = []
     for found in parse(name, documents):
         values = {f"{r.case_name} {r.metric} {r.stat}".strip(): r.value for r in found.parsed.results}

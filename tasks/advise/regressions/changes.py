@@ -127,6 +127,8 @@ def differing_facts(old: RunRow, new: RunRow) -> Iterator[str]:
         yield from _differs(f"parameter {name}", old.parameters.get(name), new.parameters.get(name))
     for name in sorted({*old.tags, *new.tags} - ({"side"} if new.purpose == "ab" else set())):
         yield from _differs(f"tag {name}", old.tags.get(name), new.tags.get(name))
+    if bool(new.is_profiled) != bool(old.is_profiled):
+        yield f"the profiler was {'on' if new.is_profiled else 'off'}"
     if new.is_throttled and not old.is_throttled:
         yield "the GPU was throttled"
 

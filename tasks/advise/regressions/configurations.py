@@ -48,7 +48,7 @@ class _FigureHistory(NamedTuple):
 
 @dataclass(frozen=True)
 class Configuration:
-    """The runs with one set of parameters on one kind of hardware, oldest first."""
+    """The runs with one set of parameters on one kind of hardware, oldest first. Profiled ones stand apart."""
 
     benchmark: str
     params: str
@@ -95,7 +95,7 @@ def read_benchmark(snapshot: Snapshot, names: Sequence[str], as_of: int, ignored
     """In the order of their latest runs. `names` are the benchmark's own and then its former ones."""
     every_run = [run for name in names for run in snapshot.rows(RUNS, _RUNS, [name, as_of])]
     successes = [run for run in every_run if run.status == "succeeded"]
-    runs = grouped(sorted(every_run, key=in_order), lambda run: (run.params, _hardware_meant(run, successes)))
+    runs = grouped(sorted(every_run, key=in_order), lambda run: (run.params, *_kind_meant(run, successes)))
 
     values: dict[tuple[str, str | None], dict[Figure, dict[str, float]]] = defaultdict(dict)
     unread: dict[str, str | None] = {}
@@ -109,17 +109,19 @@ def read_benchmark(snapshot: Snapshot, names: Sequence[str], as_of: int, ignored
         if any(run.quality == "degraded" for run in every_run):
             unread |= {row["run_id"]: row["detail"] for row in snapshot.sql(_UNREAD, [name]).to_pylist()}
 
-    configurations = [Configuration(names[0], *key, own, values[key], unread) for key, own in runs.items()]
+    configurations = [Configuration(names[0], *key[:2], own, values[key[:2]], unread) for key, own in runs.items()]
     return sorted(configurations, key=lambda configuration: in_order(configuration.runs[-1]))
 
 
-def _hardware_meant(run: RunRow, successes: Sequence[RunRow]) -> str | None:
-    """A run that fails before it opens a GPU is given all the machine's. It belongs with its like that succeeded."""
+def _kind_meant(run: RunRow, successes: Sequence[RunRow]) -> tuple[str | None, bool]:
+    """Its hardware, and whether it was profiled. A run that fails early is given all the machine's GPUs, and leaves no
+    trace. It belongs with its like that succeeded."""
     if run.status == "succeeded":
-        return run.hardware
+        return run.hardware, bool(run.is_profiled)
     model = _GPU_COUNT.sub("", run.hardware or "")
     alike = (own for own in successes if own.params == run.params and _GPU_COUNT.sub("", own.hardware or "") == model)
-    return min(alike, key=lambda own: abs(own.started_at - run.started_at), default=run).hardware
+    nearest = min(alike, key=lambda own: abs(own.started_at - run.started_at), default=run)
+    return nearest.hardware, bool(nearest.is_profiled)
 
 
 def in_order(run: RunRow) -> tuple[int, str]:

@@ -9,6 +9,7 @@ from gpulake.schemas.config.compare import Compare
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.declaring import shared_fields
 from gpulake.schemas.records.verdict import DURATION, FAILED_RUNS, RESULTS, Figure, Verdict
+from gpulake.schemas.units import is_of_pace
 from gpulake.tasks.advise.regressions.acceptance import Accepted, history_start, with_allowance
 from gpulake.tasks.advise.regressions.configurations import is_judged
 from gpulake.tasks.advise.regressions.judge import Judgement, Rules, worsening
@@ -40,10 +41,16 @@ def judge_figures(
         judgement = losses.get(figure) or judge(figure, rules, start)
         judged[figure] = with_allowance(_at_the_gate(pairing, figure, judgement, rules), unused, rules.worse)
     if judged:
-        return judged
+        return {figure: own for figure, own in judged.items() if not _is_last_of_a_series(figure, judged)}
     if not succeeded(pairing.candidate):
         return {FAILED_RUNS: Judgement("inconclusive", "None of its runs succeeded.")}
     return {RESULTS: Judgement("inconclusive", "Its runs have no figure to judge.", is_blocking=pairing.is_gate)}
+
+
+def _is_last_of_a_series(figure: Figure, judged: Mapping[Figure, Judgement]) -> bool:
+    """Of a time or a rate. It is judged only until the baseline has series too."""
+    whole = judged.get(figure._replace(stat="mean"))
+    return figure.stat == "value" and is_of_pace(figure.unit) and whole is not None and whole.change[0] is not None
 
 
 def rules_for(figure: Figure, benchmark: str, settings: Compare, chance: float) -> Rules:

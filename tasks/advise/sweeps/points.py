@@ -13,6 +13,7 @@ from gpulake.schemas.records.purpose import IS_RANKED_SQL
 from gpulake.schemas.slo import FigureName, Objective
 from gpulake.schemas.tables import RESULTS, RUNS
 from gpulake.schemas.templates import Parameters
+from gpulake.schemas.units import is_of_pace
 from gpulake.tasks.lake.query import Snapshot
 
 _USABLE_FLAGS = (None, "few_refreshes", "coarse_times", "extrapolated")
@@ -74,7 +75,9 @@ def results_named(run: RunDetails, name: FigureName) -> list[Result]:
         for result in run.results
         if result.metric == name.metric and result.value is not None and result.flag in _USABLE_FLAGS
     ]
-    for stat in [name.stat] if name.stat else ["value", "mean"]:
+    # Where a time or a rate is logged many times, `value` is only the last.
+    usual = ["mean", "value"] if usable and is_of_pace(usable[0].unit) else ["value", "mean"]
+    for stat in [name.stat] if name.stat else usual:
         if of_stat := [result for result in usable if result.stat == stat]:
             return [result for result in of_stat if not result.case_name][:1] or of_stat
     return []

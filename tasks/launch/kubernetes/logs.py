@@ -16,6 +16,7 @@ from urllib3.exceptions import ReadTimeoutError
 from gpulake.base.text import counted
 from gpulake.base.times import SECOND, format_time, from_datetime, now, to_datetime
 from gpulake.schemas.records.declaring import from_json, to_json
+from gpulake.tasks.lake.arrivals import ARRIVALS, note_arrivals
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.kubernetes.cluster import Cluster, ClusterError
 from gpulake.tasks.launch.kubernetes.pods import Pod
@@ -36,6 +37,10 @@ class _Place(NamedTuple):
     second: int
     nanoseconds: bytes
     later: int
+
+    @property
+    def at(self) -> int:
+        return self.second + int(self.nanoseconds[1:4])
 
 
 _START = _Place(0, b"", 0)
@@ -71,7 +76,7 @@ class JobLogs:
             count = len(list(self._entry.log_bookmarks.glob("*.json")))
             file = self._entry.attachments / (f"command-{count}.log" if count else "command.log")
             _save(bookmark_file, _Bookmark(file.name))
-        self._copies[pod.name] = _LogCopy(self._cluster, pod, self._entry.attachments, bookmark_file)
+        self._copies[pod.name] = _LogCopy(self._cluster, pod, self._entry, bookmark_file)
 
     def finish(self, pods: Sequence[Pod]) -> list[str]:
         """Fetch what is left. Returns notes on what may be missing."""
@@ -80,11 +85,13 @@ class JobLogs:
 
 
 class _LogCopy:
-    def __init__(self, cluster: Cluster, pod: Pod, folder: Path, bookmark_file: Path) -> None:
+    def __init__(self, cluster: Cluster, pod: Pod, entry: Entry, bookmark_file: Path) -> None:
         self._cluster, self._pod, self._bookmark_file = cluster, pod, bookmark_file
         self._bookmark = from_json(_Bookmark, bookmark_file.read_bytes())
-        self._file = (folder / self._bookmark.file_name).open("ab", buffering=0)
+        self._file = (entry.attachments / self._bookmark.file_name).open("ab", buffering=0)
         self._file.truncate(self._bookmark.size)
+        entry.journals.mkdir(exist_ok=True)
+        self._arrivals = entry.journals / ARRIVALS if self._bookmark.file_name == "command.log" else None
         self._lock, self._over = threading.Lock(), threading.Event()
         self._written_at = time.monotonic()
         self._is_drained = False
@@ -143,7 +150,7 @@ class _LogCopy:
 
     def _take(self, lines: list[bytes], place: _Place, asked: _Asked) -> _Place:
         """Write the lines that are new. `place` is that of the answer's line before them."""
-        fresh = io.BytesIO()
+        fresh, arrivals = io.BytesIO(), {}
         with self._lock:
             last, gaps = self._bookmark.last, self._bookmark.gaps
             for line in lines:
@@ -161,10 +168,13 @@ class _LogCopy:
                 if place > last:
                     fresh.write(text)
                     last = place
+                    arrivals[place.at] = self._bookmark.size + fresh.tell()
             if last != self._bookmark.last and not self._file.closed:
                 size = self._bookmark.size + self._file.write(fresh.getvalue())
                 self._bookmark = replace(self._bookmark, size=size, last=last, gaps=gaps)
                 self._written_at = time.monotonic()
+                if self._arrivals:
+                    note_arrivals(self._arrivals, arrivals)
                 _save(self._bookmark_file, self._bookmark)
         return place
 

@@ -21,6 +21,7 @@ from gpulake.tasks.lake.store import open_store
 from tests.support import servers
 from tests.support.history import SECONDS, land_run, noisy, serving_telemetry
 from tests.support.series import hours_ago, iso
+from tests.support.servers import ROOT
 from tests.support.user import User
 
 START = hours_ago(30)
@@ -61,6 +62,7 @@ def fill(folder):
         first_run = user.one("SELECT min(run_id) FROM runs WHERE benchmark = 'other'")
         user("exclude", first_run, "--reason", "a test")
         user("import", _results_with_requests(folder), "--name", "detailed")
+        user("import", ROOT / "tests/fixtures/training/tiny", "--name", "trained")
     return user
 
 
