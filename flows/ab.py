@@ -19,9 +19,11 @@ from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.verdict import Verdict
 from gpulake.tasks.advise.regressions.changes import definition_changes
 from gpulake.tasks.advise.regressions.turns import FIRST_LOOK, Contest, Round, judge_rounds, looks, setting_of
+from gpulake.tasks.advise.why import with_causes
 from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.definitions import definition_of
+from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.launch.cancel import catching_signals
 from gpulake.tasks.launch.git import changed_files
@@ -93,6 +95,8 @@ def ab(
                 if has_failed or look.is_settled or len(rounds) == max_rounds:
                     break
 
+    if any(row.verdict == "regression" for row in rows) and not any(run.outage for run in landed):
+        rows = with_causes(Snapshot(config), rows, [run.details.row for run in landed])
     attach_markdown("verdicts", lambda: verdicts_markdown(rows))
     conclude(config, [], backlog_of(landed), cancelled.by)
     failure = _why_no_run(rounds, base, head)

@@ -6,13 +6,13 @@ The names in `__all__` are the only public ones in this package.
 TYPE_CHECKING = False  # Samplers and `--help` import this package, and start faster without `typing`.
 if TYPE_CHECKING:
     from gpulake.api import Lake
-    from gpulake.api.functions import compare, recommend, run
+    from gpulake.api.functions import compare, recommend, run, why
     from gpulake.base.errors import GpulakeError
 
-__all__ = ["GpulakeError", "Lake", "compare", "recommend", "run"]
+__all__ = ["GpulakeError", "Lake", "compare", "recommend", "run", "why"]
 
 _HOMES = {"Lake": "api", "GpulakeError": "base.errors"} | dict.fromkeys(
-    ("compare", "recommend", "run"), "api.functions"
+    ("compare", "recommend", "run", "why"), "api.functions"
 )
 
 

@@ -9,11 +9,13 @@ from pathlib import Path
 from gpulake.flows.advise import advise
 from gpulake.flows.benchmark import benchmark
 from gpulake.flows.compare import compare as compare_flow
-from gpulake.flows.runtime.configuration import load_with_secrets, using
+from gpulake.flows.runtime.configuration import current_config, load_with_secrets, using
+from gpulake.flows.steps.explaining import explain_run
 from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.file import ConfigSource
 from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.recommendation import Recommendation
+from gpulake.schemas.records.training import Cause
 from gpulake.schemas.records.verdict import Verdict
 
 Location = str | os.PathLike[str] | None
@@ -53,6 +55,12 @@ def compare(
     """
     with _configured(config, lake):
         return list(compare_flow(_names(benchmarks), last, None, baseline, candidate, confirm).result)
+
+
+def why(run: str, *, against: str | None = None, config: Location = None, lake: Location = None) -> list[Cause]:
+    """Return the rows of `gpulake why`, the largest cause first. Each has its `cause`, `seconds` and `evidence`."""
+    with _configured(config, lake):
+        return list(explain_run(current_config(), run, against).causes)
 
 
 def recommend(

@@ -16,7 +16,7 @@ GROUPS = {
     "Get started": (operate.demo, operate.init, operate.doctor),
     "Run benchmarks": (land.run, land.record, land.import_),
     "Look at runs": (read.runs, read.show, read.get, read.exclude),
-    "Find regressions and the best setting": (judge.compare, judge.ab, judge.best),
+    "Find regressions and the best setting": (judge.compare, judge.ab, read.why, judge.best),
     "Size a fleet, and find its waste": (
         land.collect,
         advise.recommend,

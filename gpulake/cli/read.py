@@ -164,3 +164,23 @@ def sql(query: str, form: str, file: Path | None, lake: str | None) -> None:
     snapshot = Snapshot(options.configure_reader(file, lake))
     with snapshot.stream(sys.stdin.read() if query == "-" else query) as rows:
         print_rows(rows, form)
+
+
+@click.command(short_help="Say why a run got slower.")
+@click.argument("run")
+@click.option("--against", metavar="RUN", help="The run to compare it with. Default: its baseline.")
+@options.form()
+@options.location
+def why(run: str, against: str | None, form: str, file: Path | None, lake: str | None) -> None:
+    """List the causes of the difference between a run and its baseline, the largest first, in seconds that add up to
+    it. Without a baseline, say where the run's time went. RUN is an id, a part of one, or `latest`."""
+    from gpulake.base.text import printable
+    from gpulake.flows.steps.explaining import explain_run
+    from gpulake.tasks.report.terminal.rows import print_answer
+    from gpulake.tasks.report.why import CAUSES, cause_columns, describe_explanation
+
+    explanation = explain_run(options.configure_reader(file, lake), run, against)
+    click.echo(printable(describe_explanation(explanation)), err=form != "table")
+    print_answer(cause_columns(explanation), explanation.causes, form, CAUSES.from_records(explanation.causes))
+    if explanation.to_learn_more:
+        click.echo(explanation.to_learn_more, err=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 from gpulake.base.times import DAY
@@ -9,13 +10,15 @@ from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import RunDetails, RunRow
 from gpulake.schemas.records.purpose import IS_ORDINARY_SQL, IS_RANKED_SQL
 from gpulake.schemas.records.steps import RunStatus
+from gpulake.schemas.records.training import STEADY_STEPS, TRACE_STEPS, Explanation, StepRow
 from gpulake.schemas.records.verdict import Verdict
-from gpulake.schemas.tables import RUNS
+from gpulake.schemas.tables import RUNS, STEPS
 from gpulake.tasks.advise.regressions.configurations import Configuration
 from gpulake.tasks.advise.regressions.pairings import Comparison
 from gpulake.tasks.advise.regressions.renames import read_history
 from gpulake.tasks.advise.regressions.verdicts import judge_benchmark
 from gpulake.tasks.advise.sweeps.points import read_latest_batch
+from gpulake.tasks.advise.why import explain_runs
 from gpulake.tasks.lake.evidence import read_log_tails
 from gpulake.tasks.lake.logs import LogTail
 from gpulake.tasks.lake.query import Snapshot
@@ -67,6 +70,11 @@ class Failure(NamedTuple):
     """The newest's. None where there are too many failures to read them all."""
 
 
+class LoggedRun(NamedTuple):
+    row: RunRow
+    steps: Sequence[StepRow]
+
+
 @dataclass(frozen=True)
 class Standing:
     benchmark: str
@@ -78,6 +86,10 @@ class Standing:
     failures: Sequence[Failure]
     """Of the latest batch, and of the twelve hours before the latest run."""
     troubles: Sequence[TroubledRuns]
+    explanation: Explanation | None
+    """Of its first slowdown that has a cause, or else of its latest run that logged steps or left a trace."""
+    logged_runs: Sequence[LoggedRun]
+    """That run and its baseline's latest, as far as they have timed steps."""
 
 
 def read_standing(snapshot: Snapshot, config: Config, name: str, as_of: int) -> Standing:
@@ -86,18 +98,37 @@ def read_standing(snapshot: Snapshot, config: Config, name: str, as_of: int) -> 
     alike: dict[object, list[RunRow]] = {}
     for run in snapshot.rows(RUNS, _LATELY_FAILED, [name]):
         alike.setdefault((run.params, run.status, run.reason), []).append(run)
+    verdicts = list(judge_benchmark(snapshot, history, config, Comparison(as_of)))
+    latest_batch = read_latest_batch(snapshot, name)
+    runs, baseline = _runs_to_explain(history.configurations, verdicts, latest_batch)
+    latest = [own[-1] for own in (runs, baseline) if own]
+    logged = [LoggedRun(run, snapshot.inventory.records(STEPS, run.unit)) for run in latest]
     return Standing(
         benchmark=name,
         clusters=last["clusters"],
         last_ended_at=last["ended_at"],
-        latest_batch=read_latest_batch(snapshot, name),
+        latest_batch=latest_batch,
         history=history.configurations,
-        verdicts=list(judge_benchmark(snapshot, history, config, Comparison(as_of))),
+        verdicts=verdicts,
+        explanation=explain_runs(snapshot, runs, baseline) if runs else None,
+        logged_runs=list(takewhile(lambda run: any(step.seconds for step in run.steps), logged)),
         failures=[read_failure(snapshot, runs, place < _MOST_WITH_LOGS) for place, runs in enumerate(alike.values())],
         troubles=[
             _explained(snapshot, name, own) for own in snapshot.rows(TroubledRuns, _TROUBLED_RUNS, [name, as_of])
         ],
     )
+
+
+def _runs_to_explain(
+    history: Sequence[Configuration], verdicts: Sequence[Verdict], latest_batch: Sequence[RunDetails]
+) -> tuple[list[RunRow], list[RunRow]]:
+    """With their baseline."""
+    by_id = {run.run_id: run for own in history for run in own.runs}
+    if row := next((row for row in verdicts if row.cause), None):
+        return [by_id[name] for name in row.candidate_runs], [by_id[name] for name in row.baseline_runs]
+    timed = [run.row for run in latest_batch if any(own.metric in (STEADY_STEPS, TRACE_STEPS) for own in run.results)]
+    baselines = (row.baseline_runs for row in verdicts if timed and timed[-1].run_id in row.candidate_runs)
+    return timed[-1:], [by_id[name] for name in next(filter(None, baselines), ())]
 
 
 def read_failure(snapshot: Snapshot, runs: Sequence[RunRow], with_logs: bool = True) -> Failure:

@@ -12,6 +12,7 @@ from gpulake.base.groups import grouped
 from gpulake.base.text import counted, quantity, xml_text
 from gpulake.schemas.records.verdict import FAILED_RUNS, Verdict, describe_look_alike
 from gpulake.tasks.report.tables import Column, Tone, markdown_table, markdown_text, tabulate
+from gpulake.tasks.report.why import signed
 
 _MOST_QUIET_ROWS = 20
 _MOST_MARKDOWN_ROWS = 150  # A comment on a pull request holds 65,536 characters.
@@ -86,7 +87,17 @@ def describe_change(row: Verdict) -> str:
 
 def other_changes(rows: Sequence[Verdict]) -> list[str]:
     changed = {row.configuration: row.changes for row in rows if row.verdict != "no_change"}
-    return [f"Also changed for {name}: {'; '.join(changes)}." for name, changes in changed.items() if changes]
+    causes = {row.configuration: _describe_cause(row) for row in rows if row.cause}
+    return [
+        *(f"The leading cause for {name} is {words}" for name, words in causes.items()),
+        *(f"Also changed for {name}: {'; '.join(changes)}." for name, changes in changed.items() if changes),
+    ]
+
+
+def _describe_cause(row: Verdict) -> str:
+    against = f" --against {row.baseline_runs[-1]}" if row.against else ""
+    command = f"gpulake why {row.candidate_runs[-1]}{against}"
+    return f"{row.cause}, {signed(row.cause_seconds or 0)}. {row.cause_evidence} See `{command}`."
 
 
 def describe_regressions(rows: Sequence[Verdict]) -> list[Regression]:
@@ -135,6 +146,8 @@ def _describe_regression(worse: Sequence[Verdict]) -> str:
         figures[_MOST_NAMED:] = [f"and {len(worse) - _MOST_NAMED} more"]
     sure = ", confirmed by reruns" if any(row.confirmation for row in worse) else ""
     text = f"{worst.configuration} got worse{sure}: {', '.join(figures)}."
+    if explained := next((row for row in worse if row.cause), None):
+        text += f" The leading cause is {_describe_cause(explained)}"
     if worst.changes:
         text += f" Also changed: {'; '.join(worst.changes)}."
     if acceptable := [row for row in worse if row.figure != FAILED_RUNS]:

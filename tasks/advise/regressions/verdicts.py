@@ -16,6 +16,7 @@ from gpulake.tasks.advise.regressions.judge import Judgement, Rules, against_cho
 from gpulake.tasks.advise.regressions.pairings import Comparison, Pairing, pair, regular_runs, succeeded
 from gpulake.tasks.advise.regressions.renames import History, read_history
 from gpulake.tasks.advise.regressions.statistics import FALSE_ALARMS
+from gpulake.tasks.advise.why import with_causes
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.query import Snapshot
 
@@ -45,7 +46,8 @@ def judge_benchmark(snapshot: Snapshot, history: History, config: Config, asked:
         moved = [own for verdict in ("regression", "improvement") for own in judged.values() if own.verdict == verdict]
         before = _runs_before(history, pairing, (moved or list(judged.values()))[0])
         differences = changes.between(before, pairing.candidate, with_telemetry=bool(moved))
-        yield from (replace(row, look_alike=history.look_alike) for row in verdict_rows(pairing, judged, differences))
+        rows = [replace(row, look_alike=history.look_alike) for row in verdict_rows(pairing, judged, differences)]
+        yield from with_causes(snapshot, rows, [*pairing.earlier, *pairing.candidate])
 
 
 def _check_sides(histories: Sequence[History], asked: Comparison) -> None:
@@ -74,6 +76,7 @@ def _judge(pairing: Pairing, figure: Figure, rules: Rules, start: int) -> Judgem
     if not earlier:
         lacking = f"earlier run on the branch {pairing.branch}" if pairing.branch else "earlier run"
         why = f"No {'run of the baseline' if pairing.against else lacking} has this figure, parameters and hardware."
+        why += " A profiled run is judged against profiled ones." if pairing.candidate[-1].is_profiled else ""
         return Judgement("inconclusive", why, candidate_value=candidate[-1].values[-1], is_blocking=pairing.has_escaped)
     if pairing.against:
         return against_chosen(earlier, candidate, pairing.reference.batches(figure, pairing.usual), rules)

@@ -18,6 +18,7 @@ from gpulake.tasks.advise.sweeps.points import read_latest_batch as read_latest_
 from gpulake.tasks.lake.query import Snapshot as Snapshot
 from gpulake.tasks.report.html.benchmark.batch import Batch, rank_batch
 from gpulake.tasks.report.html.benchmark.results import describe_miss, results_anchor, results_section
+from gpulake.tasks.report.html.benchmark.steps import steps_section
 from gpulake.tasks.report.html.benchmark.trends import history_anchor, history_section
 from gpulake.tasks.report.html.elements import OVERDUE, SYNTHETIC, Item, Log, Section
 from gpulake.tasks.report.verdicts import describe_regressions
@@ -57,7 +58,8 @@ def report_benchmark(config: Config, standing: Standing, is_alone: bool) -> Benc
     trends = history_section(standing.history, standing.verdicts, "History" if is_alone else f"{name}: history")
     if batch and not trends:
         results = replace(results, subtitle=f"{results.subtitle} · no earlier batch to compare with")
-    further = [replace(section, is_in_menu=is_alone) for section in (failures, trends) if section]
+    causes = steps_section(standing, "Where the time went" if is_alone else f"{name}: where the time went")
+    further = [replace(section, is_in_menu=is_alone) for section in (failures, causes, trends) if section]
     return BenchmarkReport(standing, batch, varying, [results, *further])
 
 
