@@ -1,0 +1,4 @@
+benchmarks:
+  tiny:
+    command: [python, train.py, "{{ output_dir }}", --cause, "{{ cause }}"]
+    params: {cause: none}
