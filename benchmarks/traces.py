@@ -70,7 +70,8 @@ def main() -> None:
             count = int(
                 subprocess.check_output([sys.executable, "-m", __spec__.name, "--repeat", trace, folder, str(size)])
             )
-            large.append((count, *timed(sys.executable, OURS, folder)))
+            os.sync()
+            large.append((count, *sorted(timed(sys.executable, OURS, folder) for _ in range(3))[1]))
     (few, short, _), (many, long, memory) = large
     print(f"On {machine()}: {ours:.2f} s against HTA's {theirs:.2f} s. {many:,} events took {long:.1f} s.")
     met = [

@@ -10,6 +10,7 @@ from gpulake.schemas.records.training import (
     STARTUP,
     STEADY,
     STEADY_STEPS,
+    STEP_SECONDS,
     TRACE_STEPS,
     Cause,
     CauseName,
@@ -32,8 +33,8 @@ _LATENCY, _FIRST_TOKEN, _QUEUE = (
     f"signal:{name}_seconds" for name in ("request_latency", "time_to_first_token", "request_queue")
 )
 
-# Without a history to show the noise, a cause must be this much of the whole, and of its own earlier time.
-_SHARE_OF_WHOLE, _SHARE_OF_OWN, _SHARE_OF_STEPS = 0.05, 0.2, 0.05
+# Without a history to show the noise, a cause must be this much of its own earlier time, and half that of the whole.
+_SHARE_OF_OWN, _SHARE_OF_STEPS = 0.2, 0.05
 _SHARE_WITH_HISTORY, _DEVIATIONS = 0.01, 3
 _SHARE_IN_TRACES = 0.02
 
@@ -126,12 +127,15 @@ def explain(now: Side, before: Side | None) -> Explanation | None:
         )
     else:
         causes = [Cause(cause=cause, seconds=has, evidence=_describe(view, cause, now)) for cause, _, has in parts]
+    is_quicker = sum(has - (1 - _SHARE_OF_STEPS) * (was or 0) for _, was, has in parts) < 0
     has_traces = all(side.has(TRACE_STEPS) for side in sides)
     return Explanation(
         run_ids=(),
         against=(),
         per=view.per,
-        causes=[replace(own, per=view.per) for own in sorted(causes, key=lambda own: -own.seconds)],
+        causes=[
+            replace(own, per=view.per) for own in sorted(causes, key=lambda own: own.seconds, reverse=not is_quicker)
+        ],
         parts=parts,
         to_learn_more="" if has_traces and view.to_learn_more == _PROFILE else view.to_learn_more,
     )
@@ -180,15 +184,17 @@ def _of_steps(before: Side, now: Side, whole: float) -> Iterator[Cause]:
     """The time that its own steps took longer stands apart from that of making more or fewer of them."""
     steps, (was, has) = now[STEADY_STEPS], (side[STEADY] / side[STEADY_STEPS] for side in (before, now))
     slower, more = (has - was) * steps, (steps - before[STEADY_STEPS]) * was
-    if abs(more) > _SHARE_OF_WHOLE * whole:
+    if abs(more) > _SHARE_OF_STEPS * whole:
         yield Cause(
             cause="step_count",
             seconds=more,
             evidence=f"It made {steps:,.0f} steady steps, and the baseline {before[STEADY_STEPS]:,.0f}.",
         )
-    if not _stands_out(
-        slower, [run[STEADY] / run[STEADY_STEPS] * steps for run in before.runs], before, whole, _SHARE_OF_STEPS
-    ):
+    # Where one run's steps vary widely, so does their mean from run to run.
+    spread = before[f"{STEP_SECONDS} p99"] / (before[f"{STEP_SECONDS} p50"] or 1) - 1
+    least_share = min(max(spread / 3, _SHARE_OF_STEPS), _SHARE_OF_OWN)
+    earlier = [run[STEADY] / run[STEADY_STEPS] * steps for run in before.runs]
+    if not _stands_out(slower, earlier, before, whole, least_share):
         return
     pace = f"A step went {went(was, has)}."
     known = [
@@ -204,7 +210,7 @@ def _of_steps(before: Side, now: Side, whole: float) -> Iterator[Cause]:
 def _stands_out(difference: float, earlier: Sequence[float], before: Side, whole: float, share_of_own: float) -> bool:
     noise = before.noise(earlier)
     if noise is None:
-        return abs(difference) > max(_SHARE_OF_WHOLE * whole, share_of_own * earlier[-1])
+        return abs(difference) > share_of_own * max(whole / 2, earlier[-1])
     return abs(difference) > max(_SHARE_WITH_HISTORY * whole, _DEVIATIONS * noise)
 
 

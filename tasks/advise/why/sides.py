@@ -7,7 +7,14 @@ from statistics import fmean, stdev
 
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.measurements import Result, SummaryRow
-from gpulake.schemas.records.training import SLOWEST_RANK, STEADY_STEPS, TRACE_STEPS, KernelKind, KernelRow
+from gpulake.schemas.records.training import (
+    SLOWEST_RANK,
+    STEADY_STEPS,
+    STEP_SECONDS,
+    TRACE_STEPS,
+    KernelKind,
+    KernelRow,
+)
 from gpulake.schemas.tables import DEVICES, KERNELS, RESULTS, SUMMARIES
 from gpulake.schemas.telemetry.contention import contention_of
 from gpulake.tasks.lake.query import Snapshot
@@ -76,6 +83,7 @@ def figures_of(results: Sequence[Result], trace: str) -> dict[str, float]:
     figures = {
         own.metric: own.value or 0 for own in usable if not own.case_name and not own.metric.startswith("trace_")
     }
+    figures |= {f"{STEP_SECONDS} {own.stat}": own.value for own in results if own.metric == STEP_SECONDS and own.value}
     of_trace = {
         own.metric: own.value or 0 for own in usable if own.case_name == trace and own.metric.startswith("trace_")
     }

@@ -23,7 +23,7 @@ _BETWEEN_EVENTS = re.compile(rb"\}\s*,\s*\{")
 _MOST_TRIES = 50
 
 
-class Arguments(msgspec.Struct, gc=False):
+class Arguments(msgspec.Struct, frozen=True, gc=False):
     correlation: int = -1
     """Joins a launch to its kernel."""
 
@@ -37,7 +37,7 @@ class Event(msgspec.Struct, gc=False):
     tid: int | str = 0
     ts: float = 0
     dur: float = 0
-    args: Arguments | None = None
+    args: Arguments = Arguments()
 
 
 class _Distribution(msgspec.Struct):

@@ -1,11 +1,12 @@
 """Where the time in a profiler's trace went. Streams overlap, so each moment counts once."""
 
+import itertools
 import re
-from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ _ROLES = {
     **dict.fromkeys(("cpu_op", "Operator"), "operator"),
     "user_annotation": "annotation",
 }
+_MARKS = {"step": "ProfilerStep#", "loader": "enumerate(DataLoader)", "collective": "gloo:"}
+"""How their names begin."""
 
 
 class Total(NamedTuple):
@@ -52,54 +55,59 @@ class Trace:
     totals: Sequence[Total]
 
 
-class _Spans:
-    """Events of one role, as plain numbers."""
-
-    def __init__(self) -> None:
-        self.values = array("d")
-        """The start, the length, the name's number and one more number, for each."""
-
-    def columns(self) -> Floats:
-        return np.frombuffer(self.values).reshape(-1, 4).T
-
-
 class _Collected:
+    """Events as plain numbers. Each has its start, its length, its name's number, and its thread or its launch's id."""
+
     def __init__(self) -> None:
-        self.spans: dict[str, _Spans] = defaultdict(_Spans)
-        self.names: dict[str, int] = defaultdict(lambda: len(self.names))
-        self.threads: dict[object, int] = defaultdict(lambda: len(self.threads))
-        self.steps: dict[str, float] = {}
+        self.names: dict[str, int] = defaultdict(itertools.count().__next__)
+        self._threads: dict[object, int] = defaultdict(itertools.count().__next__)
+        self._pieces: dict[str, list[Floats]] = defaultdict(list)
 
     def add(self, events: Iterable[Event]) -> None:
-        names, spans = self.names, self.spans
+        by_category = defaultdict(list)
         for event in events:
-            role = _ROLES.get(event.cat)
-            if role is None or event.ph != "X":
-                continue
-            if role in ("operator", "annotation"):
-                role, other = _role_of_mark(event.name) or role, self.threads[event.tid]
-            else:
-                other = event.args.correlation if event.args else -1
-            if role == "step":
-                self.steps[event.name] = event.dur
-            spans[role].values.extend((event.ts, event.dur, names[event.name], other))
+            if event.ph == "X":
+                by_category[event.cat].append(event)
+        for category in by_category.keys() & _ROLES.keys():
+            own, role = by_category[category], _ROLES[category]
+            if role == "launch":
+                own = [event for event in own if _is_launch(event.name)]
+            is_of_cpu = role in ("operator", "annotation")
+            threads = map(self._threads.__getitem__, map(attrgetter("tid"), own))
+            columns = (
+                map(attrgetter("ts"), own),
+                map(attrgetter("dur"), own),
+                map(self.names.__getitem__, map(attrgetter("name"), own)),
+                threads if is_of_cpu else map(attrgetter("args.correlation"), own),
+            )
+            self._pieces[role].append(np.stack([np.fromiter(column, float, len(own)) for column in columns]))
+
+    def by_role(self) -> dict[str, Floats]:
+        """A step, the loader and Gloo's collectives are told by their names."""
+        roles = {role: np.hstack([np.empty((4, 0)), *self._pieces.pop(role, ())]) for role in set(_ROLES.values())}
+        of_names = np.array([_role_of_mark(name) for name in self.names], int)
+        marked = [(roles[role], of_names[roles[role][2].astype(int)]) for role in ("operator", "annotation")]
+        for place, role in enumerate(_MARKS):
+            roles[role] = np.hstack([spans[:, marks == place] for spans, marks in marked])
+        operators, marks = marked[0]
+        return roles | {"operator": operators[:, marks < 0] if (marks >= 0).any() else operators}
 
 
-@cache
-def _role_of_mark(name: str) -> str | None:
-    if name.startswith("ProfilerStep#"):
-        return "step"
-    if name.startswith("enumerate(DataLoader)"):
-        return "loader"
-    return "collective" if name.startswith("gloo:") else None
+@lru_cache(1024)
+def _is_launch(name: str) -> bool:
+    """Most calls to the runtime only ask about a stream or an event."""
+    return any(word in name for word in ("Launch", "Memcpy", "Memset"))
+
+
+def _role_of_mark(name: str) -> int:
+    return next((place for place, start in enumerate(_MARKS.values()) if name.startswith(start)), -1)
 
 
 def read_trace(path: Path) -> Trace:
     file, collected = TraceFile(path), _Collected()
     for events in file.events():
         collected.add(events)
-    _role_of_mark.cache_clear()
-    roles = {role: collected.spans[role].columns() for role in (*_ROLES.values(), "step", "loader", "collective")}
+    roles = collected.by_role()
     if not any(roles[role].size for role in ("kernel", "copy", "operator")):
         raise UnreadableError(
             f"it has no kernel and no operator{'' if file.is_whole else ', and is cut short or damaged'}"
@@ -113,7 +121,7 @@ def read_trace(path: Path) -> Trace:
         rank=file.rank,
         at=at if is_plausible(at) and at > 1e12 else None,
         is_whole=file.is_whole,
-        steps=sum(length >= _STUB_SHARE * max(collected.steps.values()) for length in collected.steps.values()),
+        steps=int((roles["step"][1] >= _STUB_SHARE * roles["step"][1].max(initial=0)).sum()),
         seconds=(end - start) * _MICROSECOND,
         parts={name: max(length, 0) * _MICROSECOND for name, length in parts.items()},
         totals=totals,

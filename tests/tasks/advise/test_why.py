@@ -29,7 +29,10 @@ def causes(now, before):
     ("recorded", "changed", "expected"),
     [
         ({}, {"startup_seconds": 30, "ending_seconds": 1.5}, [("startup", 20), ("unexplained", 0.5)]),
-        ({}, {"pause_seconds": 25, "startup_seconds": 2}, [("pauses", 20), ("startup", -8)]),
+        ({}, {"pause_seconds": 25, "startup_seconds": 2}, [("pauses", 20), ("unexplained", -8)]),
+        ({}, {"steady_seconds": 70, "startup_seconds": 25}, [("steps", -30), ("startup", 15)]),
+        ({"step_seconds p50": 0.1, "step_seconds p99": 0.16}, {"steady_seconds": 115}, [("unexplained", 15)]),
+        ({"step_seconds p50": 0.1, "step_seconds p99": 0.11}, {"steady_seconds": 107}, [("steps", 7)]),
         ({}, SLOWER, [("steps", 25)]),
         ({}, {"steady_steps": 800}, [("steps", 20), ("step_count", -20)]),
         ({}, {"steady_seconds": 103, "startup_seconds": 11}, [("unexplained", 4)]),
