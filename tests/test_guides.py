@@ -79,10 +79,19 @@ def check_the_page_of_a_whole_lake(user, browser):
     user.configure(collect={"profiles": ["node"]}, owner_labels=["team"])
     page = reported(user, browser)
     sections = page.locator("section").evaluate_all("sections => sections.map(section => section.id)")
-    assert sections[:6] == ["fleet-synthetic", "fleet-synthetic-slurm", "attention", "health", "capacity", "waste"]
+    assert sections[:7] == [
+        "fleet-synthetic",
+        "fleet-synthetic-slurm",
+        "attention",
+        "health",
+        "savings",
+        "capacity",
+        "waste",
+    ]
     kinds = page.locator("#attention li > b").all_inner_texts()
     assert list(dict.fromkeys(kinds)) == [
         "regression",
+        "harm",
         "sick",
         "stalled",
         "failed",

@@ -20,6 +20,7 @@ from gpulake.flows.report import write_report
 from gpulake.flows.runtime.start import start_flow
 from gpulake.flows.steps.adviser import Adviser
 from gpulake.flows.steps.fleet_days import examine_fleet, land_gpu_health, land_gpu_hours, read_gpu_hours
+from gpulake.flows.steps.savings import land_savings
 from gpulake.flows.steps.slurm_jobs import store_jobs
 from gpulake.schemas.config.file import with_benchmark
 from gpulake.schemas.config.settings import Config
@@ -77,6 +78,7 @@ def run_fleet_demo(config: Config) -> None:
     for days_ago in reversed(range(0, FLEET_DAYS, 3)):  # Each gives the capacity plots a point.
         adviser = Adviser(config, to_datetime(now() - days_ago * DAY))
         adviser.land(quietly=True)
+    land_savings(config, now())
     land_gpu_hours(config)
     land_gpu_health(config)
     print("\nAll of this is SYNTHETIC: no real cluster was measured.")
@@ -123,10 +125,13 @@ def _show_fleet(config: Config, adviser: Adviser, week: Window) -> None:
     show(_command("health", config), tabulate(HEALTH_COLUMNS, sick))
     show(_command("recommend", config), [row._replace(detail="") for row in tabulate(SIZING_COLUMNS, sizes)])
     show(_command("capacity", config), tabulate(CAPACITY_COLUMNS, rooms))
-    print("\nTo see a hung job, the reasons, the patches, the MIG layout, and the week's means and peaks:\n")
+    print(
+        "\nTo see a hung job, the reasons, the patches, the MIG layout, what changes saved, and the week's means and peaks:\n"
+    )
     print(f"  {_command('job', config)} 1001")
     for flags in ("", " --format patches", " --resource gpu --output-dir patches", " --format mig-parted"):
         print(f"  {_command('recommend', config)}{flags}")
+    print(f"  {_command('savings', config)}")
     print(f"  {_command('capacity', config)} --since 7d\n")
 
 

@@ -50,10 +50,22 @@ def _rounded(rows: Sequence[Waste]) -> Statement:
         rows = [_with(row, {name: amount}) for row, amount in zip(rows, cents, strict=True)]
     if not rows:
         return Statement([], None)
+    rows = _with_unused_within_held(rows)
     total = replace(_sum_of(rows), group=dict.fromkeys(rows[0].group), is_unallocated=False, is_total=True)
     sums = {name: getattr(total, name) for name in _MONEY}
     rounded = {name: round(amount, 2) for name, amount in sums.items() if amount is not None}
     return Statement(rows, _with(replace(total, namespace=None), rounded))
+
+
+def _with_unused_within_held(rows: Sequence[Waste]) -> list[Waste]:
+    """Rounding can put the cost of a row's unused hours a cent above that of all. The busiest row takes that cent."""
+    spare = [round((row.held_cost or 0) - (row.unused_cost or 0), 2) for row in rows]
+    moves = [min(own, 0) for own in spare]
+    moves[spare.index(max(spare))] -= sum(moves)
+    return [
+        replace(row, unused_cost=round((row.unused_cost or 0) + move, 2)) if move else row
+        for row, move in zip(rows, moves, strict=True)
+    ]
 
 
 def in_cents(amounts: Sequence[float | None]) -> list[float | None]:

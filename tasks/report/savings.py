@@ -72,7 +72,7 @@ def describe_totals(changes: Sequence[Change]) -> str:
     words = f"{counted(len(changes), 'change')}, of which {len(advised):,} followed advice."
     if any(change.saved_cost is not None for change in changes):
         of_all, of_advised = (written(sum(own.saved_cost or 0 for own in some), "money") for some in (changes, advised))
-        words += f" They have saved {of_all} in all, and those on advice {of_advised}."
+        words += f" Those have saved {of_advised}. All changes, with any growth, come to {of_all}."
     if harming := sum(change.is_harming for change in changes):
         words += f" {harming:,} did harm: `gpulake savings --format patches` undoes that."
     return words

@@ -103,6 +103,7 @@ def test_every_grouping_and_every_split_of_a_period_has_the_same_total(seed):
         total = statement.total
         for name in ("held_cost", "charged_cost"):
             assert sum(round(100 * (getattr(row, name) or 0)) for row in statement.rows) == round(100 * total.held_cost)
+        assert all((row.unused_cost or 0) <= (row.held_cost or 0) for row in statement.rows)
         totals.add((round(total.held_gpu_hours, 6), round(total.unpriced_gpu_hours, 6), total.held_cost))
     assert totals == {(16, 4, 28.01)}
 

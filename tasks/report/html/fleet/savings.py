@@ -16,8 +16,9 @@ def savings_section(changes: Sequence[Change]) -> Section | None:
     if not changes:
         return None
     harming = [change for change in changes if change.is_harming]
-    costs = [change.saved_cost for change in changes if change.saved_cost is not None]
-    saved = Tile("Saved", written(sum(costs), "money"), f"by {counted(len(changes), 'change')}")
+    costs = [change.saved_cost for change in changes if change.saved_cost is not None and change.followed_advice]
+    saved = Tile("Saved on advice", written(sum(costs), "money"), f"by {counted(len(costs), 'change')}")
+    has_prices = any(change.saved_cost is not None for change in changes)
     return Section(
         title="Changes",
         anchor="savings",
@@ -25,7 +26,7 @@ def savings_section(changes: Sequence[Change]) -> Section | None:
         subtitle=describe_totals(changes),
         tiles=[
             Tile("Changes that hurt", f"{len(harming):,}", "and are still in place", "bad" if harming else ""),
-            saved if costs else Tile("Saved", "unknown", "set advise.prices"),
+            saved if has_prices else Tile(saved.label, "unknown", "set advise.prices"),
         ],
         parts=[
             Table("Of the past 30 days, harm first", tabulate(SAVINGS_COLUMNS, changes), "gpulake savings"),
