@@ -125,9 +125,7 @@ def _show_fleet(config: Config, adviser: Adviser, week: Window) -> None:
     show(_command("health", config), tabulate(HEALTH_COLUMNS, sick))
     show(_command("recommend", config), [row._replace(detail="") for row in tabulate(SIZING_COLUMNS, sizes)])
     show(_command("capacity", config), tabulate(CAPACITY_COLUMNS, rooms))
-    print(
-        "\nTo see a hung job, the reasons, the patches, the MIG layout, what changes saved, and the week's means and peaks:\n"
-    )
+    print("\nTo see a hung job, the reasons, the patches, the MIG layout, the savings, and the week's peaks:\n")
     print(f"  {_command('job', config)} 1001")
     for flags in ("", " --format patches", " --resource gpu --output-dir patches", " --format mig-parted"):
         print(f"  {_command('recommend', config)}{flags}")

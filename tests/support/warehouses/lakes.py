@@ -12,9 +12,10 @@ from gpulake.demo.synthetic import Deployment, Gpu, deployment_series, gpu_serie
 from gpulake.flows.advise import advise
 from gpulake.flows.runtime.start import start_flow
 from gpulake.schemas.config.file import load_config
+from gpulake.schemas.records.change import Change
 from gpulake.schemas.records.job import StalledJob
 from gpulake.schemas.records.measurements import Result
-from gpulake.schemas.tables import CAPACITY, RECOMMENDATIONS, STALLED_JOBS
+from gpulake.schemas.tables import CAPACITY, RECOMMENDATIONS, SAVINGS, STALLED_JOBS
 from gpulake.tasks.lake.advice import AdviceStamp, land_advice
 from gpulake.tasks.lake.parquet import write_table
 from gpulake.tasks.lake.store import open_store
@@ -59,6 +60,18 @@ def fill(folder):
             cluster="", namespace=None, job="7", stalled_gpu_hours=1, stalled_since=START, stalled_until=START + HOUR
         )
         write_table(min(folder.glob("lake/stalled_jobs/*/*/*")), STALLED_JOBS.from_records([stall]), {})
+        change = Change(
+            cluster="",
+            namespace="ml",
+            workload="busy",
+            workload_kind="Deployment",
+            resource="replicas",
+            changed_at=START,
+            before_value=2,
+            after_value=1,
+            followed_advice=True,
+        )
+        land_advice(open_store(load_config().lake), SAVINGS, [change], AdviceStamp.of(now(), "a change"))
         first_run = user.one("SELECT min(run_id) FROM runs WHERE benchmark = 'other'")
         user("exclude", first_run, "--reason", "a test")
         user("import", _results_with_requests(folder), "--name", "detailed")
@@ -130,5 +143,5 @@ def add_awkward_cases(user, lake):
 def land_empty_advice():
     """As when the last workload has gone."""
     stamp = AdviceStamp.of(now(), "nothing")
-    for table in (RECOMMENDATIONS, CAPACITY):
+    for table in (RECOMMENDATIONS, CAPACITY, SAVINGS):
         land_advice(open_store(load_config().lake), table, [], stamp)

@@ -62,7 +62,7 @@ def _describe_stall(row: Waste) -> str:
     since = f", from {format_minute(row.stalled_since)} UTC on" if row.stalled_since else ""
     whose = f" of {row.user}" if row.user else ""
     hours = written(row.stalled_gpu_hours, "gpu_hours")
-    return f"Job {title_of(row, 'job')}{whose} was stalled for {hours} GPU-hours{since}."
+    return f"Job {title_of(row, 'workload')}{whose} was stalled for {hours} GPU-hours{since}."
 
 
 def _first_few(items: Sequence[Item], most: int, noun: str) -> list[Item]:
