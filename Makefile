@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export GPULAKE_PROGRAMS ?= $(CURDIR)/.programs
 
-.PHONY: demo test test-slow real-node real-trino real-spark real-ui real-long lint docs bench
+.PHONY: demo test test-slow real-node real-trino real-spark real-ui real-prometheus3 real-long lint docs bench
 
 demo: .venv/installed
 	$(BIN)/gpulake demo
@@ -29,6 +29,10 @@ real-spark: .venv/installed-dev
 
 real-ui: .venv/installed-dev
 	$(BIN)/pytest -m real tests/test_prefect_ui.py
+
+real-prometheus3: .venv/installed-dev
+	prometheus --version | grep -q 'version 3'
+	$(PYTEST) tests/tasks/prometheus tests/flows/test_collect*.py tests/flows/test_captures.py tests/real/test_prometheus3.py
 
 real-long: .venv/installed-dev
 	$(PYTEST) -m real tests/flows tests/tasks tests/test_install.py tests/test_serve.py

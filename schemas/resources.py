@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from gpulake.base.text import quantity
-from gpulake.schemas.gpu.nvidia import gpu_resource
+from gpulake.schemas.gpu.devices import device_resource, gpu_resource
+from gpulake.schemas.gpu.nvidia.mig import Card, card_of
 
 MigStrategy = Literal["single", "mixed"]
 """Under `single` a slice counts as a GPU, and a node has one profile. Under `mixed` a profile is a resource."""
@@ -48,6 +49,19 @@ class GpuNode:
     """Whether it offers time-sliced devices as a `.shared` resource, rather than as if they were whole."""
     may_hide_sharers: bool = False
     """Whether it offers pods at least twice the devices that its exporter lists."""
+    offered: frozenset[str] = frozenset()
+    """The resources by which it gives its devices to pods."""
+    claimable: Mapping[str, int] = field(default_factory=dict)
+    """By resource, the devices that it gives through DRA claims instead."""
+    claimed: Mapping[str, int] = field(default_factory=dict)
+
+    def resource_of(self, profile: str | None) -> str:
+        """By which it gives a GPU, or a slice."""
+        return device_resource(self.model, None if self.offers_slices_as_gpus else profile, self.offered)
+
+    @property
+    def offers_replicas_as_gpus(self) -> bool:
+        return not self.names_replicas and (self.is_time_sliced or (self.may_hide_sharers and not self.profiles))
 
     @property
     def offers_slices_as_gpus(self) -> bool:
@@ -55,3 +69,11 @@ class GpuNode:
 
 
 NodesByCluster = Mapping[str, Sequence[GpuNode]]
+
+
+def card_as_offered(model: str | None, nodes: Sequence[GpuNode], node_name: str | None) -> Card | None:
+    """With the names that the node gives its profiles, or else the other nodes with that card."""
+    card = card_of(model)
+    alike = [node for node in nodes if node.profiles and card_of(node.model) is card]
+    nearest = [node for node in alike if node.name == node_name] or alike
+    return card and card.named_like(frozenset(profile for node in nearest for profile in node.profiles))

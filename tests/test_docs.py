@@ -38,7 +38,7 @@ def test_every_configuration_shown_is_valid(tmp_path, monkeypatch):
     for text in (*shown, *map(Path.read_text, ROOT.glob("examples/*/gpulake.yaml"))):
         (tmp_path / "gpulake.yaml").write_text(text)
         config = load_config(tmp_path / "gpulake.yaml")
-        assert config.benchmarks or config.owner_labels or config.collect.profiles
+        assert config.benchmarks or config.owner_labels or config.collect.profiles or config.advise.prices.gpu
 
 
 @pytest.mark.slow

@@ -34,6 +34,11 @@ data:
     DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS, counter, Rows remapped after corrected errors.
     DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS, counter, Rows remapped after uncorrected errors.
     DCGM_FI_DEV_ROW_REMAP_FAILURE, gauge, Whether a row could not be remapped.
+    DCGM_FI_DEV_ROW_REMAP_PENDING, gauge, Whether a row waits for a reset to be remapped.
+    DCGM_FI_DEV_RETIRED_SBE, counter, Pages retired after corrected errors.
+    DCGM_FI_DEV_RETIRED_DBE, counter, Pages retired after uncorrected errors.
+    DCGM_FI_DEV_RETIRED_PENDING, gauge, Whether a page waits for a reset to be retired.
+    DCGM_EXP_XID_ERRORS_COUNT, gauge, The XID errors of the last five minutes by code.
     DCGM_FI_DEV_PCIE_REPLAY_COUNTER, counter, Packets sent again over PCIe.
     DCGM_FI_PROF_PCIE_TX_BYTES, gauge, Bytes a second sent over PCIe.
     DCGM_FI_PROF_PCIE_RX_BYTES, gauge, Bytes a second received over PCIe.

@@ -27,6 +27,7 @@ from gpulake.tasks.lake.days import landed_hours
 from gpulake.tasks.lake.keys import list_units, partitions_of
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.models import LONGEST
+from gpulake.tasks.models.open_faults import OpenFaults
 
 _WEEK = 7 * DAY
 _FRESH_ADVICE = DAY
@@ -128,9 +129,9 @@ def read_fleet(snapshot: Snapshot, config: Config, as_of: int) -> FleetFacts:
 
 def _read_hourly_use(config: Config, cluster: str, collected: Collection[int], period: Window) -> list[HourlyUse]:
     """A day at a time, as `gpu_hours` is counted."""
-    hourly = []
+    hourly, faults = [], OpenFaults(config, period)
     for day in sorted({hour // DAY * DAY for hour in collected}):
-        hourly += models_of_day(config, cluster, day, period).rows(HourlyUse, "hourly_use")
+        hourly += models_of_day(config, cluster, day, period, faults).rows(HourlyUse, "hourly_use")
     return hourly
 
 

@@ -21,11 +21,10 @@ from gpulake.tasks.engine import task
 from gpulake.tasks.lake.days import MARGIN, FleetDay, LandedDay, land_day, landed_records, list_days, read_days
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.models import Models
+from gpulake.tasks.models.open_faults import OpenFaults
 
 _WEEK = 7 * DAY
 _REPEATING = ("node", "gpu_uuid", "model", "workload_kind", "activity_signal", "owner_labels")
-_METHOD = 3
-"""Raise it when a day's rows are worked out differently, and every day lands again."""
 
 
 def read_gpu_hours(config: Config, period: Window, only_clusters: Collection[str] = ()) -> FleetHours:
@@ -33,13 +32,14 @@ def read_gpu_hours(config: Config, period: Window, only_clusters: Collection[str
     period = _in_whole_intervals(period)
     whole_days = Window(period.start // DAY * DAY, period.end // DAY * DAY + DAY)
     snapshot = Snapshot(config, whole_days.widened(MARGIN))
+    faults = OpenFaults(config, period)
     tables: dict[str, list[pa.Table]] = defaultdict(list)
     collected: dict[str, set[int]] = defaultdict(set)
     # Parts of days come first, so that the memory that they take is free again for the rest.
-    days = [day for day in _days(config, snapshot) if period.start < day.window.end and day.start < period.end]
+    days = [day for day in list_days(snapshot) if period.start < day.window.end and day.start < period.end]
     days = [day for day in days if not only_clusters or day.cluster in only_clusters]
     for landed in read_days(snapshot, GPU_HOURS, sorted(days, key=lambda day: _is_within(day, period))):
-        day, rows = landed.day, _hours_of(config, landed, period)
+        day, rows = landed.day, _hours_of(config, landed, period, faults)
         if rows.num_rows:
             collected[day.cluster].update(_hours_within(day, _span_of(rows)))
             tables[day.cluster].append(_compact(rows))
@@ -52,10 +52,11 @@ def read_gpu_hours(config: Config, period: Window, only_clusters: Collection[str
     return FleetHours(clusters, collected, period)
 
 
-def _hours_of(config: Config, landed: LandedDay, period: Window) -> pa.Table:
+def _hours_of(config: Config, landed: LandedDay, period: Window, faults: OpenFaults) -> pa.Table:
     day, rows = landed
     if not (landed.holds and _are_within(rows, period)):
-        rows = count_gpu_hours(models_of_day(config, day.cluster, day.start, period), config.owner_labels)
+        models = models_of_day(config, day.cluster, day.start, period, faults)
+        rows = count_gpu_hours(models, config.owner_labels)
     return with_costs(rows, day, config.advise.prices, landed.rows)
 
 
@@ -68,8 +69,9 @@ def _compact(rows: pa.Table) -> pa.Table:
 def examine_fleet(config: Config, period: Window) -> Checkup:
     period = _in_whole_intervals(period)
     snapshot = Snapshot(config, period.widened(MARGIN))
-    clusters = {day.cluster for day in _days(config, snapshot)}
-    checkups = [examine(_to_examine(snapshot, cluster, period)) for cluster in sorted(clusters)]
+    clusters = {day.cluster for day in list_days(snapshot)}
+    faults = OpenFaults(config, period)
+    checkups = [_examine(snapshot, cluster, period, faults) for cluster in sorted(clusters)]
     return Checkup(
         findings=most_urgent_first(finding for checkup in checkups for finding in checkup.findings),
         gpu_count=sum(checkup.gpu_count for checkup in checkups),
@@ -80,11 +82,13 @@ def examine_fleet(config: Config, period: Window) -> Checkup:
 @task
 def land_gpu_hours(config: Config) -> None:
     snapshot = Snapshot(config)
-    count = 0
-    for landed in read_days(snapshot, GPU_HOURS, _days(config, snapshot)):
-        rows = _hours_of(config, landed, landed.day.window)
+    count, faults = 0, OpenFaults(config)
+    for landed in read_days(snapshot, GPU_HOURS, list_days(snapshot)):
+        if not faults.follows_on(landed) and landed.rows is not None:
+            landed = landed._replace(rows=landed.rows.replace_schema_metadata())  # Only its prices still hold.
+        rows = _hours_of(config, landed, landed.day.window, faults)
         if not landed.holds or landed_prices(rows) != landed_prices(landed.rows):
-            land_day(snapshot.store, GPU_HOURS, landed.day, rows)
+            land_day(snapshot.store, GPU_HOURS, landed.day, rows, faults.footer_of(landed.day))
             count += 1
     if count:
         log.info(f"Landed {counted(count, 'day')} of {GPU_HOURS.name}")
@@ -94,16 +98,16 @@ def land_gpu_hours(config: Config) -> None:
 def land_gpu_health(config: Config) -> list[GpuFinding]:
     """Returns the past week's findings that no recent day had shown before, each once."""
     snapshot = Snapshot(config)
-    days = _outdated_days(config, snapshot, GPU_HEALTH)
+    days = _outdated_days(snapshot, GPU_HEALTH)
     if not days:
         return []
     recently = now() - _WEEK
     earlier = landed_records(snapshot, GPU_HEALTH, Window(recently - _WEEK, now()))
     known = {finding.key for finding in earlier}
 
-    news = []
+    news, faults = [], OpenFaults(config, Window(days[0].start, days[-1].window.end))
     for day in days:
-        findings = examine(_to_examine(Snapshot(config, day.window.widened(MARGIN)), day.cluster, day.window)).findings
+        findings = _examine(Snapshot(config, day.window.widened(MARGIN)), day.cluster, day.window, faults).findings
         land_day(snapshot.store, GPU_HEALTH, day, GPU_HEALTH.from_records(findings))
         for finding in findings:
             if finding.last_seen > recently and finding.key not in known:
@@ -117,7 +121,7 @@ def land_gpu_health(config: Config) -> list[GpuFinding]:
 def land_stalled_jobs(config: Config) -> list[StalledJob]:
     """From the days of `gpu_hours`. Returns the past week's jobs that no recent day had shown stalled, each once."""
     snapshot = Snapshot(config)
-    days = _outdated_days(config, snapshot, STALLED_JOBS)
+    days = _outdated_days(snapshot, STALLED_JOBS)
     if not days:
         return []
     recently = now() - _WEEK
@@ -133,24 +137,22 @@ def land_stalled_jobs(config: Config) -> list[StalledJob]:
     return list(news.values())
 
 
-def _days(config: Config, snapshot: Snapshot) -> list[FleetDay]:
-    return list_days(snapshot, [_METHOD, config.owner_labels])
+def _outdated_days(snapshot: Snapshot, table: Table) -> list[FleetDay]:
+    return [landed.day for landed in read_days(snapshot, table, list_days(snapshot)) if not landed.holds]
 
 
-def _outdated_days(config: Config, snapshot: Snapshot, table: Table) -> list[FleetDay]:
-    return [landed.day for landed in read_days(snapshot, table, _days(config, snapshot)) if not landed.holds]
-
-
-def models_of_day(config: Config, cluster: str, start: int, period: Window) -> Models:
+def models_of_day(config: Config, cluster: str, start: int, period: Window, faults: OpenFaults) -> Models:
     """Of the day's part in a period. Any part looks as far around as the whole day does, so the parts add up to it."""
-    around = Window(start, start + DAY).widened(MARGIN)
-    return Models(
-        Snapshot(config, around), cluster, Window(max(start, period.start), min(start + DAY, period.end)), around
+    around, part = (
+        Window(start, start + DAY).widened(MARGIN),
+        Window(max(start, period.start), min(start + DAY, period.end)),
     )
+    return faults.given_to(Models(Snapshot(config, around), cluster, part, around), start)
 
 
-def _to_examine(snapshot: Snapshot, cluster: str, period: Window) -> Models:
-    return Models(snapshot, cluster, period, Window(period.start - MARGIN, period.end))
+def _examine(snapshot: Snapshot, cluster: str, period: Window, faults: OpenFaults) -> Checkup:
+    models = Models(snapshot, cluster, period, Window(period.start - MARGIN, period.end))
+    return examine(faults.given_to(models, period.start))
 
 
 def _span_of(rows: pa.Table) -> Window:

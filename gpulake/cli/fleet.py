@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
 import click
 
@@ -84,19 +85,32 @@ def waste(
 @click.command(short_help="Say which GPUs are sick.")
 @_since
 @_as_of
+@click.option("--by", type=click.Choice(["gpu", "node"]), help="Add the faults up, with the most incidents first.")
 @options.form()
 @options.location
-def health(since: datetime | None, as_of: datetime | None, form: str, file: Path | None, lake: str | None) -> None:
-    """List XIDs, memory and link errors, heat, slowdowns, stragglers and silent GPUs, each with its holders and a
-    next step."""
+def health(
+    since: datetime | None,
+    as_of: datetime | None,
+    by: Literal["gpu", "node"] | None,
+    form: str,
+    file: Path | None,
+    lake: str | None,
+) -> None:
+    """List XIDs, memory and link errors, heat, slowdowns, stragglers and silent GPUs, each with its holders, its
+    cost and a next step."""
     from gpulake.base.text import printable
     from gpulake.flows.steps.fleet_days import examine_fleet
-    from gpulake.tasks.report.fleet import HEALTH_COLUMNS, describe_checkup, health_table
+    from gpulake.tasks.advise.health.offenders import offenders
+    from gpulake.tasks.report.fleet import HEALTH_COLUMNS, OFFENDER_COLUMNS, OFFENDERS, describe_checkup, health_table
     from gpulake.tasks.report.terminal.rows import print_answer
 
     period = options.period(since, as_of)
     checkup = examine_fleet(options.configure_reader(file, lake), period)
-    print_answer(HEALTH_COLUMNS, checkup.findings, form, health_table(checkup.findings))
+    if by:
+        rows = offenders(checkup.findings, by)
+        print_answer(OFFENDER_COLUMNS, rows, form, OFFENDERS.from_records(rows))
+    else:
+        print_answer(HEALTH_COLUMNS, checkup.findings, form, health_table(checkup.findings))
     click.echo(printable(describe_checkup(checkup)) or _describe_no_gpus(period), err=True)
 
 
@@ -127,5 +141,5 @@ def job(
 def _describe_no_gpus(period: Window) -> str:
     return (
         f"The lake has no GPU's metrics from {format_minute(period.start)} to {format_minute(period.end)} UTC. "
-        "Collect the dcgm profile, and kube-state under Kubernetes, or name another period with --since."
+        "Collect the dcgm or amd profile, and kube-state under Kubernetes, or name another period with --since."
     )

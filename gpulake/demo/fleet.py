@@ -47,7 +47,7 @@ def fleet_series(window: Window) -> Iterator[PastSeries]:
         field_name("DEV_GPU_TEMP"), deployments["renderer"], 0, ts, lambda _: np.where(is_lately, 93.0, 71)
     )
     yield gpu_series(
-        field_name("DEV_XID_ERRORS"), deployments["trainer"], 0, ts, lambda _: np.where(is_lately, 63.0, 0)
+        field_name("DEV_ROW_REMAP_PENDING"), deployments["trainer"], 0, ts, lambda _: np.where(is_lately, 1.0, 0)
     )
 
 

@@ -3,12 +3,13 @@
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 
-VENDORS = ("nvidia",)
+VENDORS = ("nvidia", "amd")
 
 
 def vendor_files(name: str) -> list[Traversable]:
-    """Each vendor's file or folder of that name."""
-    return [files(__name__) / vendor / name for vendor in VENDORS]
+    """Each vendor's file or folder of that name, if it has one."""
+    paths = (files(__name__) / vendor / name for vendor in VENDORS)
+    return [path for path in paths if path.is_file() or path.is_dir()]
 
 
 def yaml_files(package: str, folder: str) -> list[Traversable]:

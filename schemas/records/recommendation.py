@@ -92,6 +92,8 @@ class Evidence:
     has_stopped: bool = False
     managed_by: str | None = None
     """The object whose controller would take a change to the workload back."""
+    claim: str | None = None
+    """The DRA claim through which it holds its GPU. It is empty if its name is not known."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from gpulake.schemas.gpu.devices import device_in_labels
 from gpulake.schemas.telemetry.catalogue import LABELS, Catalogue
 from gpulake.schemas.telemetry.series import Entity, Series
 
@@ -19,6 +20,9 @@ def identify(metric: str, labels: Mapping[str, str], catalogue: Catalogue) -> Se
     uuid = first_label(labels, LABELS.gpu_uuid)
     if entry is None and uuid and not uuid.startswith("GPU-"):
         uuid = None  # Anything can have a `uuid`.
+    instance = first_label(labels, LABELS.gpu_instance) if uuid else None
+    if scope in ("gpu", "gpu_instance") and not (uuid or "").startswith("GPU-"):
+        uuid, instance = device_in_labels(labels) or (uuid, instance)
     on_behalf = uuid is not None or metric.startswith(LABELS.reported_on_behalf)
     node = _node(labels, scope == "node" or metric.startswith(LABELS.named_by_address))
     workload: tuple[str | None, str | None, str | None] = (None, None, None)
@@ -27,7 +31,6 @@ def identify(metric: str, labels: Mapping[str, str], catalogue: Catalogue) -> Se
             workload = (labels.get("exported_namespace") or labels.get("namespace"), None, None)
     elif scope != "node":
         workload = _workload(labels, on_behalf)
-    instance = first_label(labels, LABELS.gpu_instance) if uuid else None
     return Series.of(sys.intern(metric), labels, Entity(node, uuid, instance, *workload))
 
 
@@ -38,10 +41,16 @@ def first_label(labels: Mapping[str, str], spellings: Sequence[str]) -> str | No
     return None
 
 
+def job_in(labels: Mapping[str, str]) -> str | None:
+    """Slurm's."""
+    unmeant = {name for name, beside in LABELS.only_beside if beside not in labels}
+    job = first_label(labels, [name for name in LABELS.job if name not in unmeant])
+    return None if job == NO_JOB else job
+
+
 def holder_of(series: Series) -> str | None:
     """As `shared_with` names it. Where Slurm itself runs in pods, a GPU's holder is the job."""
-    job = first_label(series.label_map(), LABELS.job)
-    if job and job != NO_JOB:
+    if job := job_in(series.label_map()):
         return JOB_PREFIX + job
     entity = series.entity
     return f"{entity.namespace}/{entity.pod}/{entity.container or ''}" if entity.pod else None

@@ -3,7 +3,7 @@
 import hashlib
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -152,13 +152,13 @@ class Block:
         """The series for which `wanted` is true."""
         return self if all(wanted) else self.where(self.per_row(np.array(wanted, bool)))
 
-    def by_metric(self) -> Iterator[tuple[str, "Block"]]:
+    def by_metric(self, name_of: Callable[[Series], str]) -> Iterator[tuple[str, "Block"]]:
         """The valid samples, a metric at a time."""
         block, places = self.valid(), defaultdict(list)
         for index, series in enumerate(block.series):
-            places[series.metric].append(index)
+            places[name_of(series)].append(index)
         if len(places) == 1:
-            yield block.series[0].metric, block
+            yield next(iter(places)), block
             return
         for metric, chosen in places.items():
             counts = block.counts[chosen]

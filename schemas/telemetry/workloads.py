@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gpulake.schemas.gpu.nvidia import JOB_LABEL
+from gpulake.schemas.telemetry.catalogue import LABELS
+from gpulake.schemas.telemetry.entities import first_label, job_in
 from gpulake.schemas.telemetry.series import Series
 
 # Generated names use no vowels, and no digits that look like letters.
@@ -71,12 +72,13 @@ class Allocation:
 
     def has_gpu_of(self, series: Series) -> bool:
         labels = series.label_map()
-        if labels.get(JOB_LABEL, self.job_id) != self.job_id:
+        job = job_in(labels)
+        if job not in (None, self.job_id):
             return False
         if self.gpu_uuids:
             return series.entity.gpu_uuid in self.gpu_uuids
         node = (series.entity.node or "").partition(".")[0]
-        return JOB_LABEL in labels or labels.get("gpu") in self.gpu_numbers.get(node, ())
+        return job is not None or first_label(labels, LABELS.gpu_index) in self.gpu_numbers.get(node, ())
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gpulake.base.groups import grouped
 from gpulake.base.text import GIB, counted, quantity
 from gpulake.schemas.config.prices import Prices
+from gpulake.schemas.gpu.devices import whole_resource
 from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, Card, card_of, share_of_gpu
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.resources import GpuNode
@@ -40,9 +41,10 @@ def freed(rows: Iterable[Recommendation], nodes: Sequence[GpuNode]) -> dict[str,
             gpu_rows.append(row)
         elif row.request_value is not None and row.is_to_apply:
             amounts[row.resource] += (row.current_request - row.request_value) * row.current_pods
-    if gpu_rows:
-        needed_now = _gpus_needed([_current(row) for row in gpu_rows], nodes)
-        amounts["gpu"] = needed_now - _gpus_needed([_advised(row) for row in gpu_rows], nodes)
+    for resource, own in grouped(gpu_rows, lambda row: whole_resource(row.gpu_model)).items():
+        amounts[resource] = _gpus_needed(list(map(_current, own)), nodes) - _gpus_needed(
+            list(map(_advised, own)), nodes
+        )
     return amounts
 
 
@@ -95,7 +97,7 @@ def _share_out(rows: Sequence[Recommendation], nodes: Sequence[GpuNode], prices:
     others = [row for row in rows if not _frees_whole_gpus(row)]
     claimed = sum(row.saving for row in others if row.saving and row.saving > 0)
     growth = -sum(row.saving for row in others if row.saving and row.saving < 0)
-    gpus_freed = freed(others, nodes).get("gpu", 0) if claimed else 0
+    gpus_freed = sum(freed(others, nodes).values()) if claimed else 0
     if gpus_freed + growth >= claimed:
         return rows
     kept_share = max(gpus_freed + growth, 0) / max(claimed, 1e-9)

@@ -6,7 +6,7 @@ which hours and settings it came from, and so whether it still holds.
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,6 +31,8 @@ R = TypeVar("R")
 MARGIN = 6 * HOUR
 """How far into its neighbours a day looks, to tell an outage from a GPU that has gone."""
 
+_METHOD = 4
+"""Raise it when a day's rows are worked out differently, and every day lands again."""
 _DAYS_AT_ONCE = 8
 _MADE_FROM = "gpulake.made_from"
 _LANDED_HOURS = """
@@ -66,7 +68,7 @@ def landed_hours(snapshot: Snapshot, since: int) -> list[LandedHours]:
     return snapshot.rows(LandedHours, _LANDED_HOURS, [since])
 
 
-def list_days(snapshot: Snapshot, settings: object) -> list[FleetDay]:
+def list_days(snapshot: Snapshot) -> list[FleetDay]:
     """Those in which any hour has landed, in order."""
     commits: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     for unit, stat in snapshot.inventory.units(HARVESTS).items():
@@ -74,7 +76,7 @@ def list_days(snapshot: Snapshot, settings: object) -> list[FleetDay]:
         start = parse_time(place["dt"]) + int(unit[-2:]) * HOUR
         commits[place["cluster"]][start].append(f"{unit} {stat.version}")
 
-    days = []
+    days, settings = [], [_METHOD, snapshot.config.owner_labels]
     for cluster, by_hour in commits.items():
         for start in {hour // DAY * DAY for hour in by_hour}:
             nearby = [by_hour.get(hour) for hour in range(start - MARGIN, start + DAY + MARGIN, HOUR)]
@@ -92,8 +94,11 @@ class LandedDay(NamedTuple):
     @property
     def holds(self) -> bool:
         """Whether the rows are up to date."""
-        footer = (self.rows.schema.metadata or {}) if self.rows is not None else {}
-        return bool(footer.get(_MADE_FROM.encode()) == self.day.digest.encode())
+        return self.footer(_MADE_FROM) == self.day.digest
+
+    def footer(self, key: str) -> str:
+        footer: dict[bytes, bytes] = (self.rows.schema.metadata or {}) if self.rows is not None else {}
+        return footer.get(key.encode(), b"").decode()
 
 
 def read_days(snapshot: Snapshot, table: Table, days: Sequence[FleetDay]) -> Iterator[LandedDay]:
@@ -120,10 +125,9 @@ def landed_records(snapshot: Snapshot, table: RecordTable[R], window: Window) ->
     return records
 
 
-def land_day(store: Store, table: Table, day: FleetDay, rows: pa.Table) -> None:
-    put_table(
-        store.replace, key_of(table, day.unit), table.checked(rows.select(table.schema.names)), {_MADE_FROM: day.digest}
-    )
+def land_day(store: Store, table: Table, day: FleetDay, rows: pa.Table, footer: Mapping[str, str] = {}) -> None:
+    rows = table.checked(rows.select(table.schema.names))
+    put_table(store.replace, key_of(table, day.unit), rows, {**footer, _MADE_FROM: day.digest})
 
 
 def _read(snapshot: Snapshot, table: Table, unit: str) -> pa.Table | None:

@@ -52,7 +52,7 @@ class Snapshot:
 
     def __init__(self, config: Config, fleet_window: Window | None = None) -> None:
         """With `fleet_window`, only the fleet's hours of those days are offered, which saves reading the others."""
-        self._config, self._has_window = config, fleet_window is not None
+        self.config, self._has_window = config, fleet_window is not None
         self.store = open_store(config.lake)
         self.store.insist()
         self._connection = duckdb.connect(
@@ -177,9 +177,9 @@ class Snapshot:
             self._tables_read_by[name] = {TABLES[name]}
         elif advice := VIEWS[name].of_newest:
             newest = self._select(advice, self._offered_keys(advice, list(self.inventory.units(advice))[-1:]))
-            definition = f"WITH {advice.name} AS ({newest}) {VIEWS[name].sql(self._config)}"
+            definition = f"WITH {advice.name} AS ({newest}) {VIEWS[name].sql(self.config)}"
         else:
-            definition = VIEWS[name].sql(self._config)
+            definition = VIEWS[name].sql(self.config)
             self._tables_read_by[name] = self._offer(definition)
         self._connection.execute(f"CREATE VIEW {name} AS {definition}")
 

@@ -36,7 +36,7 @@ def _gpu_snapshots(context: ViewContext) -> str:
     metrics = {
         name: metric
         for name, metric in Catalogue(context.config.metrics).known.items()
-        if metric.scope in ("gpu", "gpu_instance") and not metric.per
+        if metric.scope in ("gpu", "gpu_instance") and not metric.per and "{" not in name
     }
     catalogue = ",\n                ".join(
         f"({literal(name)}, {literal(metric.signal)}, {_double(metric.scale)}, {metric.scope == 'gpu'}, "

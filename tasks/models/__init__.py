@@ -1,6 +1,6 @@
 """The fleet as SQL. A **model** is a file in this package, whose first lines say what its rows are.
 
-In a model, `$name` stands for another model, for a value or a lookup in `values.py`, or for an
+In a model, `$name` stands for another model, for one of `values.py` or `lookups.py`, or for an
 argument. A model is built when one that needs it is read, and is then kept. A line `-- config:` changes that:
 
     view     It is written into each query that reads it, since it is too large to keep.
@@ -22,7 +22,8 @@ from gpulake.base.times import DAY, HOUR, Window, to_datetime
 from gpulake.schemas.records.recommendation import TERMS
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.sql_text import literal
-from gpulake.tasks.models.values import LOOKUPS, QUARTER, VALUES, Sql
+from gpulake.tasks.models.lookups import LOOKUPS
+from gpulake.tasks.models.values import QUARTER, VALUES, Sql
 
 R = TypeVar("R")
 

@@ -12,7 +12,7 @@ WITH activity AS (
 ),
 sized AS (
     -- A broken board's silence is no measurement.
-    SELECT activity.* REPLACE (if(start >= broken.first AND NOT is_at_work, 0, measured_seconds) AS measured_seconds),
+    SELECT activity.* REPLACE (if(broken.start IS NOT NULL AND NOT is_at_work, 0, measured_seconds) AS measured_seconds),
         if(tensor_active * hertz > rated_hertz, 1, tensor_active * hertz / rated_hertz) AS flops_ratio,
         stall_start, stall_start IS NOT NULL AS is_stalled,
         node, boards.model, coalesce(slices.share, 1) AS device_share,
@@ -20,7 +20,7 @@ sized AS (
     FROM activity
     JOIN $boards AS boards USING (gpu_uuid)
     JOIN $rated_boards USING (gpu_uuid)
-    LEFT JOIN $broken_boards AS broken USING (gpu_uuid)
+    LEFT JOIN $broken_time AS broken USING (gpu_uuid, start)
     LEFT JOIN $stalls AS stalls USING (gpu_uuid, start)
     LEFT JOIN $slice_shares AS slices
         ON slices.mig_profile = activity.mig_profile AND slices.model IS NOT DISTINCT FROM boards.model

@@ -1,15 +1,15 @@
-"""What models name besides each other: numbers, lists, expressions, and lookups in a vendor's facts."""
+"""What models name besides each other: numbers, lists, expressions, and tables of a vendor's facts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 
 from gpulake.base.times import HOUR, MINUTE, SECOND
 from gpulake.schemas.gpu import nvidia
-from gpulake.schemas.gpu.nvidia import SHARED, gpu_resource
-from gpulake.schemas.gpu.nvidia.health import HARMLESS_XIDS
-from gpulake.schemas.gpu.nvidia.mig import share_of_gpu
-from gpulake.schemas.gpu.nvidia.ratings import rating_of
+from gpulake.schemas.gpu.devices import DEVICE_RESOURCES, WHOLE_GPU_RESOURCES
+from gpulake.schemas.gpu.limits import LIMITS
+from gpulake.schemas.gpu.nvidia import sharing
+from gpulake.schemas.gpu.nvidia.xids import HARMLESS_XIDS
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.recommendation import TERMS
 from gpulake.schemas.telemetry import stalls
@@ -48,7 +48,10 @@ _OF_SIZE_AND_SPEED = (
     "gpu_sm_clock_hertz",
 )
 
-Read = Callable[[str], pa.Table]
+EARLIER_FAULTS = pa.schema(
+    dict.fromkeys(("gpu_uuid", "node", "model"), "string")
+    | dict.fromkeys(("code", "first", "node_gpus", "last_there", "until"), "int64")
+)
 
 
 class Sql(str):
@@ -56,7 +59,13 @@ class Sql(str):
 
 
 def _label(spellings: Sequence[str]) -> Sql:
-    return Sql("coalesce(" + ", ".join(f"nullif(labels ->> {literal(name)}, '')" for name in spellings) + ")")
+    beside = dict(LABELS.only_beside)
+
+    def value_of(name: str) -> str:
+        value = f"nullif(labels ->> {literal(name)}, '')"
+        return f"if(json_exists(labels, {literal(beside[name])}), {value}, NULL)" if name in beside else value
+
+    return Sql(f"coalesce({', '.join(map(value_of, spellings))})")
 
 
 def _pod_label(name: str) -> Sql:
@@ -69,6 +78,18 @@ def _holder_name() -> Sql:
     has_job = " OR ".join(f"contains(labels, {literal(name)})" for name in LABELS.job)
     job = f"CASE WHEN {has_job} THEN {literal(JOB_PREFIX)} || nullif({_label(LABELS.job)}, {literal(NO_JOB)}) END"
     return Sql(f"coalesce(shared_with, {job}, coalesce(namespace, '') || '/' || pod || '/' || coalesce(container, ''))")
+
+
+def _limits() -> pa.Table:
+    """A row for each limit and signal of it."""
+    figures = ("peak_from", "growth_over", "is_passed_at_zero")
+    return pa.Table.from_pylist(
+        [
+            {"name": name, "signal": signal} | {figure: getattr(limit, figure) for figure in figures}
+            for name, limit in LIMITS.items()
+            for signal in limit.signals
+        ]
+    )
 
 
 VALUES: dict[str, object] = {
@@ -119,47 +140,26 @@ VALUES: dict[str, object] = {
     "more_pods": pa.schema({"namespace": "string", "pod": "string"}).empty_table(),
     # The view `workload_usage` says whose a pod is in the same way, to every warehouse.
     "pods_with_workloads": Sql(pod_workloads("pods", "metadata")),
+    "earlier_faults": EARLIER_FAULTS.empty_table(),
+    "faults_known_until": 0,
+    "xid_signals": ("gpu_xid_code", "gpu_xid_raised", "gpu_xid_window_count", "gpu_xid_code_count_per_second"),
     # A vendor's.
+    "limits": _limits(),
+    "limited_signals": sorted({signal for limit in LIMITS.values() for signal in limit.signals}),
+    "xid_in_labels": _label([nvidia.XID_LABEL]),
     "model_in_labels": _label(LABELS.model),
     "mig_profile_in_labels": _label(LABELS.mig_profile),
-    "gpu_resource_mark": nvidia.STATE_METRICS_DOMAIN,
-    "whole_gpu_resources": nvidia.WHOLE_GPU_RESOURCES,
+    "claim_in_labels": _label([nvidia.CLAIM_LABEL]),
+    "is_device_resource": Sql(f"regexp_full_match(resource, {literal(DEVICE_RESOURCES)})"),
+    "whole_gpu_resources": WHOLE_GPU_RESOURCES,
+    "fraction_resources": sharing.RESOURCES,
+    "memory_fractions": sharing.MEBIBYTES,
+    "fraction_annotations": pa.table({"resource": sharing.ANNOTATIONS}),
+    "reservation_namespaces": sharing.RESERVATION_NAMESPACES,
+    "mps_label": sharing.MPS_LABEL,
     "harmless_xids": HARMLESS_XIDS,
     "power_cap_bit": nvidia.POWER_CAP_BIT,
     "heat_bits": nvidia.HEAT_BITS,
     "slowdown_bit": nvidia.SLOWDOWN_BIT,
     "power_brake_bit": nvidia.POWER_BRAKE_BIT,
 }
-
-
-def _slice_shares(read: Read) -> pa.Table:
-    """`slices`, with the `share` of a whole GPU that each takes."""
-    slices = read("slices")
-    shares = [share_of_gpu(row["model"], row["mig_profile"]) for row in slices.to_pylist()]
-    return slices.append_column("share", pa.array(shares, pa.float64()))
-
-
-def _requested_gpus(read: Read) -> pa.Table:
-    """`gpu_requests_on_nodes`, with the whole `gpus` that each comes to. A replica of a slice is an unknown part."""
-
-    def gpus_in(resource: str, model: str | None, gpus_an_offer: float) -> float:
-        if resource.startswith("mig-"):
-            return 0 if resource.endswith(SHARED) else share_of_gpu(model, resource)
-        return gpus_an_offer if resource else 0
-
-    asked = read("gpu_requests_on_nodes")
-    gpus = [
-        row["amount"] * gpus_in(gpu_resource(row["resource"]) or "", row["model"], row["gpus_an_offer"])
-        for row in asked.to_pylist()
-    ]
-    return asked.append_column("gpus", pa.array(gpus, pa.float64()))
-
-
-def _model_ratings(read: Read) -> pa.Table:
-    """A row for each GPU model of `boards` that has a rating."""
-    rated = ((model, rating_of(model)) for model in set(read("boards")["model"].to_pylist()))
-    rows = [{"model": model, **rating._asdict()} for model, rating in rated if rating]
-    return pa.Table.from_pylist(rows, pa.schema({"model": "string", "watts": "double", "hertz": "double"}))
-
-
-LOOKUPS = {"model_ratings": _model_ratings, "slice_shares": _slice_shares, "requested_gpus": _requested_gpus}

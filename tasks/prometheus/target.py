@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gpulake.base.times import Window
 from gpulake.schemas.config.benchmark import Target
+from gpulake.schemas.gpu.nvidia import JOB_LABEL
 from gpulake.schemas.telemetry.catalogue import LABELS, Catalogue
 from gpulake.schemas.telemetry.series import Series
 from gpulake.schemas.telemetry.workloads import Allocation, Selection, any_of, kubernetes_label
@@ -84,10 +85,10 @@ class Narrower:
 
 
 def pod_spellings(selection: Selection) -> Spellings:
-    """A Slurm job has no pods. dcgm-exporter may name the job, and otherwise its GPUs and nodes stand for it."""
+    """A Slurm job has no pods. A GPU's exporter may name the job, and otherwise its GPUs and nodes stand for it."""
     if allocation := selection.allocation:
         by_uuid = [(Matcher("UUID", "=~", any_of(allocation.gpu_uuids)),)] if allocation.gpu_uuids else []
-        return [(Matcher("hpc_job", "=", allocation.job_id),), *by_uuid, *_host_spellings(allocation)]
+        return [(Matcher(JOB_LABEL, "=", allocation.job_id),), *by_uuid, *_host_spellings(allocation)]
     spellings: Spellings = []
     for namespace_label, pod_label, container_label in LABELS.workload:
         spellings += [

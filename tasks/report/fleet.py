@@ -12,11 +12,12 @@ from gpulake.base.text import counted
 from gpulake.base.times import Window, format_minute, to_datetime
 from gpulake.schemas.gpu.nvidia import JOB_LABELS_SETTING, POD_LABELS_SETTING
 from gpulake.schemas.records.capacity import Room
-from gpulake.schemas.records.finding import Checkup, GpuFinding, Severity
+from gpulake.schemas.records.finding import Checkup, GpuFinding, Offender, Severity
 from gpulake.schemas.records.gpu_hours import ClusterHours, Waste
 from gpulake.schemas.resources import unit_of
 from gpulake.schemas.tables import GPU_HEALTH
 from gpulake.schemas.tables.columns import RecordTable
+from gpulake.tasks.advise.health.offenders import offenders
 from gpulake.tasks.advise.waste import BY_ACCOUNTING, BY_HOLDER
 from gpulake.tasks.report.sizing import describe_cluster_times
 from gpulake.tasks.report.tables import Column, Tone, written
@@ -145,11 +146,14 @@ def describe_cluster(own: ClusterHours) -> str:
 
 
 def _explain(finding: GpuFinding) -> str:
-    pods = list(finding.pods[:_MOST_PODS])
-    if len(finding.pods) > _MOST_PODS:
-        pods.append(f"and {len(finding.pods) - _MOST_PODS} more")
-    held_by = f" Held by {', '.join(pods)}." if pods else ""
-    return f"{finding.detail}{held_by} {finding.next_step}"
+    held_by = f" Held by {_first_few(finding.pods)}." if finding.pods else ""
+    ended = f" It ended {_first_few(finding.ended_jobs)}." if finding.ended_jobs else ""
+    return f"{finding.detail}{held_by}{ended} {finding.next_step}"
+
+
+def _first_few(names: Sequence[str]) -> str:
+    more = f", and {len(names) - _MOST_PODS} more" if len(names) > _MOST_PODS else ""
+    return ", ".join(names[:_MOST_PODS]) + more
 
 
 HEALTH_COLUMNS: list[Column[GpuFinding]] = [
@@ -160,8 +164,23 @@ HEALTH_COLUMNS: list[Column[GpuFinding]] = [
     Column("finding", "finding"),
     Column("from", "first_seen", "minute"),
     Column("to", "last_seen", "minute"),
+    Column("lost h", "lost_gpu_hours", "gpu_hours", priority="unless_zero"),
     Column("why", _explain, priority="below"),
 ]
+OFFENDER_COLUMNS: list[Column[Offender]] = [
+    Column("cluster", "cluster", priority="if_it_varies"),
+    Column("node", "node"),
+    Column("GPU", "gpu_uuid"),
+    Column("sick GPUs", lambda row: None if row.gpu_uuid else row.sick_gpus, "whole"),
+    Column("incidents", "incidents", "whole"),
+    Column("lost h", "lost_gpu_hours", "gpu_hours"),
+    Column("jobs ended", lambda row: len(row.ended_jobs), "whole"),
+    Column("from", "first_seen", "minute"),
+    Column("to", "last_seen", "minute"),
+    Column("open", lambda row: "yes" if row.is_open else None, tone=lambda row: "bad" if row.is_open else ""),
+    Column("findings", lambda row: ", ".join(row.findings)),
+]
+OFFENDERS = RecordTable(Offender, "offenders", "What `gpulake health --by` prints.", ())
 
 
 def health_table(findings: Sequence[GpuFinding]) -> pa.Table:
@@ -175,6 +194,17 @@ def describe_checkup(checkup: Checkup) -> str:
         return ""
     sick = len({finding.gpu_uuid for finding in checkup.findings})
     words = f"{counted(checkup.gpu_count, 'GPU')} checked, {sick or 'none'} with findings."
+    faults = [finding for finding in checkup.findings if finding.is_of_hardware]
+    lost, ended = (
+        sum(own.lost_gpu_hours or 0 for own in faults),
+        {job for own in faults for job in own.ended_jobs or ()},
+    )
+    if lost or ended:
+        words += f" Faults cost {written(lost, 'gpu_hours')} GPU-hours, and ended {counted(len(ended), 'job')}."
+    for by in ("gpu", "node"):
+        again = [row for row in offenders(faults, by) if row.incidents > 1 and (row.gpu_uuid or row.sick_gpus > 1)]
+        if names := [f"{row.gpu_uuid or f'the node {row.node}'} ({row.incidents} times)" for row in again]:
+            words += f" Again and again: {_first_few(names)}."
     if checkup.unchecked:
         words += f" Not checked, since the exporter does not publish them: {', '.join(checkup.unchecked)}."
     return words

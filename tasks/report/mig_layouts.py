@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from gpulake.base.text import counted
 from gpulake.schemas.gpu.nvidia.mig import WHOLE, Card, card_of
 from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.schemas.resources import GpuNode, MigStrategy, NodesByCluster
+from gpulake.schemas.resources import GpuNode, MigStrategy, NodesByCluster, card_as_offered
 from gpulake.tasks.advise.freeing import advised_slices
 from gpulake.tasks.advise.node_layouts import (
     USUAL_GPUS_A_NODE,
+    Host,
     Layout,
     NodeLayout,
     describe_strategy,
@@ -93,7 +94,11 @@ def mig_parted(rows: Sequence[Recommendation], nodes: NodesByCluster) -> str:
         for number, node in enumerate(packing.nodes, start=1):
             name = _config_name(packing, number)
             notes.append(_describe_host(name, node))
-            configs[name] = _uniform_config(node) if packing.strategy == "single" else _mixed_config(node)
+            card = card_as_offered(packing.card.models[0], own_nodes, node.host.name) or packing.card
+            counts = [_slice_counts(layout, card) for layout in node.layouts]
+            configs[name] = (
+                _uniform_config(counts) if packing.strategy == "single" else _mixed_config(counts, node.host)
+            )
     comments = dict.fromkeys(notes or ["No running workload is advised a slice."])
     return "".join(map(yaml_comment, comments)) + yaml_document(
         {"version": "v1", "mig-configs": configs}, is_compact=True
@@ -128,19 +133,21 @@ def _config_name(packing: Packing, number: int) -> str:
     return f"gpulake-{digest}-{packing.card.name}-{number}".lower()
 
 
-def _slice_counts(layout: Layout) -> dict[str, int]:
-    return dict(Counter(profile.name for _, profile in layout))
+def _slice_counts(layout: Layout, card: Card) -> dict[str, int]:
+    """By the card's names for them."""
+    names = {profile.shape: profile.name for profile in card.profiles}
+    return dict(Counter(names[profile.shape] for _, profile in layout))
 
 
-def _uniform_config(node: NodeLayout) -> list[object]:
-    return [{"devices": "all", "mig-enabled": True, "mig-devices": _slice_counts(node.layouts[0])}]
+def _uniform_config(counts: Sequence[dict[str, int]]) -> list[object]:
+    return [{"devices": "all", "mig-enabled": True, "mig-devices": counts[0]}]
 
 
-def _mixed_config(node: NodeLayout) -> list[object]:
+def _mixed_config(counts: Sequence[dict[str, int]], host: Host) -> list[object]:
     """The GPUs that are not needed for slices stay whole."""
-    config: list[object] = []
-    for index, layout in enumerate(node.layouts):
-        config.append({"devices": [index], "mig-enabled": True, "mig-devices": _slice_counts(layout)})
-    if whole := list(range(len(node.layouts), node.host.gpu_count)):
+    config: list[object] = [
+        {"devices": [index], "mig-enabled": True, "mig-devices": own} for index, own in enumerate(counts)
+    ]
+    if whole := list(range(len(counts), host.gpu_count)):
         config.append({"devices": whole, "mig-enabled": False})
     return config

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpulake.base.groups import grouped
-from gpulake.schemas.gpu.nvidia import DOMAIN, GPU, PRODUCT_LABEL, product_label, slice_resource
+from gpulake.schemas.gpu.nvidia import DOMAIN, GPU, PRODUCT_LABEL, claim_request, product_label, slice_resource
 from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, card_of
 from gpulake.schemas.records.recommendation import Recommendation
 from gpulake.schemas.resources import GpuNode, NodesByCluster, as_quantities
@@ -56,7 +56,7 @@ def plan_patches(rows: Sequence[Recommendation], nodes: NodesByCluster) -> tuple
 def _plan(rows: Sequence[Recommendation], nodes: Sequence[GpuNode]) -> tuple[list[_Change], list[str]]:
     """The changes to one workload, and what to say beside them."""
     changes, notes = [], []
-    devices = {(card_of(row.gpu_model), _final_profile(row)) for row in rows if row.resource == "gpu"}
+    devices = {(card_of(row.gpu_model), _usual_name(row, _final_profile(row))) for row in rows if row.resource == "gpu"}
     for row in rows:
         if fewer := describe_replicas(row):
             notes.append(f"{fewer} Do that or change its sizes, not both: the sizes are for all of them.")
@@ -72,6 +72,8 @@ def _plan(rows: Sequence[Recommendation], nodes: Sequence[GpuNode]) -> tuple[lis
             notes.append(f"No change to the {row.resource} of {row.title}: its metrics name no container.")
         elif row.resource != "gpu":
             changes.append(_Change(row, _amounts(row, row.request_value), _amounts(row, row.limit_value)))
+        elif row.evidence.claim is not None:
+            notes.append(_describe_claim(row))
         elif strategy_to_use(nodes, card_of(row.gpu_model)) == "mixed":
             changes.append(_ask_for_profile(row, nodes))
         elif len(devices) == 1:
@@ -90,6 +92,15 @@ def _plan(rows: Sequence[Recommendation], nodes: Sequence[GpuNode]) -> tuple[lis
     return changes, notes
 
 
+def _describe_claim(row: Recommendation) -> str:
+    """A claim cannot be changed, and the lake does not show the rest of its template."""
+    claim = f"the DRA claim {row.evidence.claim}" if row.evidence.claim else "a DRA claim"
+    request = claim_request(None if row.mig_profile == WHOLE else row.mig_profile)
+    advice = f"{row.title} holds its GPU through {claim}. Give it a ResourceClaimTemplate that asks for {request}."
+    setting = f"Also set {row.setting}." if row.setting else None
+    return " ".join(filter(None, [advice, setting, describe_slowdown_on_slice(row)]))
+
+
 def _describe_idle(row: Recommendation) -> str:
     if row.is_provisional:
         return f"{row.title} leaves its GPU idle so far. That is provisional, so look again after a whole day."
@@ -99,7 +110,7 @@ def _describe_idle(row: Recommendation) -> str:
 def _differs(row: Recommendation) -> bool:
     """Whether the advice is other than what the container has."""
     if row.resource == "gpu":
-        return _final_profile(row) != _current_profile(row)
+        return _usual_name(row, _final_profile(row)) != _usual_name(row, row.current_profile)
     sides = ((row.request_value, row.current_request), (row.limit_value, row.current_limit))
     return any(advised is not None and _amounts(row, advised) != _amounts(row, now) for advised, now in sides)
 
@@ -108,17 +119,19 @@ def _amounts(row: Recommendation, value: float | None) -> Amounts:
     return {} if value is None else {**as_quantities({row.resource: value})}
 
 
-def _current_profile(row: Recommendation) -> str | None:
-    """By the name that advice uses. DCGM may round a name's gigabytes otherwise, or add `+me`."""
+def _usual_name(row: Recommendation, name: str | None) -> str | None:
+    """Drivers differ in how they round a name's gigabytes, and DCGM may add `+me`."""
     card = card_of(row.gpu_model)
-    if not card or row.current_profile == WHOLE:
-        return row.current_profile
-    profile = card.profile(row.current_profile)
-    return profile.name if profile else row.current_profile
+    profile = card.profile(name) if card and name != WHOLE else None
+    return profile.name if profile else name
 
 
 def _final_profile(row: Recommendation) -> str | None:
-    return _current_profile(row) if row.mig_profile in (None, IDLE) or not row.is_to_apply else row.mig_profile
+    return (
+        _usual_name(row, row.current_profile)
+        if row.mig_profile in (None, IDLE) or not row.is_to_apply
+        else row.mig_profile
+    )
 
 
 def _ask_for_profile(row: Recommendation, nodes: Sequence[GpuNode]) -> _Change:
@@ -130,7 +143,7 @@ def _ask_for_profile(row: Recommendation, nodes: Sequence[GpuNode]) -> _Change:
 def _resources_held(row: Recommendation, nodes: Sequence[GpuNode]) -> Iterator[str]:
     """Every name under which it may have asked for its present device."""
     yield _resource(row.current_profile)
-    yield _resource(_current_profile(row))
+    yield _resource(_usual_name(row, row.current_profile))
     if "single" in shown_strategies(nodes, card_of(row.gpu_model)):
         yield GPU
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from gpulake.base.text import counted
 from gpulake.base.times import format_minute
-from gpulake.schemas.gpu.nvidia import DOMAIN, PRODUCT_LABEL, product_label
+from gpulake.schemas.gpu.devices import kubernetes_name
+from gpulake.schemas.gpu.nvidia import PRODUCT_LABEL, product_label
 from gpulake.schemas.gpu.nvidia.mig import WHOLE
 from gpulake.schemas.records.change import Change, FollowUp, Setting
 from gpulake.schemas.resources import as_quantities
@@ -45,7 +46,7 @@ def _sizes_before(row: FollowUp) -> Sizes:
 
 
 def _devices(setting: Setting) -> Amounts:
-    return {f"{DOMAIN}{setting.gpu_resource}": str(setting.devices)} if setting.gpu_resource else {}
+    return {kubernetes_name(setting.gpu_resource): str(setting.devices)} if setting.gpu_resource else {}
 
 
 def undo_patches(changes: Sequence[Change]) -> str:

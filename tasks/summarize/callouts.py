@@ -27,6 +27,9 @@ _THROTTLES = {
     POWER_BRAKE_BIT: "the power brake",
 }
 _THROTTLE_TIMES = {"gpu_power_throttled_seconds": "its power cap", "gpu_thermal_throttled_seconds": "heat"}
+_THROTTLE_SHARES = {f"{signal}_per_second": cause for signal, cause in _THROTTLE_TIMES.items()} | {
+    "gpu_hardware_slowdown_ratio": _THROTTLES[SLOWDOWN_BIT]
+}
 _ERROR_COUNTS = {
     "gpu_ecc_corrected_count": "corrected ECC errors",
     "gpu_ecc_uncorrected_count": "uncorrected ECC errors",
@@ -35,7 +38,9 @@ _TELLING_SIGNALS = {
     "gpu_throttle_reasons",
     "gpu_xid_code",
     "gpu_process_memory_bytes",
+    "gpu_healthy",
     *_THROTTLE_TIMES,
+    *_THROTTLE_SHARES,
     *_ERROR_COUNTS,
 }
 _UNFOLLOWED = (
@@ -137,12 +142,19 @@ def _findings(reading: Reading, run: Run, first_reported: int) -> Iterator[_Find
     inside = reading.inside(run.window)
     if signal == "gpu_throttle_reasons" and len(inside):
         for bits, cause in _THROTTLES.items():
-            if share := np.mean(inside.astype(np.int64) & bits > 0):
+            samples = np.count_nonzero(inside.astype(np.int64) & bits)
+            if samples > (bits == SLOWDOWN_BIT):  # One sample of that can be an ordinary change of clock.
+                share = samples / len(inside)
                 yield _Finding(cause, f"was throttled by {cause} in {max(share, 0.01):.0%} of samples", True)
     elif signal in _THROTTLE_TIMES:
         cause = _THROTTLE_TIMES[signal]
         if seconds := _increase(reading, run):
             yield _Finding(cause, f"was throttled by {cause} for {seconds:.3g} s", True)
+    elif signal in _THROTTLE_SHARES and inside.any():
+        cause = _THROTTLE_SHARES[signal]
+        yield _Finding(cause, f"was throttled by {cause} for {max(inside.mean(), 0.01):.0%} of the time", True)
+    elif signal == "gpu_healthy" and not inside.all():
+        yield _Finding(signal, "was marked as unhealthy")
     elif signal in _ERROR_COUNTS:
         if count := _increase(reading, run):
             yield _Finding(signal, f"had {count:.0f} {_ERROR_COUNTS[signal]}")

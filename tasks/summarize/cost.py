@@ -7,7 +7,9 @@ from typing import NamedTuple
 from gpulake.base.text import GIB, quantity
 from gpulake.base.times import HOUR, SECOND
 from gpulake.schemas.config.prices import Prices
-from gpulake.schemas.gpu.nvidia import DOMAIN, GPU
+from gpulake.schemas.gpu import amd
+from gpulake.schemas.gpu.devices import gpu_resource, profile_of
+from gpulake.schemas.gpu.nvidia import SHARED
 from gpulake.schemas.gpu.nvidia.mig import card_of, cards
 from gpulake.schemas.records.measurements import Result
 from gpulake.schemas.records.run import Run
@@ -17,7 +19,6 @@ COST, COST_OF_TOKENS = "cost", "cost_per_million_output_tokens"
 MACHINE_SIZES = {"node_cpu_capacity_cores": "cpu", "node_memory_total_bytes": "memory"}
 
 _SECONDS_AN_HOUR = HOUR / SECOND
-_SLICE = f"{DOMAIN}mig-"
 
 
 class _Held(NamedTuple):
@@ -49,9 +50,9 @@ def _gpus(run: Run, prices: Prices) -> Iterator[_Held]:
     seen = Counter((device.model, device.mig_profile) for device in run.devices if device.assigned)
     asked = run.resources.requests if run.resources and run.job else {}
     counts: dict[tuple[str | None, str | None], float] = dict(seen) or {
-        (None, None if name == GPU else name.removeprefix(_SLICE)): count
+        (None, profile_of(resource)): count
         for name, count in asked.items()
-        if count and (name == GPU or name.startswith(_SLICE))
+        if count and (resource := gpu_resource(name)) and not resource.endswith(SHARED)
     }
     for (model, profile), count in counts.items():
         price, share = prices.of_gpu(model), _share_of_card(model, profile)
@@ -67,7 +68,7 @@ def _share_of_card(model: str | None, profile_name: str | None) -> float | None:
     if card and (profile := card.profile(profile_name)):
         return card.share(profile)
     shares = [card.share(own) for card in cards().values() for own in card.profiles if own.name == profile_name]
-    return Counter(shares).most_common(1)[0][0] if shares else None
+    return Counter(shares).most_common(1)[0][0] if shares else amd.share_of_gpu(model, profile_name)
 
 
 def _cores_and_memory(run: Run, prices: Prices, readings: Sequence[Reading]) -> Iterator[_Held]:

@@ -84,7 +84,7 @@ def _describe(uuid: str, instance: str | None, readings: list[Reading]) -> Devic
         gpu_uuid=uuid,
         gpu_instance=instance,
         model=as_nvml_spells(model) if model else None,
-        mig_profile=first_label(labels, LABELS.mig_profile),
+        mig_profile=first_label(labels, LABELS.mig_profile) if instance else None,
         memory_bytes=round(sum(parts.values())) if parts.keys() >= set(_MEMORY_PARTS[:2]) else None,
         driver=first_label(labels, LABELS.driver),
         gpu_index=int(index) if index and index.isdecimal() else None,

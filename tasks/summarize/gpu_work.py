@@ -7,7 +7,7 @@ import numpy as np
 
 from gpulake.base.times import MINUTE, SECOND, Window
 from gpulake.schemas.gpu.nvidia import NVML
-from gpulake.schemas.gpu.nvidia.ratings import rating_of
+from gpulake.schemas.gpu.ratings import rating_of
 from gpulake.schemas.records.measurements import Device, Result
 from gpulake.schemas.records.run import Run
 from gpulake.schemas.telemetry import stalls

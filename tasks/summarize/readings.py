@@ -76,12 +76,12 @@ def read_run(samples: Path | BinaryIO, run: Run, signals: Collection[str] | None
     catalogue = Catalogue(run.metrics, run.types)
 
     def is_wanted(series: Series) -> bool:
-        return signals is None or catalogue.describe(series.metric).signal in (*signals, UNFOLLOWED)
+        return signals is None or catalogue.of(series).signal in (*signals, UNFOLLOWED)
 
     @functools.lru_cache(_SERIES_AT_HAND)
     def load(stored: StoredSeries) -> Samples:
         ts, values = file.samples_of(stored)
-        metric = catalogue.describe(stored.series.metric)
+        metric = catalogue.of(stored.series)
         interval = None if stored.source == "prometheus" else run.interval
         if interval and stored.series.metric == NVML_ENERGY:
             interval = max(interval, NVML_ENERGY_SPACING)
@@ -93,7 +93,7 @@ def read_run(samples: Path | BinaryIO, run: Run, signals: Collection[str] | None
     with closing(SeriesFile(samples, is_wanted)) as file:
         readings: dict[tuple[str, int], Reading] = {}
         for stored in file.series:
-            metric = catalogue.describe(stored.series.metric)
+            metric = catalogue.of(stored.series)
             if stored.source in run.refreshes and metric.refresh:
                 metric = metric.model_copy(update={"refresh": run.refreshes[stored.source]})
             reading = Reading(stored.source, stored.query, stored.series, metric, partial(load, stored))

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from gpulake.schemas.tables import USAGE
 from gpulake.schemas.tables.columns import TIME, repeated_text
 from gpulake.schemas.telemetry.catalogue import Catalogue, Metric
 from gpulake.schemas.telemetry.series import Block, Entity, Floats, Integers, Series
+from gpulake.tasks.summarize.codes import DERIVED
 from gpulake.tasks.summarize.copies import Copy, attribute, group_overlapping, quantity_of, scope_of
 from gpulake.tasks.summarize.handovers import Handovers, Turns, follows_pods
 from gpulake.tasks.summarize.intervals import (
@@ -60,7 +61,7 @@ class Usage:
         """Take a validated block that reaches into the margins of a window of whole intervals."""
         # A series that two queries return counts for the first.
         block = block.only([self._queries.setdefault(series.series_id, query) == query for series in block.series])
-        for name, same in block.by_metric():
+        for name, same in block.by_metric(self._catalogue.name_of):
             metric = self._catalogue.describe(name)
             if metric.kind == "counter" and metric.unit == "joules":
                 inside = same.within(window).series
@@ -68,18 +69,17 @@ class Usage:
                 same = without_stale(same, self._margin)
             if len(same):
                 self._add_metric(same, metric, window)
+            if metric.signal in DERIVED and len(derived := DERIVED[metric.signal](same)):
+                self._add_metric(derived, self._catalogue.describe(derived.series[0].metric), window)
 
     def table(self) -> pa.Table:
         """Call it once, at the end."""
         with _ONE_AT_A_TIME:
             rows, turns = self._handovers.bridge(np.concatenate(self._rows))
             self._rows.clear()
-            metrics = {
-                name: self._catalogue.describe(name) for name in {series.metric for _, series in self._series.values()}
-            }
-            subjects = [_Subject.of([series], metrics[series.metric]) for _, series in self._series.values()]
+            subjects = [_Subject.of([series], self._catalogue.of(series)) for _, series in self._series.values()]
             kept = _count_once(rows, subjects, turns)
-            return _to_table(rows, kept, subjects, {name: _as_rate(metric) for name, metric in metrics.items()})
+            return _to_table(rows, kept, subjects)
 
     def _add_metric(self, block: Block, metric: Metric, window: Window) -> None:
         is_counter = metric.kind in ("counter", "histogram")
@@ -140,12 +140,10 @@ def _count_once(rows: Rows, subjects: list[_Subject], turns: Turns) -> Integers:
     return np.flatnonzero(keep)
 
 
-def _to_table(
-    rows: Rows, kept: Integers, subjects: Sequence[_Subject], names: Mapping[str, tuple[str, str | None]]
-) -> pa.Table:
+def _to_table(rows: Rows, kept: Integers, subjects: Sequence[_Subject]) -> pa.Table:
     """Sorted by signal, series and time, in whatever order the series arrived."""
     keys = [
-        (names[subject.series.metric][0], subject.series.labels, subject.series.metric, subject.shared_with or "")
+        (_as_rate(subject.metric)[0], subject.series.labels, subject.series.metric, subject.shared_with or "")
         for subject in subjects
     ]
     order = sorted(range(len(subjects)), key=keys.__getitem__)
@@ -153,8 +151,8 @@ def _to_table(
     kept, counts = kept[np.lexsort((rows["ts"][kept], rank))], np.bincount(rank, minlength=len(order))
     subjects = [subjects[number] for number in order]
     texts: dict[str, Sequence[str | None]] = {
-        "signal": [names[subject.series.metric][0] for subject in subjects],
-        "unit": [names[subject.series.metric][1] for subject in subjects],
+        "signal": [_as_rate(subject.metric)[0] for subject in subjects],
+        "unit": [_as_rate(subject.metric)[1] for subject in subjects],
         "kind": [subject.metric.kind for subject in subjects],
         "scope": [scope_of(subject.entity, subject.metric) for subject in subjects],
         "labels": [subject.series.labels for subject in subjects],

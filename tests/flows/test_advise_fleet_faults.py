@@ -166,7 +166,7 @@ def test_a_container_that_is_killed_before_cadvisor_sees_it_gets_a_higher_limit(
 def test_scrapes_too_far_apart_to_cover_any_time_give_an_unknown_saving_and_not_zero(tmp_path):
     seldom = np.arange(START - 5 * MINUTE, END + 5 * MINUTE, 4 * MINUTE) + 3000
     written = workload("seldom", ts=seldom, memory_gib=1, requests={"cpu": 1, "memory": 4 * GIB})
-    fleet.collect(tmp_path, written, START, END, profiles=("cadvisor", "kube-state"))
+    fleet.collect(tmp_path, written, START, END, ("cadvisor", "kube-state"))
     rows = Adviser(Config(lake=str(tmp_path / "lake"))).advice().preferred
     (memory,) = (row for row in rows if row.resource == "memory")
     assert (memory.status, memory.saving, memory.mean_replicas) == ("ok", None, None)

@@ -45,6 +45,12 @@ FAULTS = {
     "heat": ({"CLOCK_THROTTLE_REASONS": 0x48 * AFTER}, {"thermal_slowdown": "warning"}),
     "violation": ({"THERMAL_VIOLATION": 5e8 * SINCE_ONSET}, {"thermal_slowdown": "warning"}),
     "brake": ({"CLOCK_THROTTLE_REASONS": 0x88 * AFTER}, {"hardware_slowdown": "critical"}),
+    "a-change-of-clock": ({"CLOCK_THROTTLE_REASONS": np.where(SINCE_ONSET == 604, 0x8, 0x4)}, {}),
+    "slowdown": ({"CLOCK_THROTTLE_REASONS": 0x8 * (SINCE_ONSET % 180 > 60)}, {"hardware_slowdown": "critical"}),
+    "pending": ({"ROW_REMAP_PENDING": 1}, {"row_remap": "warning"}),
+    "old-remaps": ({"ROW_REMAP_PENDING": 0, "UNCORRECTABLE_REMAPPED_ROWS": 3, "RETIRED_DBE": 2}, {}),
+    "retired": ({"RETIRED_DBE": 1 + 2 * AFTER}, {"retired_pages": "warning"}),
+    "nvlink-5": ({"XID_ERRORS": 149 * AFTER}, {"hardware_xid": "warning"}),
     "capped": ({"CLOCK_THROTTLE_REASONS": 0x4 * AFTER, "POWER_VIOLATION": 9e8 * SINCE_ONSET}, {}),
 }
 LOADED = {"GPU_UTIL": 95, "POWER_USAGE": 500, "SM_CLOCK": 1980}
@@ -97,6 +103,16 @@ def cases():
     for node, listed in (("exporter-down", TS), ("scaled-down", TS[~AFTER])):
         yield from node_series(node, {"nvidia_com_gpu": 1}, listed)
         yield series("DCGM_FI_DEV_FB_USED", TS[~AFTER], 0, UUID=f"GPU-{node}", Hostname=node)
+    burst = np.select([SINCE_ONSET == 64, SINCE_ONSET == 124, SINCE_ONSET > 124], [62, 154, 45])
+    for node in ("burst", "window", "total"):
+        yield series("DCGM_FI_DEV_GPU_UTIL", TS, 90 * ~AFTER, UUID=f"GPU-{node}", Hostname=node)
+        yield series("DCGM_FI_DEV_XID_ERRORS", TS, burst if node == "burst" else 45 * AFTER, UUID=f"GPU-{node}")
+    yield series(
+        "DCGM_EXP_XID_ERRORS_COUNT", TS[AFTER][:5], 1, UUID="GPU-window", xid="119", window_size_in_ms="300000"
+    )
+    yield series("DCGM_EXP_XID_ERRORS_TOTAL", TS[AFTER], 1, UUID="GPU-total", xid="119")
+    yield series("DCGM_FI_DEV_GPU_UTIL", TS, 90, UUID="GPU-recurring", Hostname="recurring")
+    yield series("DCGM_FI_DEV_XID_ERRORS", TS, 31 * (SINCE_ONSET % 1800 > 900), UUID="GPU-recurring")
     for node, busy in (("dead", 90 * (TS < START + 20 * MINUTE)), ("recovered", 90)):
         yield series("DCGM_FI_DEV_GPU_UTIL", TS, busy, UUID=f"GPU-{node}", Hostname=node)
         yield series("DCGM_FI_DEV_XID_ERRORS", TS[TS > START + 20 * MINUTE], 48, UUID=f"GPU-{node}", Hostname=node)
@@ -149,7 +165,20 @@ def test_a_finding_has_its_times_its_pods_and_a_next_step(findings):
     (row,) = (row for row in findings if row["node"] == "synthetic.off-the-bus")
     assert [row["first_seen"][:16], row["last_seen"][:16]] == [iso(ONSET)[:16], iso(END)[:16]]
     assert (row["xid"], json.loads(row["pods"]), row["model"]) == (79, ["ml/trainer-0"], H100)
-    assert (row["detail"], row["next_step"][:17]) == ("XID 79: the GPU has fallen off the bus.", "Drain and restart")
+    assert (row["detail"][:39], row["next_step"][:17]) == (
+        "XID 79: the GPU has fallen off the bus.",
+        "Drain and restart",
+    )
+
+
+@pytest.mark.parametrize(("node", "code"), [("burst", 62), ("window", 119), ("total", 119)])
+def test_a_code_that_others_follow_is_not_hidden(findings, node, code):
+    (row,) = (row for row in findings if row["node"] == node and row["severity"] != "info")
+    assert (row["xid"], row["is_open"], row["lost_gpu_hours"]) == (code, True, 1)
+
+
+def test_an_applications_xid_that_recurs_on_one_gpu_is_the_hardwares(findings):
+    assert found_on(findings, "recurring") == {"hardware_xid": "warning"}
 
 
 def test_a_node_that_left_the_cluster_is_not_sick(findings):
@@ -163,8 +192,13 @@ def test_an_older_xid_counts_only_while_its_gpu_does_no_work(collected, findings
     assert (found_on(later, "recovered"), found_on(later, "dead")) == ({}, {"hardware_xid": "critical"})
 
 
-def test_nothing_after_as_of_is_looked_at(collected):
-    assert {row["node"] for row in ask(collected, "--as-of", iso(ONSET - 5 * MINUTE))} == {"dead", "recovered"}
+def test_nothing_after_as_of_is_looked_at(collected, findings):
+    pending = {row["node"] for row in findings if row["node"].endswith(".pending")}
+    assert {row["node"] for row in ask(collected, "--as-of", iso(ONSET - 5 * MINUTE))} == {
+        "dead",
+        "recovered",
+        *pending,
+    }
 
 
 def test_what_the_exporter_does_not_publish_is_named(user, tmp_path_factory):
@@ -186,7 +220,7 @@ def test_a_hardware_finding_notifies_once_though_its_day_lands_again(collected, 
     (message,) = posted
     texts = [raised["text"] for raised in message["alerts"] if raised["event"] == "gpulake.gpu.sick"]
     assert [sum(f"on synthetic.{case}," in text for text in texts) for case in ("off-the-bus", "buggy")] == [1, 0]
-    assert user.one("SELECT count(DISTINCT finding) FROM gpu_health") == 12
+    assert user.one("SELECT count(DISTINCT finding) FROM gpu_health") == 13
     gauges = [point.labels for point in landed_days(load_config()) if point.labels.get("xid") == "79"]
     assert {labels["severity"] for labels in gauges} == {"critical"}
 

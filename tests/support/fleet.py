@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gpulake.base.times import HOUR
 from gpulake.demo import remote_write
 from tests.support import servers
 from tests.support.series import iso
@@ -15,15 +16,16 @@ def series(metric, ts, values, /, **labels):
     return {"__name__": metric} | labels, ts, np.broadcast_to(values, len(ts)).astype(float)
 
 
-def collect(folder, written, start, end, profiles=("dcgm", "kube-state"), **config):
-    """Returns a user in a folder whose configuration names the lake."""
+def collect(folder, written, start, end, names=("dcgm", "kube-state"), **config):
+    """Returns a user in a folder whose configuration names the lake. Without an `end`, `start` is a list of hours."""
     user = User(folder)
     with pytest.MonkeyPatch.context() as patch, servers.prometheus(folder / "prometheus") as url:
         patch.chdir(folder)
         user.configure(lake=str(folder / "lake"), spool="spool", **config)
         remote_write.write(url, [found for found in written if len(found[1])])
-        window = ["--start", iso(start), "--end", iso(end), "--prometheus", url]
-        user("collect", *(f"--profile={name}" for name in profiles), *window)
+        for first, last in [(start, end)] if end else [(hour, hour + HOUR) for hour in start]:
+            window = ["--start", iso(first), "--end", iso(last), "--prometheus", url]
+            user("collect", *(f"--profile={name}" for name in names), *window)
     return user
 
 

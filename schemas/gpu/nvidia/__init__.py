@@ -16,6 +16,8 @@ NVML_WHOLE_PCIE_RATE = "nvml_pcie_rx_mebibytes_per_second"
 # The bits of the clock-event mask that slow a GPU. The others say that it is idle, or that someone set its clocks.
 POWER_CAP_BIT, SLOWDOWN_BIT, HEAT_BITS, POWER_BRAKE_BIT = 0x4, 0x8, 0x60, 0x80
 
+XID_LABEL = "xid"
+
 POD_LABELS_SETTING = "DCGM_EXPORTER_KUBERNETES=true"
 JOB_LABEL = "hpc_job"
 JOB_LABELS_SETTING = "DCGM_HPC_JOB_MAPPING_DIR"
@@ -33,6 +35,9 @@ NODE_LABELS = (STRATEGY_LABEL, PRODUCT_LABEL, f"{DOMAIN}gpu.count", f"{DOMAIN}gp
 STATE_METRICS_DOMAIN = "nvidia_com_"
 WHOLE_GPU_RESOURCES = (f"{STATE_METRICS_DOMAIN}gpu", f"{STATE_METRICS_DOMAIN}gpu_shared")
 """As kube-state-metrics spells them."""
+DEVICE_RESOURCES = r"nvidia[._]com[/_](gpu([._]shared)?|mig[-_].*)"
+CLAIM_LABEL = "dra_claim_name"
+"""dcgm-exporter's, on a GPU that a pod holds through a DRA claim."""
 
 
 def gpu_resource(name: str) -> str | None:
@@ -49,6 +54,14 @@ def slice_resource(profile: str) -> str:
     return "mig-" + re.sub(r"[_+]", ".", profile)
 
 
+def claim_request(profile: str | None) -> str:
+    """What a DRA claim asks for to get a slice, or a whole GPU."""
+    if profile is None:
+        return "`deviceClassName: gpu.nvidia.com`"
+    selector = f"device.attributes['gpu.nvidia.com'].profile == '{profile}'"
+    return f"`deviceClassName: mig.nvidia.com` and the selector `{selector}`"
+
+
 def product_label(model: str, profile: str | None = None) -> str:
     """The `PRODUCT_LABEL` of a node. It has a profile where slices are offered as whole GPUs, under `single`."""
     return "-".join([*model.split(), *(("MIG", profile) if profile else ())])
@@ -57,7 +70,7 @@ def product_label(model: str, profile: str | None = None) -> str:
 def as_nvml_spells(model: str) -> str:
     """Some exporters write dashes for all the spaces, and runs are compared by this name. Up to the A100, NVML's
     own names have dashes before the form factor and the size."""
-    if " " in model:
+    if " " in model or model[0].isdigit():
         return model
     has_own_dashes = any(part in model for part in ("-SXM", "-PCIE-", "-PG"))
     return model.replace("-", " ", 1 if has_own_dashes else -1)

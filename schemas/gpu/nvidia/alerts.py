@@ -4,7 +4,7 @@ from typing import Any
 
 from gpulake.base.groups import grouped
 from gpulake.base.times import format_duration
-from gpulake.schemas.gpu.nvidia.ratings import ratings
+from gpulake.schemas.gpu.ratings import ratings
 from gpulake.schemas.telemetry import stalls
 
 _POWER = '{__name__=~"DCGM_FI_DEV_(POWER_USAGE|BOARD_POWER_WATTS)",GPU_I_ID=""}'

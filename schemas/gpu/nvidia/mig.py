@@ -1,7 +1,7 @@
 """The MIG profiles of each card, from mig.yaml."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 
@@ -23,6 +23,11 @@ class MigProfile:
     sm_count: int | None
 
     @property
+    def shape(self) -> str:
+        """The same whatever a driver calls it."""
+        return f"{self.compute_slices}/{self.memory_slices}"
+
+    @property
     def nominal_gigabytes(self) -> int:
         """The number in its name."""
         return int(self.name.partition(".")[2].removesuffix("gb"))
@@ -34,6 +39,15 @@ class Card:
     models: tuple[str, ...]
     profiles: tuple[MigProfile, ...]
     """From the smallest. The last spans the card."""
+    other_names: tuple[str, ...] = ()
+    """A second set, which some drivers give to the same profiles."""
+
+    def named_like(self, seen: frozenset[str]) -> "Card":
+        """With the names that were seen on it. The others are of the set that has those."""
+        plain = sorted(match[0] for name in seen if (match := re.search(r"\d+g\.\d+gb", name)))
+        is_of_other_set = bool((set(self.other_names) - {own.name for own in self.profiles}) & set(plain))
+        names = {self.profile(name): name for name in (*(self.other_names if is_of_other_set else ()), *plain)}
+        return replace(self, profiles=tuple(replace(own, name=names.get(own, own.name)) for own in self.profiles))
 
     @property
     def full(self) -> MigProfile:
@@ -84,7 +98,7 @@ def cards() -> dict[str, Card]:
             )
             for label, profile in card["profiles"].items()
         ]
-        by_name[name] = Card(name, tuple(card["models"]), tuple(profiles))
+        by_name[name] = Card(name, tuple(card["models"]), tuple(profiles), tuple(card.get("other_names", ())))
     return by_name
 
 

@@ -118,6 +118,7 @@ B200-180GB:
     7g.180gb: {memory_slices: 8, starts: [0], mib: 182784, sms: 148}
 GB200-186GB:
   models: [NVIDIA GB200]
+  other_names: [1g.24gb, 3g.95gb, 4g.95gb, 7g.189gb]
   profiles:
     1g.23gb: {memory_slices: 1, starts: [0, 1, 2, 3, 4, 5, 6], mib: 20480, sms: 18}
     1g.47gb: {memory_slices: 2, starts: [0, 2, 4, 6], mib: 46592, sms: 32}
@@ -153,3 +154,9 @@ RTX-PRO-6000-96GB:
     1g.24gb: {memory_slices: 1, starts: [0, 1, 2, 3], mib: 23680, sms: 46}
     2g.48gb: {memory_slices: 2, starts: [0, 2], mib: 48512, sms: 94}
     4g.96gb: {memory_slices: 4, starts: [0], mib: 97280, sms: 188}
+# NVIDIA gives its profiles and their shares, but not their usable memory. So a slice is advised once one has been seen.
+RTX-PRO-5000-48GB:
+  models: [NVIDIA RTX PRO 5000 Blackwell]
+  profiles:
+    1g.24gb: {memory_slices: 1, starts: [0, 1]}
+    2g.48gb: {memory_slices: 2, starts: [0]}

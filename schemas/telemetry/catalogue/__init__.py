@@ -16,6 +16,7 @@ from pydantic import Field, field_validator, model_validator
 
 from gpulake.schemas.fields import Duration, Model
 from gpulake.schemas.gpu import vendor_files, yaml_files
+from gpulake.schemas.telemetry.series import Series
 
 Kind = Literal["gauge", "counter", "histogram", "state", "info"]
 Scope = Literal["process", "container", "node", "gpu", "gpu_instance", "cluster"]
@@ -90,6 +91,7 @@ class LabelSpellings(Model):
     mig_profile: tuple[str, ...]
     driver: tuple[str, ...]
     job: tuple[str, ...]
+    only_beside: tuple[tuple[str, str], ...]
     named_by_address: tuple[str, ...]
     workload: tuple[tuple[str, str, str], ...]
     reported_on_behalf: tuple[str, ...]
@@ -104,6 +106,19 @@ class Catalogue:
         self.known = _built_in() | _by_every_name(extra or {})
         self._types = types or {}
         self._guessed: dict[str, Metric] = {}
+        self._by_label: dict[str, list[tuple[str, str]]] = {}
+        for key in (key for key in self.known if "{" in key):
+            name, label, value = re.split(r'\{|="', key.removesuffix('"}'))
+            self._by_label.setdefault(name, []).append((f'"{label}":"{value}"', key))
+
+    def name_of(self, series: Series) -> str:
+        """The name of its entry. One such as `gpu_clock{clock_type="memory"}` is for some of a metric's series."""
+        return next(
+            (key for text, key in self._by_label.get(series.metric, ()) if text in series.labels), series.metric
+        )
+
+    def of(self, series: Series) -> Metric:
+        return self.describe(self.name_of(series))
 
     def describe(self, name: str) -> Metric:
         """The entry for a series' name. A histogram's buckets are of kind `histogram`; its sum and count
@@ -155,12 +170,18 @@ def _read(file: Traversable) -> Any:
 @cache
 def built_in_entries() -> dict[str, Metric]:
     return {
-        name: Metric.model_validate(group["defaults"] | entry)
+        name: Metric.model_validate(group["defaults"] | _with_prefix(name, entry, group.get("prefix")))
         for file in yaml_files(__name__, "catalogue")
         if file.name != _LABELS_FILE
         for group in _read(file)
         for name, entry in group["metrics"].items()
     }
+
+
+def _with_prefix(name: str, entry: dict[str, Any], prefix: str | None) -> dict[str, Any]:
+    """Each of its names may come with the prefix too."""
+    aliases = entry.get("aliases", [])
+    return entry | {"aliases": [*aliases, *(prefix + own for own in (name, *aliases))]} if prefix else entry
 
 
 @cache

@@ -37,6 +37,7 @@
     kube_pod_status_phase: {signal: pod_phase, per: [phase]}
     kube_pod_info: {signal: pod_info, kind: info, per: [node]}
     kube_pod_owner: {signal: pod_owner_info, kind: info, per: [owner_kind, owner_name]}
+    kube_pod_annotations: {signal: pod_annotations_info, kind: info}
     kube_pod_labels: {signal: pod_labels_info, kind: info}
 - defaults: {scope: node, lowest: 0}
   metrics:

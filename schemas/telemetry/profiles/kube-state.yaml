@@ -24,6 +24,14 @@ queries:
     expr: '{__name__=~"kube_(pod|namespace)_labels"}'
     optional: true
     why: supplies owner_labels, once kube-state-metrics has them in --metric-labels-allowlist
+  gpu_fractions:
+    expr: kube_pod_annotations{annotation_gpu_fraction!=""}
+    optional: true
+    why: gives the fractions of GPUs that KAI's pods hold, once they are in --metric-annotations-allowlist
+  gpu_memory_fractions:
+    expr: kube_pod_annotations{annotation_gpu_memory!="",annotation_gpu_fraction=""}
+    optional: true
+    why: does the same for KAI's pods that ask for an amount of memory
   node_resources:
     expr: '{__name__=~"kube_node_(status_allocatable|spec_unschedulable|spec_taint|labels)"}'
     optional: true

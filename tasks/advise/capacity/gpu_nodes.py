@@ -1,12 +1,13 @@
-"""A cluster's GPU nodes, from kube-state-metrics and dcgm-exporter."""
+"""A cluster's GPU nodes, from kube-state-metrics and the GPUs' exporters."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpulake.schemas.gpu.nvidia import NODE_LABELS, REPLICA_LABEL, SHARED, gpu_resource
+from gpulake.schemas.gpu.devices import device_resource, gpu_resource, whole_resource
+from gpulake.schemas.gpu.nvidia import CLAIM_LABEL, NODE_LABELS, REPLICA_LABEL, SHARED
 from gpulake.schemas.gpu.nvidia.mig import Card, card_of
 from gpulake.schemas.resources import GpuNode, MigStrategy, NodesByCluster
 from gpulake.schemas.telemetry.catalogue import LABELS
@@ -24,7 +25,7 @@ _PRODUCT = re.compile(r"(?P<model>.*?)(-MIG-(?P<profile>.*?))?(?P<shared>-SHARED
 
 
 class _Device(NamedTuple):
-    """A GPU or a slice, as dcgm-exporter lists it."""
+    """A GPU or a slice, as its exporter lists it."""
 
     gpu_uuid: str
     gpu_instance: str
@@ -33,6 +34,8 @@ class _Device(NamedTuple):
     is_held: bool
     """By one pod alone."""
     is_time_sliced: bool
+    is_claimed: bool
+    """Through DRA: it names a claim, or a pod that requests no GPU."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,11 @@ class _Facts:
     devices: list[_Device] = field(default_factory=list)
     slice_requests: set[str] = field(default_factory=set)
     """The resources that the pods on its slices asked for."""
+    is_listed: bool = False
+    """By kube-state-metrics."""
+    has_device_plugin: bool = False
+    """Whether it lists a resource for GPUs, even at 0."""
+    gives_claims: bool = False
 
     @property
     def offered_slices(self) -> dict[str, float]:
@@ -94,7 +102,9 @@ def nodes_of_cluster(models: Models) -> list[GpuNode]:
     facts: dict[str, _Facts] = defaultdict(_Facts)
     _add_nodes(models, facts)
     _add_devices(models, facts)
-    return [node for name in sorted(facts) for node in _describe(name, facts[name])]
+    _add_claims(models, facts)
+    with_gpus = (name for name, own in facts.items() if own.devices or own.allocatable or own.labels != _Labels())
+    return [node for name in sorted(with_gpus) for node in _describe(name, facts[name])]
 
 
 def _add_nodes(models: Models, facts: dict[str, _Facts]) -> None:
@@ -103,6 +113,8 @@ def _add_nodes(models: Models, facts: dict[str, _Facts]) -> None:
         return
     for (node, name), value in state.read("node_allocatable", "node", "resource", column="max_value").items():
         resource = gpu_resource(name)
+        facts[node].is_listed = True
+        facts[node].has_device_plugin |= bool(resource)
         if resource and value:  # A resource that a node no longer has stays listed, at 0.
             facts[node].allocatable[resource] = value
     for node, *values in state.read("node_labels_info", "node", *_NODE_LABELS):
@@ -127,7 +139,8 @@ def _add_devices(models: Models, facts: dict[str, _Facts]) -> None:
     if state is None:
         return
     placed, requested = _gpu_requests(models)
-    names = ("node", "gpu_uuid", "gpu_instance", "namespace", "pod", REPLICA_LABEL, *LABELS.model, *LABELS.mig_profile)
+    names: Key = ("node", "gpu_uuid", "gpu_instance", "namespace", "pod", REPLICA_LABEL, CLAIM_LABEL)
+    names += (*LABELS.model, *LABELS.mig_profile)
     for key in state.read(_GPU_SIGNAL, *names):
         labels = dict(zip(names, key, strict=True))
         pod = labels["namespace"], labels["pod"]
@@ -135,14 +148,31 @@ def _add_devices(models: Models, facts: dict[str, _Facts]) -> None:
             gpu_uuid=labels["gpu_uuid"],
             gpu_instance=labels["gpu_instance"],
             model=first_label(labels, LABELS.model),
-            profile=first_label(labels, LABELS.mig_profile),
+            profile=first_label(labels, LABELS.mig_profile) if labels["gpu_instance"] else None,
             is_held=bool(labels["pod"]),
             is_time_sliced=bool(labels[REPLICA_LABEL]),
+            is_claimed=bool(labels[CLAIM_LABEL] or (labels["pod"] and pod not in requested)),
         )
         node = facts[labels["node"] or placed.get(pod, "")]
         node.devices.append(device)
         if device.profile:
             node.slice_requests |= requested.get(pod, set())
+
+
+def _add_claims(models: Models, facts: dict[str, _Facts]) -> None:
+    """A node that has GPUs and offers none gives them through claims, if one of its own was ever claimed. Another
+    node's claim is enough where it has had no device plug-in, which may only have failed."""
+    unoffered = {name: own for name, own in facts.items() if own.is_listed and own.devices and not own.allocatable}
+    if unoffered:
+        claimed = {name for name, own in unoffered.items() if any(device.is_claimed for device in own.devices)}
+        claimed |= set(models.table("device_claims")["node"].to_pylist())
+        for name, own in unoffered.items():
+            own.gives_claims = name in claimed or bool(claimed and not own.has_device_plugin)
+
+
+def _count_by_resource(devices: Iterable[_Device]) -> Counter[str]:
+    each_once = {(device.gpu_uuid, device.gpu_instance): device for device in devices}
+    return Counter(device_resource(device.model, device.profile, ()) for device in each_once.values())
 
 
 def _gpu_requests(models: Models) -> tuple[dict[Key, str], dict[Key, set[str]]]:
@@ -169,15 +199,19 @@ def _describe(name: str, facts: _Facts) -> Iterator[GpuNode]:
             count = len(cards_by_model[model])
         else:
             count = _gpu_count(facts, card_of(model))
+        claimable = [device for device in facts.devices if facts.gives_claims and device.model == model]
         yield GpuNode(
             name=name or None,
             model=model,
             gpu_count=count or None,
-            strategy=_strategy(facts),
+            strategy=_strategy(facts) if whole_resource(model) == "gpu" else None,
             profiles=facts.profiles,
             is_time_sliced=facts.is_time_sliced,
             names_replicas=facts.names_replicas,
             may_hide_sharers=facts.may_hide_sharers,
+            offered=frozenset(facts.allocatable),
+            claimable=_count_by_resource(claimable),
+            claimed=_count_by_resource(device for device in claimable if device.is_claimed),
         )
 
 

@@ -5,13 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpulake.base.text import counted
 from gpulake.base.times import DAY, to_datetime
-from gpulake.schemas.gpu.nvidia import slice_resource
 from gpulake.schemas.records.capacity import BY_MODEL, Room
 from gpulake.schemas.resources import GpuNode, amount, resource_name
 from gpulake.schemas.telemetry.series import Floats
@@ -58,7 +57,12 @@ class KubernetesHistory:
         """Of the five minutes that begin at each step."""
         node_models = table_of(self._gpu_models.items(), node="string", model="string")
         levels = self._models.rows(_Level, "requested", step_ms=step, node_models=node_models)
-        return _by_pool([level._replace(resource=resource_name(level.resource) or "") for level in levels])
+        levels = [level._replace(resource=resource_name(level.resource) or "") for level in levels]
+        if with_claims := [node.name for node in self._gpu_nodes if node.claimable]:
+            levels += self._by_resource(
+                self._models.table("claimed_devices", step_ms=step, nodes=with_claims).to_pylist()
+            )
+        return _by_pool(levels)
 
     def use(self) -> History:
         """Of every five minutes."""
@@ -66,14 +70,18 @@ class KubernetesHistory:
         for level in self._models.rows(_Level, "compute_used"):
             history.setdefault(("kubernetes", "all", level.resource), {})[level.start] = level.value
         of_replicas = {node.name for node in self._gpu_nodes if node.names_replicas}
-        slices_are_gpus = {node.name for node in self._gpu_nodes if node.offers_slices_as_gpus}
+        used = (row for row in self._models.table("devices_used").to_pylist() if row["node"] not in of_replicas)
+        return history | _by_pool(self._by_resource(used))
+
+    def _by_resource(self, rows: Iterable[Mapping[str, Any]]) -> list[_Level]:
+        """Each row has a value for one node's devices of one profile."""
+        nodes = {node.name: node for node in self._gpu_nodes}
         levels = []
-        for used in self._models.table("devices_used").to_pylist():
-            if used["node"] not in of_replicas:
-                profile = None if used["node"] in slices_are_gpus else used["mig_profile"]
-                resource = slice_resource(profile) if profile else "gpu"
-                levels.append(_Level(used["start"], resource, self._gpu_models.get(used["node"]), used["value"]))
-        return history | _by_pool(levels)
+        for row in rows:
+            model = self._gpu_models.get(row["node"])
+            node = nodes.get(row["node"]) or GpuNode(name=row["node"], model=model)
+            levels.append(_Level(row["start"], node.resource_of(row["mig_profile"]), model, row["value"]))
+        return levels
 
 
 def _by_pool(levels: Sequence[_Level]) -> History:

@@ -1,10 +1,11 @@
-"""Room on a cluster's schedulable nodes, from kube-state-metrics, with use from cAdvisor and DCGM."""
+"""Room on a cluster's schedulable nodes, from kube-state-metrics, with use from cAdvisor and the GPUs."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from gpulake.schemas.gpu.nvidia import SHARED, slice_resource
+from gpulake.schemas.gpu.devices import profile_of
+from gpulake.schemas.gpu.nvidia import SHARED
 from gpulake.schemas.gpu.nvidia.mig import model_key
 from gpulake.schemas.records.capacity import BY_MODEL, Room
 from gpulake.schemas.resources import GpuNode, amount, resource_name
@@ -14,6 +15,7 @@ from gpulake.tasks.advise.capacity.cluster_state import ClusterState, Key
 Amounts = dict[str, float]
 
 UNKNOWN_MODEL = "unknown model"
+UNKNOWN_NODE = GpuNode(name=None, model=None)
 
 _POD = ("namespace", "pod")
 _CONTAINER = (*_POD, "container")
@@ -56,6 +58,14 @@ class _Books:
             resource = resource_name(name)
             if is_active and resource:
                 self._requested[resource][placed.get((namespace, pod), "")] += value
+
+        for claims in (node for node in gpu_nodes if node.name not in closed):
+            for resource, count in claims.claimable.items():
+                self.allocatable[resource][claims.name or ""] = (
+                    self.allocatable[resource].get(claims.name or "", 0) + count
+                )
+                self._requested[resource][claims.name or ""] += claims.claimed.get(resource, 0)
+                self._has_requests = True
 
         self._free = {
             resource: {node: max(size - self._requested[resource][node], 0) for node, size in nodes.items()}
@@ -172,11 +182,18 @@ def _describe_parts_of_gpus(resource: str, allocatable: Amounts, gpu_nodes: Sequ
     """A node can offer slices, or replicas of a shared GPU, under the name of whole GPUs."""
     if resource.endswith(SHARED):
         yield "These are replicas of shared devices, not whole ones."
-    if resource != "gpu":
+    if claimable := sum(node.claimable.get(resource, 0) for node in gpu_nodes if node.name in allocatable):
+        yield f"{claimable:,} of these are given through DRA claims, and claims that wait are not counted as pending."
+    if resource.endswith(SHARED) or profile_of(resource):
         return
-    shared = {node.name for node in gpu_nodes if node.is_time_sliced and not node.names_replicas}
-    sliced = {node.name for node in gpu_nodes if node.offers_slices_as_gpus} - shared
-    for names, what in ((sliced, "MIG slices"), (shared, "replicas of shared GPUs")):
+    shared = {node.name for node in gpu_nodes if node.offers_replicas_as_gpus}
+    sliced = {
+        node.name for node in gpu_nodes if any(node.resource_of(own) == resource for own in node.profiles)
+    } - shared
+    for names, what in (
+        (sliced, "MIG slices" if resource == "gpu" else "partitions"),
+        (shared, "replicas of shared GPUs"),
+    ):
         if count := sum(size for name, size in allocatable.items() if name in names):
             yield f"{count:,.0f} of these are {what}, not whole GPUs."
 
@@ -194,13 +211,13 @@ def _devices_used(state: ClusterState, closed: set[str], gpu_nodes: Sequence[Gpu
     """By resource and node. A GPU or slice counts by the share of the time that it was busy. That says nothing of its
     replicas, so a node that offers those under a name of their own is left out."""
     left_out = closed | {node.name for node in gpu_nodes if node.names_replicas}
-    slices_are_gpus = {node.name or "" for node in gpu_nodes if node.offers_slices_as_gpus}
+    nodes = {node.name: node for node in gpu_nodes}
     used: dict[str, Amounts] = defaultdict(lambda: defaultdict(float))
     device = ("node", "gpu_uuid", "gpu_instance", *LABELS.mig_profile)
     busy = state.read("gpu_engine_active_ratio", *device) | state.read("gpu_busy_ratio", *device)
-    for (node, _, _, *profiles), value in busy.items():
-        profile = max(profiles)
+    for (node, _, instance, *profiles), value in busy.items():
         if node not in left_out:
-            resource = slice_resource(profile) if profile and node not in slices_are_gpus else "gpu"
-            used[resource][node] += min(value, 1)
+            used[nodes.get(node or None, UNKNOWN_NODE).resource_of(max(profiles) if instance else None)][node] += min(
+                value, 1
+            )
     return used

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpulake.schemas.gpu.nvidia.mig import WHOLE, share_of_gpu
+from gpulake.schemas.gpu.devices import profile_of, share_of_gpu
+from gpulake.schemas.gpu.nvidia.mig import WHOLE
 from gpulake.schemas.records.change import Setting
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.recommendation import Resource, Subject
@@ -112,7 +113,7 @@ def _gpu_settings(spans: Sequence[Span]) -> Iterator[Setting]:
             continue
         seen = span if span.gpu_model else _nearest(span, with_device)
         profile = seen.mig_profile if seen.gpu_resource == span.gpu_resource else None
-        profile = resource.removeprefix("mig-") if resource.startswith("mig-") else profile
+        profile = profile_of(resource) or profile
         share = share_of_gpu(seen.gpu_model, profile) if profile else 1
         yield Setting(share * span.devices, None, profile or WHOLE, seen.gpu_model, resource, round(span.devices))
 

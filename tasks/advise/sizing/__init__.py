@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from gpulake.base.text import GIB
 from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.settings import Advise
+from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.recommendation import TERMS, Recommendation
 from gpulake.tasks.advise.capacity.gpu_nodes import nodes_of_cluster
 from gpulake.tasks.advise.freeing import HOURS_A_MONTH, with_packed_savings
@@ -20,6 +21,7 @@ from gpulake.tasks.advise.sizing.replicas import may_lose_replicas, with_fewer_r
 from gpulake.tasks.engine import task
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.models import Models, models_of_clusters
+from gpulake.tasks.models.open_faults import OpenFaults
 
 
 @task
@@ -30,7 +32,9 @@ def size_workloads(
     rows: list[Recommendation] = []
     live_sizes: dict[tuple[str, str], float] = {}
     for models in models_of_clusters(snapshot, as_of):
-        advised, seen_sizes = size_fleet(models, settings, policy, owner_labels)
+        faults = OpenFaults(snapshot.config, models.period)
+        with_faults = faults.given_to(models, models.period.start + USAGE_INTERVAL)
+        advised, seen_sizes = size_fleet(with_faults, settings, policy, owner_labels)
         rows += advised
         live_sizes |= seen_sizes
     rows += size_benchmarks(snapshot, settings, policy, as_of, live_sizes)

@@ -8,9 +8,11 @@ from itertools import pairwise
 import numpy as np
 
 from gpulake.base.groups import grouped
+from gpulake.schemas.gpu.devices import profile_of
 from gpulake.schemas.gpu.nvidia import SHARED
+from gpulake.schemas.gpu.nvidia.sharing import MEBIBYTES, fraction_in
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
-from gpulake.schemas.resources import GpuNode
+from gpulake.schemas.resources import GpuNode, card_as_offered
 from gpulake.tasks.advise.sizing.gpu_doubts import GpuDoubts
 from gpulake.tasks.advise.sizing.history import (
     GPU_COLUMNS,
@@ -40,7 +42,11 @@ class FleetGpus:
         bytes_per_token: Mapping[str, int],
     ) -> None:
         self._models, self._holdings, self._lives, self._pods = models, holdings, lives, pods
-        self._nodes = {node.name: node for node in nodes}
+        self._all_nodes, self._nodes = nodes, {node.name: node for node in nodes}
+        claims = models.table("device_claims").to_pylist() if holdings.all else []
+        self._claims = {
+            ContainerKey(row["namespace"], row["pod"], row["container"] or ""): row["claim"] for row in claims
+        }
         self._askers = {key for key in pods.containers if pods.gpu_requests(key) and not lives.had_finished(key)}
         # A pod supplies its device from an init container to the others, and is named by only one of them.
         users = {key for key in self._askers | {holding.key for holding in holdings.all} if not pods.is_init(key)}
@@ -66,6 +72,7 @@ class FleetGpus:
         newest, ours = holdings[-1], _of_newest_kind(holdings)
         recent = [holding for holding in holdings if holding.last > newest.last - QUARTER]
         count = max(holding.devices_at_once for holding in ours)
+        node = self._nodes.get(self._pods.node(newest.key) or newest.node)
         has_hidden_sharers = any(map(self._doubts.has_hidden_sharers, recent))
         is_shared = has_hidden_sharers or self._asks_to_share(newest.key) or any(held.is_shared for held in recent)
         return GpuUse(
@@ -86,6 +93,8 @@ class FleetGpus:
             may_be_shard=any(self._pods.may_be_shard(holding.key) for holding in recent),
             cache=self._cache_of(ours),
             per_node=self._holdings.most_gpus_a_node(newest.model),
+            card_as_offered=card_as_offered(newest.model, self._all_nodes, node.name if node else None),
+            claim=self._claims.get(newest.key, "" if node and node.claimable else None),
         )
 
     def _run_together(self, keys: Sequence[ContainerKey]) -> bool:
@@ -109,18 +118,20 @@ class FleetGpus:
         if self._lives.is_unscheduled(key, self._pods):
             doubt = "It requests a GPU, and waits for a node."
         elif self._holdings.last_reported is None:
-            doubt = "It requests a GPU, but the lake has no GPU's metrics. Collect the `dcgm` profile."
+            doubt = "It requests a GPU, but the lake has no GPU's metrics. Collect `dcgm` or `amd`."
         else:
             doubt = (
                 "It requests a GPU, but no GPU's metrics have its label. Under time-slicing, dcgm-exporter labels a "
                 "GPU with only one of its pods."
             )
-        profile = resource.removeprefix("mig-").removesuffix(SHARED) if resource.startswith("mig-") else None
         model = node.model if node else None
-        return GpuUse(_NO_ROWS, model, profile, count=round(count), doubt=doubt, is_shared=is_shared)
+        return GpuUse(_NO_ROWS, model, profile_of(resource), count=round(count), doubt=doubt, is_shared=is_shared)
 
     def _asks_to_share(self, key: ContainerKey) -> bool:
-        return any(resource.endswith(SHARED) for resource in self._pods.gpu_requests(key))
+        fraction = fraction_in(self._pods.sizes("resource_request", key), memory_bytes=None)
+        asks_for_memory = not self._pods.sizes("resource_request", key).keys().isdisjoint(MEBIBYTES)
+        is_replica = any(resource.endswith(SHARED) for resource in self._pods.gpu_requests(key))
+        return is_replica or asks_for_memory or bool(fraction and fraction.part < 1)
 
     def _cache_of(self, holdings: Sequence[Holding]) -> Cache | None:
         """None for anything but vLLM."""

@@ -11,6 +11,7 @@ from gpulake.tasks.advise.sizing.history import Rows
 from gpulake.tasks.advise.sizing.holdings import Holding, Holdings, UnnamedTime
 from gpulake.tasks.advise.sizing.pods import ContainerKey, Pods
 from gpulake.tasks.models import Models
+from gpulake.tasks.models.open_faults import Fault
 from gpulake.tasks.models.values import QUARTER
 
 _GRACE_SECONDS = 10 * MINUTE / SECOND  # for a pod's label to arrive
@@ -32,7 +33,8 @@ class GpuDoubts:
     ) -> None:
         self._end, self._holdings, self._unnamed, self._pods = models.period.end, holdings, unnamed, pods
         self._nodes = {node.name: node for node in nodes}
-        self._broken = {row["gpu_uuid"]: row for row in models.table("broken_boards").to_pylist()}
+        faults = models.rows(Fault, "broken_boards") if models.table("gpu_faults").num_rows else []
+        self._broken = {own.gpu_uuid: own for own in sorted(faults, key=lambda own: -own.first) if own.until is None}
         self._left_out: dict[str | None, list[UnnamedTime]] = defaultdict(list)
         """By node, the containers that its GPUs' labels leave out."""
         for key, time in unnamed.items():
@@ -60,10 +62,9 @@ class GpuDoubts:
     def _of_boards(self, recent: Sequence[Holding]) -> Iterator[str]:
         for holding in recent:
             if fault := self._broken.get(holding.gpu_uuid):
-                yield (
-                    f"Its GPU {holding.gpu_uuid} shows XID {fault['code']}, and has done no work since "
-                    f"{format_minute(fault['first'])} UTC. It may be broken: check its node."
-                )
+                since = f"raised XID {fault.code}, and has done no work since {format_minute(fault.first)} UTC"
+                what = since if fault.code else "shows a fault"
+                yield f"Its GPU {holding.gpu_uuid} {what}. It may be broken: check its node."
         last_reported = self._holdings.last_reported or 0
         if recent[-1].last == last_reported < self._end - _LONGEST_SILENCE:
             yield f"No GPU has reported since {format_minute(last_reported)} UTC. Check the exporter, and `collect`."

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpulake.base.text import counted, quantity
 from gpulake.base.times import HOUR
-from gpulake.schemas.gpu.nvidia.mig import IDLE, card_of
+from gpulake.schemas.gpu.nvidia.mig import IDLE
 from gpulake.schemas.records.recommendation import Resource
 from gpulake.tasks.advise.sizing.activity import is_idle
 from gpulake.tasks.advise.sizing.history import PEAK_COLUMNS, Rows, cpu_need
@@ -84,7 +84,7 @@ def _lack_of_gpu(question: Question, size: Sizing, later: Rows) -> str | None:
     assert use
     if size.mig_profile == IDLE:
         return None if is_idle(question.in_term(use.rows)) else "compute"
-    card, need = card_of(use.model), need_of(use, later, 95)
+    card, need = use.card, need_of(use, later, 95)
     profile = card.profile(size.mig_profile) if card else None
     if not (card and need and profile) or profile is card.full:
         return None

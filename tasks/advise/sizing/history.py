@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpulake.schemas.choices import Term
+from gpulake.schemas.gpu.nvidia.mig import Card, card_of
 from gpulake.schemas.records.recommendation import Resource, Role, Subject
 from gpulake.schemas.telemetry.series import Floats
 
@@ -148,6 +149,13 @@ class GpuUse:
     may_be_shard: bool = False
     cache: Cache | None = None
     per_node: int | None = None
+    card_as_offered: Card | None = None
+    claim: str | None = None
+    """The DRA claim through which it holds its device. It is empty if its name is not known."""
+
+    @property
+    def card(self) -> Card | None:
+        return self.card_as_offered or card_of(self.model)
 
 
 @dataclass(frozen=True)

@@ -80,8 +80,8 @@ class Holdings:
             card = card_of(holding.model)
             profile = card.profile(holding.profile) if card and holding.profile else None
             if card and profile and holding.usable:
-                known = self.live_sizes.get((card.name, profile.name), math.inf)
-                self.live_sizes[card.name, profile.name] = min(known, round(holding.usable))
+                known = self.live_sizes.get((card.name, profile.shape), math.inf)
+                self.live_sizes[card.name, profile.shape] = min(known, round(holding.usable))
         if of_devices and not self.all and not models.table("slurm").num_rows:
             log.warning(
                 f"No GPU of the cluster {models.cluster} has a pod label, so none is sized. If pods use them, start "

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from gpulake.base.text import GIB
+from gpulake.schemas.gpu.nvidia.sharing import RESERVATION_NAMESPACES
 from gpulake.schemas.records.recommendation import TERMS, Recommendation
 from gpulake.tasks.advise.sizing.fleet import Fleet
 
@@ -31,17 +32,18 @@ def with_owners(
         if label_names:
             row = replace(row, owner_labels={name: own[name] for name in label_names if name in own})
         if own.get(OPT_OUT_LABEL) == "false":
-            row = _opted_out(row, f"the label {OPT_OUT_LABEL}")
+            row = _without_advice(row, f"It has opted out of advice, by the label {OPT_OUT_LABEL}.")
         elif any(fnmatchcase(f"{row.namespace}/{row.workload}", pattern) for pattern in opt_out):
-            row = _opted_out(row, "advise.opt_out")
+            row = _without_advice(row, "It has opted out of advice, by advise.opt_out.")
+        elif row.namespace in RESERVATION_NAMESPACES:
+            row = _without_advice(row, "It only reserves a GPU for the pods that share it.")
         owned.append(row)
     return owned
 
 
-def _opted_out(row: Recommendation, how: str) -> Recommendation:
+def _without_advice(row: Recommendation, reason: str) -> Recommendation:
     """What it has and uses stays, and all that is advice goes."""
     kept = {name: getattr(row, name) for name in _FACTS}
-    reason = f"It has opted out of advice, by {how}."
     return Recommendation(
         **vars(row.subject), **kept, status="declined", request_value=None, limit_value=None, reason=reason
     )

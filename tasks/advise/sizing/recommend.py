@@ -9,7 +9,7 @@ from gpulake.base.times import DAY
 from gpulake.schemas.choices import PolicyName, Term
 from gpulake.schemas.config.prices import Prices
 from gpulake.schemas.config.settings import Advise
-from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, card_of
+from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE
 from gpulake.schemas.records.recommendation import TERMS, Recommendation, Resource
 from gpulake.tasks.advise.freeing import with_saving, with_savings_of_options
 from gpulake.tasks.advise.sizing.activity import is_idle, load_of
@@ -164,7 +164,7 @@ def with_gpu_columns(row: Recommendation, question: Question, rank: int) -> Reco
         current_request=_gpus_held(use),
         current_limit=use.memory_bytes,
         is_idle=None if is_doubted else is_idle(question.in_term(use.rows)),
-        evidence=replace(row.evidence, gpus_per_node=use.per_node),
+        evidence=replace(row.evidence, gpus_per_node=use.per_node, claim=use.claim),
         options=[],
     )
     if row.status != "ok" or row.mig_profile == IDLE:
@@ -175,7 +175,7 @@ def with_gpu_columns(row: Recommendation, question: Question, rank: int) -> Reco
 
 
 def _with_slowdowns(row: Recommendation, question: Question, use: GpuUse, rank: int) -> Recommendation:
-    card = card_of(use.model)
+    card = use.card
     current = card.profile(use.profile) if card else None
     load = load_of(question.in_term(use.rows), card, current, rank) if card and current else None
     if not (card and load) or use.count > 1:
@@ -196,6 +196,6 @@ def _gpus_held(use: GpuUse) -> float | None:
         return None
     if use.profile is None:
         return use.count
-    card = card_of(use.model)
+    card = use.card
     profile = card.profile(use.profile) if card else None
     return card.share(profile) * use.count if card and profile else None

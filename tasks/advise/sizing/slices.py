@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from gpulake.base.text import quantity
 from gpulake.base.times import DAY
 from gpulake.schemas.gpu.nvidia import ACTIVITY_FIELDS
-from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, Card, MigProfile, card_of
+from gpulake.schemas.gpu.nvidia.mig import IDLE, WHOLE, Card, MigProfile
 from gpulake.schemas.records.recommendation import Evidence, GpuNeeds
 from gpulake.tasks.advise.sizing.activity import (
     BANDWIDTH,
@@ -47,7 +47,7 @@ def size_gpu(question: Question, rank: int, memory_factor: float, compute_factor
     """`extra` is added to the factors, for a thin history."""
     use = question.workload.gpu
     assert use
-    rows, card = question.in_term(use.rows), card_of(use.model)
+    rows, card = question.in_term(use.rows), use.card
     if is_idle(rows) and not use.is_shared:
         rule = "no activity in the term, beyond a rare blip"
         return Sizing(f"Idle: {rule}.", request_value=0, mig_profile=IDLE, evidence=Evidence(rule=rule))
@@ -104,7 +104,7 @@ def size_gpu(question: Question, rank: int, memory_factor: float, compute_factor
 
 def need_of(use: GpuUse, rows: Rows, rank: int) -> Need | None:
     """Without headroom."""
-    card, peak, compute = card_of(use.model), rows.peak("memory_max"), activity_of(rows, COMPUTE, rank)
+    card, peak, compute = use.card, rows.peak("memory_max"), activity_of(rows, COMPUTE, rank)
     current = card.profile(use.profile) if card else None
     if not (card and peak and compute and current):
         return None
@@ -114,7 +114,7 @@ def need_of(use: GpuUse, rows: Rows, rank: int) -> Need | None:
 
 
 def usable_bytes(profile: MigProfile, card: Card, live_sizes: LiveSizes) -> float | None:
-    return live_sizes.get((card.name, profile.name), profile.usable_bytes)
+    return live_sizes.get((card.name, profile.shape), profile.usable_bytes)
 
 
 def holds(profile: MigProfile, card: Card, live_sizes: LiveSizes, memory: float) -> bool:

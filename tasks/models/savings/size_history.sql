@@ -13,14 +13,14 @@ asked AS (
         max(max_value) FILTER (resource = 'cpu' AND signal LIKE '%limit') AS cpu_limit,
         max(max_value) FILTER (resource = 'memory' AND signal LIKE '%request') AS memory_request,
         max(max_value) FILTER (resource = 'memory' AND signal LIKE '%limit') AS memory_limit,
-        arg_max(resource, seconds) FILTER (starts_with(resource, $gpu_resource_mark) AND max_value > 0) AS gpu_resource,
-        max(max_value) FILTER (starts_with(resource, $gpu_resource_mark)) AS devices
+        arg_max(resource, seconds) FILTER ($is_device_resource AND max_value > 0) AS gpu_resource,
+        max(max_value) FILTER ($is_device_resource) AS devices
     FROM $usage JOIN $containers USING (namespace, pod, container)
     WHERE signal IN ('resource_request', 'resource_limit', 'init_resource_request', 'init_resource_limit', 'container_info')
     GROUP BY ALL
 ),
 devices AS (
-    SELECT namespace, pod, container, start, any_value(labels) AS labels
+    SELECT namespace, pod, container, start, any_value(labels) AS labels, bool_or(gpu_instance IS NOT NULL) AS is_slice
     FROM $usage SEMI JOIN $containers USING (namespace, pod, container)
     WHERE signal = 'gpu_memory_used_bytes'
     GROUP BY ALL
@@ -29,7 +29,7 @@ containers_alive AS MATERIALIZED (
     SELECT number, start, replica, is_waiting,
         struct_pack(
             cpu_request, cpu_limit, memory_request, memory_limit, gpu_resource, devices,
-            gpu_model := $model_in_labels, mig_profile := $mig_profile_in_labels
+            gpu_model := $model_in_labels, mig_profile := if(is_slice, $mig_profile_in_labels, NULL)
         ) AS sizes
     FROM asked JOIN alive USING (namespace, pod, start) LEFT JOIN devices USING (namespace, pod, container, start)
 ),

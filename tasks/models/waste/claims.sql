@@ -32,10 +32,11 @@ job_spans AS (
     FROM $gpu_series JOIN $slurm USING (named)
     GROUP BY ALL
 )
-SELECT namespace, pod AS holder, node, model, start, seconds * gpus AS held,
-    is_stated AND seconds > $scrapes_apart_seconds AS is_firm
+SELECT namespace, pod AS holder, node, model, start, seconds * coalesce(fractions.gpus, sizes.gpus) AS held,
+    unnamed.is_stated AND seconds > $scrapes_apart_seconds AS is_firm
 FROM unnamed JOIN sizes USING (namespace, pod) LEFT JOIN $stale_labels USING (namespace, pod)
-WHERE seconds * gpus > 0.001 AND start >= $period_start AND start < least(ended_at, $period_end)
+LEFT JOIN $pod_fractions AS fractions USING (namespace, pod, start)
+WHERE held > 0.001 AND start >= $period_start AND start < least(ended_at, $period_end)
 UNION ALL
 SELECT NULL, holder, node, model, start, held, false
 FROM $gaps JOIN job_spans USING (gpu_uuid)

@@ -40,20 +40,6 @@ def test_a_board_without_a_node_takes_its_pods():
     assert read(fleet, "boards", "gpu_uuid, node, model, first, last") == [("a", "n7", H100, at(0), at(1))]
 
 
-def test_a_board_is_broken_from_its_xid_until_it_works_again():
-    fleet = given(
-        *(of_gpu(name, "gpu_xid_code", [0, *[code] * 7]) for name, code in (("dead", 79), ("mended", 79), ("app", 13))),
-        *(busy(name, [1, *[0] * 7], "web-0") for name in ("dead", "app")),
-        busy("mended", [1, 0, 0, 0, 0, 0, 1, 1]),
-    )
-    assert read(fleet, "broken_boards", "gpu_uuid, code, first") == [("dead", 79, at(1))]
-    assert dict(read(fleet, "allocations", "gpu_uuid, sum(measured_seconds) OVER (PARTITION BY gpu_uuid)")) == {
-        "dead": 300,
-        "app": 2400,
-        "mended": 2400,
-    }
-
-
 def test_the_schedulers_word_on_nodes_and_pods():
     fleet = given(
         offer("n1", [8]),

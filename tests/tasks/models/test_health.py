@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.models import T0, at, busy, given, of_gpu, offer, read
+from tests.support.models import at, busy, given, of_gpu, offer, read
 
 
 @pytest.mark.parametrize(
@@ -11,22 +11,18 @@ from tests.support.models import T0, at, busy, given, of_gpu, offer, read
         ("gpu_ecc_uncorrected_count_per_second", 0.01, ["uncorrectable_ecc"]),
         ("gpu_pcie_replay_count_per_second", 0.02, []),
         ("gpu_pcie_replay_count_per_second", 0.2, ["pcie_replays"]),
-        ("gpu_nvlink_flit_error_count_per_second", 100, ["many_crc_errors"]),
+        ("gpu_nvlink_flit_error_count_per_second", 100, ["few_crc_errors", "many_crc_errors"]),
         ("gpu_throttle_reasons", 0x4, []),
         ("gpu_throttle_reasons", 0x48, ["slowed_by_heat"]),
-        ("gpu_throttle_reasons", 0x88, ["slowed_by_hardware"]),
+        ("gpu_throttle_reasons", 0x88, ["power_brake", "slowed_by_hardware"]),
+        ("gpu_throttle_reasons", (0, 0.8, 0x8), []),
+        ("gpu_hardware_slowdown_ratio", (0, 0.2, 1), []),
+        ("gpu_hardware_slowdown_ratio", (0, 0.5, 1), ["slowed_by_hardware"]),
+        ("gpu_hotspot_temperature_celsius", 95, []),
     ],
 )
 def test_a_limit_is_passed_at_its_value(signal, value, limits):
     assert read(given(of_gpu("a", signal, [value])), "passed_limits", "name") == [(name,) for name in limits]
-
-
-def test_an_xid_is_raised_where_it_begins():
-    fleet = given(of_gpu("a", "gpu_xid_code", [0, (0, 40, 79), 79]), of_gpu("old", "gpu_xid_code", [31] * 3, first=-1))
-    assert read(fleet, "xid_codes", "gpu_uuid, code, first_raised, last", since=T0) == [
-        ("a", 79, at(1), at(2)),
-        ("old", 31, None, at(1)),
-    ]
 
 
 def test_a_clock_lags_only_beside_siblings_under_like_load():

@@ -129,3 +129,19 @@ def test_a_real_api_server_reads_names_that_look_like_other_things_as_text(contr
         assert answer.ok, answer.text
         made = answer.json()
         assert made["metadata"]["name"] == made["spec"]["template"]["spec"]["containers"][0]["name"] == name
+
+
+@pytest.mark.parametrize(
+    ("seen", "names"),
+    [
+        ((), ["1g.23gb", "3g.93gb"]),
+        (("1g.47gb",), ["1g.23gb", "3g.93gb"]),
+        (("3g.95gb",), ["1g.24gb", "3g.95gb"]),
+        (("1g.24gb+me",), ["1g.24gb", "3g.95gb"]),
+    ],
+)
+def test_a_layout_has_the_names_that_its_node_gives_to_profiles(seen, names):
+    node = GpuNode(name="n", model="NVIDIA GB200", gpu_count=4, strategy="mixed", profiles=frozenset(seen))
+    rows = [replace(TO_SLICE, gpu_model=node.model, mig_profile=name) for name in ("1g.23gb", "3g.93gb")]
+    (config,) = yaml.safe_load(mig_parted(rows, {"c": [node]}))["mig-configs"].values()
+    assert sorted(config[0]["mig-devices"]) == names

@@ -36,6 +36,14 @@
       {signal: gpu_throttle_reasons, kind: state, aliases: [DCGM_FI_DEV_CLOCK_THROTTLE_REASONS]}
     DCGM_FI_DEV_XID_ERRORS: {signal: gpu_xid_code, kind: state, aliases: [DCGM_FI_DEV_XID_ERROR]}
     DCGM_FI_DEV_ROW_REMAP_FAILURE: {signal: gpu_remap_failed, kind: state, aliases: [DCGM_FI_DEV_ROW_REMAP_FAILED]}
+    DCGM_EXP_XID_ERRORS_COUNT: {signal: gpu_xid_window_count, kind: state, per: [xid]}  # in the last five minutes
+    DCGM_EXP_XID_ERRORS_TOTAL: {signal: gpu_xid_code_count, kind: counter, per: [xid]}
+    DCGM_FI_DEV_ROW_REMAP_PENDING: {signal: gpu_remap_pending, kind: state}
+    DCGM_FI_DEV_RETIRED_PENDING: {signal: gpu_retirement_pending, kind: state, aliases: [DCGM_FI_DEV_PAGE_RETIRED_PENDING]}
+    DCGM_FI_DEV_RETIRED_SBE:
+      {signal: gpu_retired_corrected_count, kind: counter, aliases: [DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL]}
+    DCGM_FI_DEV_RETIRED_DBE:
+      {signal: gpu_retired_uncorrected_count, kind: counter, aliases: [DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL]}
     DCGM_FI_DEV_VGPU_LICENSE_STATUS: {signal: gpu_vgpu_licensed, kind: state}
     DCGM_FI_DEV_PCIE_REPLAY_COUNTER:
       {signal: gpu_pcie_replay_count, kind: counter, aliases: [DCGM_FI_DEV_PCIE_REPLAY_TOTAL]}
@@ -111,3 +119,9 @@
       {signal: nvswitch_fatal_code, kind: state, sentinels: *blanks, aliases: [DCGM_FI_DEV_SXID_FATAL_ERROR]}
     DCGM_FI_DEV_NVSWITCH_NON_FATAL_ERRORS:
       {signal: nvswitch_non_fatal_code, kind: state, sentinels: *blanks, aliases: [DCGM_FI_DEV_SXID_NON_FATAL_ERROR]}
+
+# gpulake makes these for `usage`, from the last XID and from the clock events.
+- defaults: {scope: gpu, kind: state}
+  metrics:
+    gpulake_xid_raised: {signal: gpu_xid_raised, per: [xid]}
+    gpulake_hardware_slowdown: {signal: gpu_hardware_slowdown_ratio}

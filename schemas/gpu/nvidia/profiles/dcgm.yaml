@@ -40,9 +40,9 @@ queries:
     optional: true
     why: lets a run's summary call out throttling, and is off in the default counters file
   gpu_errors:
-    expr: '{__name__=~"DCGM_FI_DEV_(XID_ERRORS?|ECC_[SD]BE_VOL_TOTAL|(UN)?CORRECTABLE_REMAPPED_ROWS|ROW_REMAP_(FAILURE|FAILED|(UN)?CORRECTABLE_TOTAL)|PCIE_REPLAY_(COUNTER|TOTAL))"}'
+    expr: '{__name__=~"DCGM_EXP_XID_ERRORS_(COUNT|TOTAL)|DCGM_FI_DEV_(XID_ERRORS?|ECC_[SD]BE_VOL_TOTAL|(UN)?CORRECTABLE_REMAPPED_ROWS|ROW_REMAP_(FAILURE|FAILED|PENDING|(UN)?CORRECTABLE_TOTAL)|(PAGE_)?RETIRED_([SD]BE(_TOTAL)?|PENDING)|PCIE_REPLAY_(COUNTER|TOTAL))"}'
     optional: true
-    why: lets a run's summary call out XID and ECC errors
+    why: shows XIDs, and errors of memory and PCIe
   gpu_links:
     expr: '{__name__=~"DCGM_FI_(PROF_(PCIE|NVLINK)_[TR]X_BYTES|DEV_NVLINK_.+)"}'
     optional: true

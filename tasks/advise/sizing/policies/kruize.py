@@ -7,7 +7,6 @@ import numpy as np
 
 from gpulake.base.text import GIB, MIB, quantity
 from gpulake.base.times import DAY, MINUTE, format_duration
-from gpulake.schemas.gpu.nvidia.mig import card_of
 from gpulake.schemas.records.recommendation import Evidence, Resource
 from gpulake.schemas.telemetry.series import Floats
 from gpulake.tasks.advise.sizing.history import PEAK_COLUMNS, Rows, highest, percentile
@@ -55,7 +54,7 @@ class Kruize(Policy):
     def gpu(self, question: Question) -> Sizing:
         use = question.workload.gpu
         assert use
-        card, rows = card_of(use.model), _window(question, use.rows)
+        card, rows = use.card, _window(question, use.rows)
         if not card or card.full.compute_slices != 7 or use.profile:
             return declined("Kruize's rule is for whole cards of seven slices.")
 
