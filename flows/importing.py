@@ -1,6 +1,6 @@
 """The `import` flow: land existing result files, and history in CSV, as runs, and Slurm's listings as jobs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -20,6 +20,7 @@ from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.run import Run
 from gpulake.tasks.engine.artifacts import name_flow_run
 from gpulake.tasks.engine.flow import Outcome
+from gpulake.tasks.lake.keys import partitions_of
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.report.terminal.progress import conclude_with, progress
 from gpulake.tasks.results.document import Document
@@ -72,7 +73,9 @@ def import_results(
         return Outcome([])
 
     store = open_store(config.lake)
-    sorted_runs = sort_out(candidates, landed_units(store))
+    units = landed_units(store)
+    _check_names({candidate.run.benchmark for candidate in candidates}, units)
+    sorted_runs = sort_out(candidates, units)
     imported: list[LandedRun] = []
     with progress("Importing", len(sorted_runs.new)) as advance:
         for new in sorted_runs.new:
@@ -99,6 +102,18 @@ def import_results(
             "--timezone. If rows of a CSV are other runs after all, write their times with an offset such as +01:00."
         )
     return Outcome([landed.details for landed in imported], conclude(config, failures, backlog))
+
+
+def _check_names(names: Collection[str], units: Sequence[str]) -> None:
+    """A new benchmark whose name differs from another's only in its capitals is a slip."""
+    landed = {partitions_of(unit)["benchmark"] for unit in units}
+    for name in sorted(set(names) - landed):
+        if twin := next(
+            (other for other in sorted({*landed, *names} - {name}) if other.casefold() == name.casefold()), None
+        ):
+            raise UsageError(
+                f'The benchmark "{name}" would land beside "{twin}". Spell them alike. Nothing was imported.'
+            )
 
 
 def _check_windows(runs: Sequence[Run]) -> None:

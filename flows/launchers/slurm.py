@@ -21,7 +21,7 @@ from gpulake.schemas.records.steps import Ending, Launch, RunRequest, SlurmJob
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.lake.spool import Entry
 from gpulake.tasks.launch.cancel import Cancellation
-from gpulake.tasks.launch.slurm.client import ending_by_slurm, ending_without_word
+from gpulake.tasks.launch.slurm.client import REFUSED_VARIABLES, ending_by_slurm, ending_without_word
 from gpulake.tasks.launch.slurm.job import Job, Submission
 from gpulake.tasks.launch.slurm.job_folder import JobFolder, JobOrder, abandoned_folders
 from gpulake.tasks.sample.replay import Replay
@@ -37,6 +37,8 @@ class SlurmLauncher(Launcher):
     @staticmethod
     def check(config: Config, name: str) -> None:
         LocalLauncher.check(config, name)
+        if variable := next(filter(os.environ.get, REFUSED_VARIABLES), None):
+            raise UsageError(f"gpulake cannot follow a job with {variable} set. Unset it.")
         if not all(map(shutil.which, ("sbatch", "squeue", "scancel"))):
             raise UsageError(f'"{name}" runs on Slurm, and sbatch is not on PATH. Run it from a login node.')
 

@@ -8,8 +8,9 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from gpulake.base.errors import GpulakeError
@@ -22,9 +23,11 @@ from gpulake.schemas.telemetry.workloads import Allocation, Selection
 from gpulake.tasks.launch.cancel import catching_signals
 from gpulake.tasks.launch.gpus import assign_gpus
 from gpulake.tasks.launch.server import ServerProcess
+from gpulake.tasks.launch.slurm.client import SlurmError, allocated_resources
 from gpulake.tasks.launch.slurm.job import NODE_PROGRAM
 from gpulake.tasks.launch.slurm.job_folder import JobFolder, JobOrder
 from gpulake.tasks.launch.slurm.nodes import Node, OtherNodes, node_names, this_node, visible_gpus
+from gpulake.tasks.results.sacct import resources_in
 from gpulake.tasks.sample.replay import read_devices
 from gpulake.tasks.sample.slurm_steps import TREE_VARIABLE
 from gpulake.tasks.sample.supervise import Samplers, settle_grid
@@ -79,6 +82,8 @@ def _of_whole_job(launch: Launch, nodes: Sequence[Node], names: Sequence[str], f
     held = {"cpu": sum(node.cores for node in nodes)}
     if all(node.memory_bytes for node in nodes):
         held["memory"] = sum(node.memory_bytes or 0 for node in nodes)
+    elif memory := _allocated_memory(job_id):
+        held["memory"] = memory
     devices = [device for node in nodes for device in node.devices]
     gpu_numbers = {name.partition(".")[0]: node.gpu_numbers for node in nodes for name in (node.name, node.host_name)}
     allocation = Allocation(job_id, gpu_numbers, [device.gpu_uuid for device in devices if device.assigned])
@@ -92,6 +97,14 @@ def _of_whole_job(launch: Launch, nodes: Sequence[Node], names: Sequence[str], f
         selection=launch.selection or Selection(allocation=allocation),
         notes=notes if launch.has_run else [],
     )
+
+
+@cache
+def _allocated_memory(job_id: str) -> float | None:
+    """No variable tells it where the job took all of a node's, or the site's default for a GPU."""
+    with suppress(SlurmError, ValueError):
+        return resources_in(allocated_resources(job_id)).get("mem")
+    return None
 
 
 def main() -> None:

@@ -22,7 +22,16 @@ from gpulake.schemas.templates import Parameters
 from gpulake.tasks.results.document import Document, UnreadableError
 from gpulake.tasks.results.history import is_history, read_history
 from gpulake.tasks.results.parsed import Parsed, varying
-from gpulake.tasks.results.read import Found, candidates, choose, for_tools, parse, passed_over, tool_results
+from gpulake.tasks.results.read import (
+    Found,
+    candidates,
+    choose,
+    describe_unread,
+    for_tools,
+    parse,
+    passed_over,
+    tool_results,
+)
 from gpulake.tasks.results.readers import READERS
 from gpulake.tasks.results.readers.aiperf import SIDE_FILES
 from gpulake.tasks.results.training import TRAINING, read_training
@@ -121,6 +130,8 @@ def _from_training(path: Path, zone: tzinfo, settings: Results, options: ImportO
 def _from_results(path: Path, zone: tzinfo, settings: Results, options: ImportOptions) -> list[Candidate]:
     reader, documents = _choose(path, zone, settings)
     sources = parse(reader, documents)
+    if unread := describe_unread(list(dict.fromkeys(name for run in sources for name in run.parsed.unread))):
+        log.info(f"{path}: {unread}")
     name = options.name or reader
     kept = _settings_to_keep([run.parsed for run in sources], name, options)
     runs = []

@@ -156,14 +156,14 @@ def best(
     file: Path | None,
     lake: str | None,
 ) -> None:
-    """Rank the configurations of a benchmark's latest batch: which meet the SLO, which is best, and whether the
-    runner-up is within noise."""
+    """Rank a benchmark's settings by their latest comparable runs: which meet the SLO, which is best, and whether
+    the runner-up is within noise."""
     from gpulake.base.text import printable
     from gpulake.schemas.slo import FigureName, Objective
     from gpulake.tasks.advise.sweeps.best import Goal, rank
-    from gpulake.tasks.advise.sweeps.points import read_latest_batch
+    from gpulake.tasks.advise.sweeps.selection import read_selection
     from gpulake.tasks.lake.query import Snapshot
-    from gpulake.tasks.report.ranking import describe_winners, ranking_columns, ranking_table
+    from gpulake.tasks.report.ranking import describe_selection, describe_winners, ranking_columns, ranking_table
     from gpulake.tasks.report.terminal.rows import print_answer
 
     if maximize and minimize:
@@ -181,10 +181,13 @@ def best(
         raise UsageError(str(error)) from None
     snapshot = Snapshot(config)
     snapshot.check_benchmarks([benchmark])
-    ranking = rank(read_latest_batch(snapshot, benchmark), objectives, goal, by)
+    selection = read_selection(snapshot, benchmark)
+    ranking = rank(selection.runs, objectives, goal, by)
     print_answer(ranking_columns(ranking), ranking.standings, form, ranking_table(ranking))
     if form == "table":
         click.echo(printable("\n".join(describe_winners(ranking))))
+    for sentence in describe_selection(selection):
+        click.echo(printable(sentence), err=form != "table")
 
 
 def _print_verdicts(rows: "Sequence[Verdict]", stamp: "AdviceStamp", form: str) -> None:

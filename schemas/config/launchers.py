@@ -10,8 +10,11 @@ from gpulake.schemas.fields import Model, PositiveDuration, Text, duration_field
 from gpulake.schemas.gpu.nvidia import DOMAIN, GPU
 
 # gpulake sets these itself, or could not follow a job that has them.
-_REFUSED_LONG = ("array", "chdir", "clusters", "error", "job-name", "output", "requeue", "test-only", "wait", "wrap")
-_REFUSED_SHORT = "aDMeJoW"
+_REFUSED_LONG = (
+    *("array", "chdir", "clusters", "cluster-constraint", "error", "job-name", "output", "requeue", "wait", "wrap"),
+    *("test-only", "help", "usage", "version"),  # These submit nothing.
+)
+_REFUSED_SHORT = re.compile(r"[HOQsv]*[aDeJMoWhV]")  # after any flags that take no value
 
 
 class Kubernetes(Model):
@@ -48,11 +51,12 @@ class Kubernetes(Model):
 
 
 def _check_option(option: str) -> str:
-    parts = re.fullmatch(r"--([\w-]+)(?:=.*)?|-([A-Za-z])\S*", option, re.DOTALL)
+    parts = re.fullmatch(r"--([\w-]+)(?:=.*)?|-([A-Za-z]\S*)", option, re.DOTALL)
     if parts is None:
         raise ValueError("Write each option as one word, with its value after =, such as --mem=64G.")
-    long_name, letter = parts.groups()
-    if long_name in _REFUSED_LONG or (letter and letter in _REFUSED_SHORT):
+    long_name, letters = parts.groups()
+    # sbatch takes the start of a name for the whole.
+    if any(name.startswith(long_name) for name in _REFUSED_LONG) if long_name else _REFUSED_SHORT.match(letters):
         raise ValueError(f"gpulake cannot follow a job with {option.partition('=')[0]}. Remove it.")
     return option
 

@@ -17,7 +17,7 @@ from gpulake.tasks.advise.regressions.configurations import Configuration
 from gpulake.tasks.advise.regressions.pairings import Comparison
 from gpulake.tasks.advise.regressions.renames import read_history
 from gpulake.tasks.advise.regressions.verdicts import judge_benchmark
-from gpulake.tasks.advise.sweeps.points import read_latest_batch
+from gpulake.tasks.advise.sweeps.selection import Selection, read_selection
 from gpulake.tasks.advise.why import explain_runs
 from gpulake.tasks.lake.evidence import read_log_tails
 from gpulake.tasks.lake.logs import LogTail
@@ -80,7 +80,7 @@ class Standing:
     benchmark: str
     clusters: Sequence[str]
     last_ended_at: int | None
-    latest_batch: Sequence[RunDetails]
+    selection: Selection
     history: Sequence[Configuration]
     verdicts: Sequence[Verdict]
     failures: Sequence[Failure]
@@ -99,15 +99,15 @@ def read_standing(snapshot: Snapshot, config: Config, name: str, as_of: int) -> 
     for run in snapshot.rows(RUNS, _LATELY_FAILED, [name]):
         alike.setdefault((run.params, run.status, run.reason), []).append(run)
     verdicts = list(judge_benchmark(snapshot, history, config, Comparison(as_of)))
-    latest_batch = read_latest_batch(snapshot, name)
-    runs, baseline = _runs_to_explain(history.configurations, verdicts, latest_batch)
+    selection = read_selection(snapshot, name)
+    runs, baseline = _runs_to_explain(history.configurations, verdicts, selection.runs)
     latest = [own[-1] for own in (runs, baseline) if own]
     logged = [LoggedRun(run, snapshot.inventory.records(STEPS, run.unit)) for run in latest]
     return Standing(
         benchmark=name,
         clusters=last["clusters"],
         last_ended_at=last["ended_at"],
-        latest_batch=latest_batch,
+        selection=selection,
         history=history.configurations,
         verdicts=verdicts,
         explanation=explain_runs(snapshot, runs, baseline) if runs else None,
@@ -120,13 +120,13 @@ def read_standing(snapshot: Snapshot, config: Config, name: str, as_of: int) -> 
 
 
 def _runs_to_explain(
-    history: Sequence[Configuration], verdicts: Sequence[Verdict], latest_batch: Sequence[RunDetails]
+    history: Sequence[Configuration], verdicts: Sequence[Verdict], ranked: Sequence[RunDetails]
 ) -> tuple[list[RunRow], list[RunRow]]:
     """With their baseline."""
     by_id = {run.run_id: run for own in history for run in own.runs}
     if row := next((row for row in verdicts if row.cause), None):
         return [by_id[name] for name in row.candidate_runs], [by_id[name] for name in row.baseline_runs]
-    timed = [run.row for run in latest_batch if any(own.metric in (STEADY_STEPS, TRACE_STEPS) for own in run.results)]
+    timed = [run.row for run in ranked if any(own.metric in (STEADY_STEPS, TRACE_STEPS) for own in run.results)]
     baselines = (row.baseline_runs for row in verdicts if timed and timed[-1].run_id in row.candidate_runs)
     return timed[-1:], [by_id[name] for name in next(filter(None, baselines), ())]
 

@@ -1,14 +1,16 @@
 """A ranking as people and programs read it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
 from gpulake.base.groups import grouped
-from gpulake.base.text import compact_json, quantity
+from gpulake.base.text import compact_json, counted, quantity
+from gpulake.base.times import DAY, format_minute
 from gpulake.schemas.records.run import stored_params
 from gpulake.schemas.templates import describe_parameters, describe_some, varying_names
 from gpulake.tasks.advise.sweeps.best import Ranking, Standing
+from gpulake.tasks.advise.sweeps.selection import OLDEST_WITHOUT_COMMIT, Difference, Selection
 from gpulake.tasks.report.tables import Column
 
 _SHORT_NAMES = {
@@ -17,6 +19,18 @@ _SHORT_NAMES = {
     "output_tokens_per_second": "output",
     "cost_per_million_output_tokens": "cost of 1M tokens",
 }
+
+
+_DIFFERENCES: dict[Difference, str] = {
+    "commit": "at another commit",
+    "cluster": "on another cluster",
+    "hardware": "on other hardware",
+    "tags": "with other tags",
+    "definition": "under another definition of the benchmark",
+    "age": f"over {OLDEST_WITHOUT_COMMIT // DAY} days earlier, at no known commit",
+    "search": "before the latest search",
+}
+_MOST_NAMED = 5
 
 
 def heading_of(figure: str) -> str:
@@ -61,6 +75,20 @@ def describe_winners(ranking: Ranking) -> list[str]:
     by = ranking.by
     groups = grouped(ranking.standings, lambda row: f"For {by}={row.params.get(by)}: " if by else "")
     return [f"{prefix}{_describe_group(rows, ranking)}" for prefix, rows in groups.items()]
+
+
+def describe_selection(selection: Selection) -> Iterator[str]:
+    """Nothing where one batch has all the settings."""
+    rows = [run.row for run in selection.runs]
+    if (batches := len({row.batch_id for row in rows})) > 1:
+        span = f"from {format_minute(rows[0].started_at)} to {format_minute(rows[-1].started_at)} UTC"
+        yield f"These are each setting's latest runs, of {batches:,} batches {span}."
+    varying = varying_names([row.parameters for row in (*rows, *(own.run for own in selection.left_out))])
+    for difference, own in grouped(selection.left_out, lambda own: own.difference).items():
+        names = [describe_some(left.run.parameters, varying) or "no parameters" for left in own[:_MOST_NAMED]]
+        more = f"; and {len(own) - _MOST_NAMED:,} more" if len(own) > _MOST_NAMED else ""
+        settings = counted(len(own), "setting")
+        yield f"Left out: {settings} that last ran {_DIFFERENCES[difference]} ({'; '.join(names)}{more})."
 
 
 def _describe_group(rows: Sequence[Standing], ranking: Ranking) -> str:

@@ -79,29 +79,25 @@ class Document:
     def printed(self) -> Printed:
         return Printed(self.text)
 
-    @property
+    @cached_property
     def is_json(self) -> bool:
         """By its start."""
-        return bool(_STARTS_AS_JSON.match(self.opening))
+        return bool(_STARTS_AS_JSON.match(self.opening) or self._is_printed_json)
+
+    @cached_property
+    def _is_printed_json(self) -> bool:
+        """Whether it is all JSON once a launcher's prefixes are gone. A log may only begin with some."""
+        if _STARTS_AS_JSON.match(self.opening) or not _STARTS_AS_JSON.match(Printed(self.opening[:4096]).text):
+            return False
+        try:
+            return bool(_records_in(self.printed.text))
+        except UnreadableError:
+            return False
 
     @cached_property
     def records(self) -> list[Record]:
         """One JSON value, or several after each other as in JSON Lines."""
-        decoder, text = json.JSONDecoder(), self.text
-        records = []
-        try:
-            next_record = _NOT_SPACE.search(text)
-            while next_record:
-                value, end = decoder.raw_decode(text, next_record.start())
-                records.append(Record(value, text[next_record.start() : end], end))
-                next_record = _NOT_SPACE.search(text, end)
-        except json.JSONDecodeError as error:
-            raise UnreadableError(f"it is not whole JSON ({error.msg}: line {error.lineno})") from None
-        except (RecursionError, ValueError):
-            raise UnreadableError("its JSON is nested too deeply, or has an endless number") from None
-        if not records:
-            raise UnreadableError("it is empty")
-        return records
+        return _records_in(self.printed.text if self._is_printed_json else self.text)
 
     @cached_property
     def objects(self) -> list[Record]:
@@ -137,3 +133,21 @@ class Document:
 
     def time(self, moment: datetime) -> int:
         return from_datetime(moment, self.zone) if self.zone else from_datetime(moment.astimezone())
+
+
+def _records_in(text: str) -> list[Record]:
+    decoder = json.JSONDecoder()
+    records = []
+    try:
+        next_record = _NOT_SPACE.search(text)
+        while next_record:
+            value, end = decoder.raw_decode(text, next_record.start())
+            records.append(Record(value, text[next_record.start() : end], end))
+            next_record = _NOT_SPACE.search(text, end)
+    except json.JSONDecodeError as error:
+        raise UnreadableError(f"it is not whole JSON ({error.msg}: line {error.lineno})") from None
+    except (RecursionError, ValueError):
+        raise UnreadableError("its JSON is nested too deeply, or has an endless number") from None
+    if not records:
+        raise UnreadableError("it is empty")
+    return records

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, timedelta, timezone
 
@@ -66,6 +66,7 @@ def read_history(document: Document, name: str | None, dates: str | None, decima
         local_lines = _lines_with_local_time(rows, times, dates)
         columns = [key for key in next(iter(rows.values()), ()) if key not in _REQUIRED + _OPTIONAL]
         grouped = {key: grouped_numbers({row[key] for row in rows.values()}, mark) for key in columns}
+        _check_spellings(rows, [*([] if name else ["benchmark"]), "metric", "stat", "case_name", *columns])
         runs: dict[tuple[str, int, str], ImportedRun] = {}
         for line, row in rows.items():
             try:
@@ -88,6 +89,21 @@ def read_history(document: Document, name: str | None, dates: str | None, decima
     if not runs:
         raise UnreadableError(f"{document.path} has a header and no rows. There is nothing to import.")
     return list(runs.values())
+
+
+def _check_spellings(rows: dict[int, Row], columns: Sequence[str]) -> None:
+    """A name that differs from another only in its capitals would start a history of its own."""
+    for column in columns:
+        first: dict[str, tuple[int, str]] = {}
+        for line, row in rows.items():
+            text = row.get(column, "")
+            first_line, spelling = first.setdefault(text.casefold(), (line, text))
+            if spelling != text and (
+                column in _REQUIRED + _OPTIONAL or _parameter(text, ".") != _parameter(spelling, ".")
+            ):
+                raise CellError(
+                    line, f'its {column} is "{text}", and line {first_line} has "{spelling}". Spell them alike.'
+                )
 
 
 def _lines_with_local_time(rows: dict[int, Row], times: dict[int, int], dates: str | None) -> set[int]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -31,6 +31,8 @@ class Parsed:
     """Why the tool itself disowns it."""
     shortfall: str | None = None
     """What is missing from it."""
+    unread: Sequence[str] = ()
+    """The tool's names for the figures that its reader does not know."""
     tool_rows: Sequence[object] = ()
     """Records of any of `TOOL_TABLES`."""
     source: str | None = None
@@ -71,6 +73,16 @@ def statistics(
 ) -> Iterator[Result]:
     """`names` maps the tool's word for each statistic to ours. Those that it leaves out are skipped."""
     return (result(metric, values[key], unit, stat, case) for key, stat in names.items() if values.get(key) is not None)
+
+
+def own_figures(values: Mapping[str, Any], case: str) -> Iterator[Result]:
+    """Those that the user added, under their own names. Nothing tells their unit, or which way is better."""
+    return (result(name, values[name], None, case=case) for name in numbers_in(values))
+
+
+def numbers_in(values: Mapping[str, Any], but: Collection[str] = ()) -> list[str]:
+    """The keys that have one."""
+    return [key for key, value in values.items() if type(value) in (int, float) and key not in but]
 
 
 def error_ratio(failed: float, total: float, case: str = "") -> Result:

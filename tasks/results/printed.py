@@ -8,16 +8,21 @@ from datetime import datetime
 
 from gpulake.base.times import from_datetime
 
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+# Colours, titles and links; Buildkite's times; and the mark that each step of a GitHub log begins with.
+_COLOURS = re.compile(r"\x1b\[[0-9;:?]*[A-Za-z]|\x1b[\]_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b\(B|\ufeff")
+_REPEATS = re.compile(r" ?\[repeated \d+x across cluster\].*")  # Ray's
 _STAMP = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)"
 _PREFIXES = (
-    rf"\[?{_STAMP}\]?(?: std(?:out|err) [FP])?",  # kubectl --timestamps, a node's own log, and CI services
+    # kubectl --timestamps, a node's own log, and CI services. `gh run view --log` puts the job and the step first.
+    rf"(?:[^\t\n]+\t[^\t\n]+\t)?\[?{_STAMP}\]?(?: std(?:out|err) [FP]| \d\d[OE]\+?)?",
+    r"\[\d\d:\d\d:\d\d\](?:[A-Za-z ]?:)?(?=\s|$)|\d\d:\d\d:\d\d (?= |$)",  # TeamCity and Jenkins
     r"\[pod/[^\]\s]+\]",  # kubectl --prefix
     r" *\d+:(?=\s|$)",  # srun --label
-    r"(?:\w{3} \w{3} [ \d]\d [\d:]{8} \d{4})?(?:\[[^\]\s]+,\d+\])?<std(?:out|err)>:",  # mpirun --tag-output
+    r"(?:\w{3} \w{3} [ \d]\d [\d:]{8} \d{4})?(?:\[[^\]\s]+\])*<std(?:out|err)>:",  # Open MPI's mpirun
+    r"\[\d+\](?= |$)",  # MPICH's and Intel's
     r"\[[a-z_]+\d+\]:",  # torchrun
-    r"\([\w.:-]+ pid=\d+[^)\n]*\)",  # vLLM's and Ray's processes
-    r"[a-z][\w.-]*[-_]\d+ +\|",  # docker compose
+    r"\((?:[^()\n]{1,80}[ ,])?pid=\d+[^()\n]*\)",  # the processes of vLLM, Ray and SkyPilot
+    r"[a-z][\w.-]* +\|(?= |$)",  # docker compose
     r"[a-z][a-z._-]*\d[\w.-]*:(?= )",  # a host's name, from pdsh or DeepSpeed
 )
 _DECORATION = re.compile(rf"^(?:(?:{'|'.join(_PREFIXES)}) ?)+", re.MULTILINE)
@@ -36,7 +41,7 @@ class Section:
 
 class Printed:
     def __init__(self, decorated: str) -> None:
-        self._decorated = _COLOURS.sub("", decorated)
+        self._decorated = _REPEATS.sub("", _COLOURS.sub("", decorated))
         self.text = _DECORATION.sub("", self._decorated)
 
     def sections(self, heading: re.Pattern[str]) -> Iterator[Section]:

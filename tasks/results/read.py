@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gpulake.base.groups import grouped
 from gpulake.base.text import sentence
 from gpulake.base.times import is_plausible
 from gpulake.schemas.choices import CUSTOM_READERS, ReaderName
 from gpulake.schemas.records.measurements import Health
 from gpulake.schemas.records.steps import ToolResults
+from gpulake.tasks.results.contradictions import contradictions
 from gpulake.tasks.results.document import Document, UnreadableError
-from gpulake.tasks.results.parsed import Parsed, Reader
+from gpulake.tasks.results.parsed import Parsed, Reader, varying
 from gpulake.tasks.results.readers import READERS
 from gpulake.tasks.results.training import is_event_file, is_only_for_training
 
@@ -87,7 +89,14 @@ def parse(reader: ReaderName, documents: Sequence[Document]) -> list[Found]:
     """In the order of the files, and of the runs in each."""
     sources = [Found(parsed, [document]) for document in documents for parsed in _parse_one(reader, document)]
     if READERS[reader].files_are_cases:
-        return [_as_cases(sources)]
+        # The settings that a file's runs differ in keep runs apart. Otherwise the files' names tell their cases apart.
+        names = {
+            name
+            for own in grouped(sources, lambda run: run.documents[0].path).values()
+            for name in varying([run.parsed for run in own])
+        }
+        settings = grouped(sources, lambda run: tuple(run.parsed.params.get(name) for name in sorted(names)))
+        return [_as_cases(own) for own in settings.values()]
     # A sweep can save each run in a file of its own, and again in a summary.
     first_in: dict[object, Path] = {}
     return [
@@ -100,7 +109,7 @@ def tool_results(reader: str, parsed: Parsed, max_error_ratio: float) -> ToolRes
     return ToolResults(
         results=parsed.results,
         health=_health(reader, parsed),
-        notes=parsed.notes,
+        notes=[*parsed.notes, *contradictions(parsed.results)],
         tool_rows=parsed.tool_rows,
         failure=parsed.failure or _too_many_errors(parsed, max_error_ratio),
     )
@@ -132,6 +141,7 @@ def _as_cases(parts: Sequence[Found]) -> Found:
         notes=list(dict.fromkeys(note for run in runs for note in run.notes)),
         failure=next((run.failure for run in runs if run.failure), None),
         shortfall=next((run.shortfall for run in runs if run.shortfall), None),
+        source=repr([run.source for run in runs]) if any(run.source for run in runs) else None,
         tool_rows=max((run.tool_rows for run in runs), key=len),
     )
     return Found(parsed, documents)
@@ -158,7 +168,11 @@ def _health(reader: str, parsed: Parsed) -> Health:
         if figure.flag == "not_a_number":
             shown = (figure.raw_value or "")[:_LONGEST_QUOTE]
             return replace(health, status="partial", detail=f'{figure.metric} is "{shown}", which is no number.')
-    return health
+    return replace(health, detail=describe_unread(parsed.unread))
+
+
+def describe_unread(names: Sequence[str]) -> str | None:
+    return f"These figures have no common name, and are not read: {', '.join(names)}." if names else None
 
 
 def _detects(reader: Reader, document: Document) -> bool:

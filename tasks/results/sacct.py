@@ -132,7 +132,7 @@ def _job_of(fields: Mapping[str, str], zone: tzinfo) -> SlurmJob:
     elapsed = _seconds(fields.get("elapsedraw"), 1, fields.get("elapsed"))
     if started and ended and elapsed is None:
         elapsed = (ended - started) / SECOND
-    resources = _resources(fields.get("alloctres") or fields.get("reqtres") or "")
+    resources = resources_in(fields.get("alloctres") or fields.get("reqtres") or "")
     typed = {name.removeprefix("gres/gpu:"): count for name, count in resources.items() if name.startswith("gres/gpu:")}
     return SlurmJob(
         job_id=fields.get("jobidraw") or listed_id,
@@ -183,7 +183,7 @@ def _seconds(raw: str | None, unit_seconds: int, written: str | None) -> float |
     return sum(int(count or 0) * size for count, size in zip(parts.groups(), (86400, 3600, 60, 1), strict=True))
 
 
-def _resources(text: str) -> dict[str, float]:
+def resources_in(text: str) -> dict[str, float]:
     """From such as `cpu=8,gres/gpu=2,mem=64G`. Memory without a letter is in MiB."""
     resources = {}
     for item in filter(None, text.split(",")):

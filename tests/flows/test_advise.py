@@ -170,7 +170,7 @@ def test_each_gpu_gets_its_slice_or_the_reason_why_not(advice):
     assert ("uses 2 devices" in gpus["trainer"]["reason"], gpus["trainer"]["peak_value"]) == (True, 10 * GIB)
     assert ("time-sliced" in gpus["share-a"]["reason"], gpus["share-a"]["saving"]) == (True, None)
     assert (gpus["quiet"]["saving"], gpus["quiet"]["saving_per_month"]) == (1, 1460)
-    killed, largest, *_ = advice.values()
+    killed, _, _, largest, *_ = advice.values()
     assert (json.loads(killed["evidence"])["oom_kills"], largest["saving_per_month"]) == (1, 1460)
 
 

@@ -1,6 +1,5 @@
 """One cluster of both vendors, with whole, fractional and claimed GPUs: from a real Prometheus to each answer."""
 
-import re
 import time
 from collections import Counter
 
@@ -163,10 +162,11 @@ def test_capacity_keeps_the_vendors_apart_and_counts_a_shared_claim_once(ask):
 
 def test_a_claims_advice_is_in_its_terms_and_amd_gets_no_slice(ask):
     patches = ask("recommend", form="patches").out
-    assert set(re.findall(r"nvidia.com/mig-[\w.]+", patches)) == {"nvidia.com/mig-1g.24gb", "nvidia.com/mig-3g.95gb"}
+    assert "nvidia.com/mig-" not in patches
     assert "ml/claimer0/main holds its GPU through the DRA claim claim-0." in patches
     assert "device.attributes['gpu.nvidia.com'].profile == '1g.10gb'" in patches
     advice = {row["workload"]: row["mig_profile"] for row in ask("recommend").json() if row["resource"] == "gpu"}
+    assert advice["embed"] == "1g.24gb"  # as its node calls it
     assert [advice[name] for name in ("serve0", "first", "notebook", "left", "little")] == [
         None,
         None,
@@ -184,7 +184,7 @@ def test_a_run_has_its_figures_from_amds_page(user):
         return Answer("".join(f"gpu_{name}{{{labels}}} {value}\n" for name, value in values.items()))
 
     with serve(page) as url:
-        user.configure(benchmarks={"b": {"command": ["sleep", "2"], "scrape": [url], "interval": "200ms"}})
+        user.configure(benchmarks={"b": {"command": ["sleep", "2"], "scrape": {"gpus": url}, "interval": "200ms"}})
         said = user("run", "b")
     figures = dict(user.rows("SELECT metric, value FROM results WHERE metric LIKE 'gpu_%'"))
     assert (figures["gpu_memory_peak_bytes"], figures["gpu_power_mean_watts"]) == (8 << 30, pytest.approx(500, rel=0.1))

@@ -64,11 +64,11 @@ class Goal:
 def rank(runs: Sequence[RunDetails], objectives: Sequence[Objective], goal: Goal | None, by: str | None) -> Ranking:
     points = points_of(runs)
     if not points:
-        raise UsageError("The latest batch has no run that finished. Run the benchmark again.")
+        raise UsageError("The benchmark has no run that finished. Run it again.")
     runs = [run for point in points for run in point.runs]
     parameters = {name for point in points for name in point.params}
     if by and by not in parameters:
-        raise UsageError(f'The batch has no parameter "{by}". {suggest(by, parameters)}')
+        raise UsageError(f'The ranked runs have no parameter "{by}". {suggest(by, parameters)}')
     check_objectives(runs, objectives)
     goal = goal or usual_goal(runs)
     is_parameter = str(goal.name) in parameters

@@ -7,7 +7,7 @@ from statistics import median
 from gpulake.base.errors import UsageError, suggest
 from gpulake.base.groups import grouped
 from gpulake.base.text import quantity
-from gpulake.schemas.records.commits import RunDetails
+from gpulake.schemas.records.commits import RunDetails, RunRow
 from gpulake.schemas.records.measurements import Result
 from gpulake.schemas.records.purpose import IS_RANKED_SQL
 from gpulake.schemas.slo import FigureName, Objective
@@ -25,7 +25,7 @@ _RESULTS = "SELECT * FROM results WHERE benchmark = $1 AND dt >= $2::DATE AND li
 
 @dataclass(frozen=True)
 class Point:
-    """The runs of one batch that have the same parameters."""
+    """The runs that have the same parameters."""
 
     runs: Sequence[RunDetails]
 
@@ -54,17 +54,22 @@ class Point:
 def points_of(runs: Iterable[RunDetails]) -> list[Point]:
     """A run that was stopped from outside says nothing of its setting, and a search's finding is no setting."""
     told = [run for run in runs if not run.row.was_stopped]
-    probes = [run for run in told if run.row.purpose == "probe"]
-    by_params = grouped(probes or told, lambda run: run.row.params)
+    searches = {run.row.batch_id for run in told if run.row.purpose == "probe"}
+    settings = (run for run in told if run.row.purpose == "probe" or run.row.batch_id not in searches)
+    by_params = grouped(settings, lambda run: run.row.params)
     return [Point(own) for own in by_params.values()]
 
 
 def read_latest_batch(snapshot: Snapshot, benchmark: str) -> list[RunDetails]:
-    rows = snapshot.rows(RUNS, _LATEST_BATCH, [benchmark])
+    return with_results(snapshot, snapshot.rows(RUNS, _LATEST_BATCH, [benchmark]))
+
+
+def with_results(snapshot: Snapshot, rows: Sequence[RunRow]) -> list[RunDetails]:
+    """Of one benchmark, oldest first."""
     if not rows:
         return []
     first_day = rows[0].unit.partition("/")[0].removeprefix("dt=")
-    results = RESULTS.by_run(snapshot.sql(_RESULTS, [benchmark, first_day, [row.run_id for row in rows]]))
+    results = RESULTS.by_run(snapshot.sql(_RESULTS, [rows[0].benchmark, first_day, [row.run_id for row in rows]]))
     return [RunDetails(row, results[row.run_id], sources=()) for row in rows]
 
 
@@ -111,7 +116,7 @@ def example_of(runs: Sequence[RunDetails], name: FigureName) -> Result:
     results = [result for run in runs for result in run.results if result.value is not None]
     names = {result.metric if result.stat == "value" else f"{result.metric}.{result.stat}" for result in results}
     step = "Set advise.prices before running it." if name.metric.startswith("cost") else suggest(str(name), names)
-    raise UsageError(f'No run of {runs[0].row.benchmark} in this batch has the figure "{name}". {step}')
+    raise UsageError(f'No ranked run of {runs[0].row.benchmark} has the figure "{name}". {step}')
 
 
 def check_objectives(runs: Sequence[RunDetails], objectives: Sequence[Objective]) -> None:

@@ -13,6 +13,9 @@ from gpulake.schemas.records.steps import Ending
 from gpulake.tasks.lake.logs import log_tail
 from gpulake.tasks.launch.slurm.job_folder import JobFolder
 
+REFUSED_VARIABLES = ("SBATCH_CLUSTERS", "SLURM_CLUSTERS", "SBATCH_ARRAY_INX")
+"""They do what `--clusters` and `--array` do."""
+
 _TIMEOUT_SECONDS = 120
 _KEPT_FROM_OUTER_JOB = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
 _FINAL_STATES = (
@@ -85,8 +88,13 @@ def find_job(name: str) -> QueuedJob | None:
     return QueuedJob(job_id, state, start if start[:1].isdigit() else None, reason)
 
 
-def cancel_job(job_id: str) -> None:
-    call(["scancel", job_id])
+def cancel_job(job_id: str, cluster: str | None = None) -> None:
+    call(["scancel", *([f"--clusters={cluster}"] if cluster else []), job_id])
+
+
+def allocated_resources(job_id: str) -> str:
+    """Such as `cpu=8,mem=64G,node=1`."""
+    return call(["squeue", "--noheader", f"--jobs={job_id}", "--Format=tres-alloc:1000"]).stdout.strip()
 
 
 def call(

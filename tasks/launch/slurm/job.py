@@ -34,6 +34,7 @@ NODE_PROGRAM = "gpulake.flows.machine.slurm_node"
 # The controller serves a whole cluster, so a job that has lasted long is asked about seldom.
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _PAUSE_SHARE = 0.3, 15, 0.05
 _OUTAGE_SECONDS = 300
+_SUBMITTED = re.compile(r"^(?P<id>\d+)(?:;(?P<cluster>\S+))?\s*\Z", re.MULTILINE)
 _CANCELLING_SECONDS = 20
 
 
@@ -46,9 +47,27 @@ class Submission:
     working_folder: Path
 
     def submit(self) -> str:
-        """Returns the job's id."""
-        answer = call(["sbatch", "--parsable", *self._options()], self._script(), self.working_folder).stdout
-        return answer.split()[-1].partition(";")[0]  # A site's plug-in may print first, and a cluster's name follow.
+        """Returns the job's id. A job that cannot be followed by its name is cancelled."""
+        answer = call(["sbatch", *self._options()], self._script(), self.working_folder).stdout
+        said = _SUBMITTED.search(answer)  # A site's plug-in may print first, and --quiet prints nothing.
+        try:
+            job = find_job(self.name)
+        except SlurmError:
+            if said and not said["cluster"]:
+                return said["id"]
+            raise
+        if job and job.job_id.isdecimal():
+            return job.job_id
+        job_id = said["id"] if said else job and re.split(r"\D", job.job_id)[0]
+        if not job_id:
+            raise LaunchError(
+                "sbatch named no job, and squeue lists none. Remove --quiet from slurm.options to see why."
+            )
+        cancel_job(job_id, said["cluster"] if said and not job else None)
+        raise LaunchError(
+            f"Slurm made job {job_id} an array, renamed it, or sent it to another cluster, so it was cancelled. "
+            "Check ~/.slurm/defaults, and the site's plug-ins for submission."
+        )
 
     def try_out(self) -> None:
         """Raises if Slurm would refuse it."""
@@ -57,7 +76,15 @@ class Submission:
     def _options(self) -> list[str]:
         """A job that was requeued would be measured twice, so preemption and a node's failure end it."""
         log = str(self.folder.slurm_log).replace("%", "%%")
-        fixed = [f"--job-name={self.name}", f"--output={log}", f"--error={log}", "--no-requeue"]
+        # An option of the user's that lacks its value takes the next word, which is one that can be spared.
+        fixed = [
+            "--parsable",
+            "--parsable",
+            f"--job-name={self.name}",
+            f"--output={log}",
+            f"--error={log}",
+            "--no-requeue",
+        ]
         return [*own_options(self.settings, self.values), *fixed]
 
     def _script(self) -> str:

@@ -36,16 +36,15 @@ class Node:
 
 def this_node() -> Node:
     cores = float(os.environ["SLURM_CPUS_ON_NODE"])
-    mebibytes = float(os.environ.get("SLURM_MEM_PER_NODE") or 0) or cores * float(
-        os.environ.get("SLURM_MEM_PER_CPU") or 0
-    )
+    counts = {"NODE": 1, "GPU": len(visible_gpus()), "CPU": cores}
+    asked = (count * float(os.environ.get(f"SLURM_MEM_PER_{unit}") or 0) for unit, count in counts.items())
     numbers = os.environ.get("SLURM_STEP_GPUS") or os.environ.get("SLURM_JOB_GPUS") or ""
     return Node(
         name=os.environ["SLURMD_NODENAME"],
         host_name=platform.node(),
         gpu_numbers=numbers.split(",") if visible_gpus() else [],
         cores=cores,
-        memory_bytes=mebibytes * MIB or None,
+        memory_bytes=next(filter(None, asked), 0) * MIB or None,
     )
 
 

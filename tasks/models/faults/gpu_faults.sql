@@ -1,11 +1,9 @@
 -- A row for each time that a GPU may have stopped: an XID that can stop it, or five minutes of a state that takes it out
 -- of service. A state has no `code`. What was raised before `faults_known_until` counts only if `earlier_faults` has it.
--- One of those that is mended can go on showing its code.
 -- config: around
 SELECT gpu_uuid, code, start AS first
-FROM $xid_sightings AS own
+FROM $xid_sightings
 WHERE is_raised AND start >= $faults_known_until AND code NOT IN $harmless_xids
-    AND NOT (may_be_old AND EXISTS (FROM $earlier_faults AS earlier WHERE earlier.gpu_uuid = own.gpu_uuid AND earlier.code = own.code))
 UNION
 SELECT gpu_uuid, NULL, start
 FROM $usage

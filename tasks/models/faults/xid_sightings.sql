@@ -1,6 +1,6 @@
 -- A row for each GPU, XID and five minutes that showed it. An exporter goes on showing a GPU's last code, and its
 -- count in a window, so one `is_raised` only where it begins or its count rises. One that `may_be_old` was in the
--- GPU's first sample.
+-- GPU's first sample. That is no news if `earlier_faults` has it, open or mended.
 -- config: around
 WITH readings AS MATERIALIZED (
     SELECT gpu_uuid, start, signal, min_value = max_value AS is_steady,
@@ -33,7 +33,8 @@ judged AS (
     FROM shown
     WINDOW in_turn AS (PARTITION BY gpu_uuid, signal, code ORDER BY start)
 )
-SELECT gpu_uuid, code, start, bool_or(is_raised) AS is_raised, bool_and(step = 1 AND is_steady AND NOT is_event) AS may_be_old
-FROM judged
+SELECT gpu_uuid, code, start, bool_and(step = 1 AND is_steady AND NOT is_event) AS may_be_old,
+    bool_or(is_raised) AND NOT (may_be_old AND bool_or(earlier.first IS NOT NULL)) AS is_raised
+FROM judged LEFT JOIN $earlier_faults AS earlier USING (gpu_uuid, code)
 WHERE judged.is_raised OR NOT is_counter
 GROUP BY gpu_uuid, code, start

@@ -78,6 +78,7 @@ _SETTINGS: dict[str, list[tuple[str | int, ...]]] = {
         ("output_tokens_mean",),
     ],
 }
+_KNOWN = {*_FIGURES, *_DISTRIBUTIONS, "request_count", "error_request_count"}
 _NS_IN_MS = 1_000_000
 
 
@@ -102,6 +103,7 @@ def _read(document: Document) -> list[Parsed]:
         warmed_up=bool(export.get("warmup_metrics")),
         notes=notes,
         shortfall=shortfall,
+        unread=[key for key, entry in metrics.items() if follow(entry, "avg") is not None and key not in _KNOWN],
         tool_rows=list(of_aiperf(_requests_file(document))),
     )
     return [parsed]

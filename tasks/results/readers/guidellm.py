@@ -44,10 +44,11 @@ def _read(document: Document) -> list[Parsed]:
     benchmarks = report["benchmarks"]
     return [
         Parsed(
-            without_unseen_latencies(_results(benchmark["metrics"])),
+            without_unseen_latencies(_results(_by_present_definitions(benchmark["metrics"]))),
             Window(round(benchmark["start_time"] * SECOND), round(benchmark["end_time"] * SECOND)),
             params=_params(report, benchmark, step),
             warmed_up=bool(benchmark.get("warmup_duration")),
+            unread=[key for key in benchmark["metrics"] if key not in (*_FIGURES, *_DISTRIBUTIONS, "request_totals")],
             tool_rows=list(of_guidellm(benchmark)),
             source=json.dumps(benchmark) if len(benchmarks) > 1 else None,
         )
@@ -82,6 +83,31 @@ def _length(data: str, name: str) -> str | None:
     """Its data is described as an object, or as text such as `prompt_tokens=256,output_tokens=128`."""
     match = re.search(rf'\b{name}[\\":= ]+(\d+)', data)
     return match[1] if match else None
+
+
+def _by_present_definitions(metrics: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Before release 0.4, which counts requests among its metrics, two figures meant something else. Development builds
+    have either meaning, so the other figures decide."""
+    if "request_totals" in metrics:
+        return metrics
+    of = {key: entry["successful"] for key, entry in metrics.items()}
+    read, written = of["prompt_token_count"]["mean"], of["output_token_count"]["mean"]
+    if not written:
+        return metrics
+
+    # The time for each token left out the wait for the first.
+    latency, stated = of["request_latency"], of["time_per_output_token_ms"]["mean"] * written
+    if stated < latency["mean"] * SECOND - of["time_to_first_token_ms"]["mean"] / 2:
+        is_of_one_length = of["output_token_count"]["min"] == of["output_token_count"]["max"]
+        stats = latency | latency["percentiles"]
+        known = [name for name in _STATS if name in stats] if is_of_one_length else ["mean"]
+        of["time_per_output_token_ms"] = {name: stats[name] * SECOND / written for name in known} | {"percentiles": {}}
+
+    # All tokens a second counted each prompt twice.
+    output_rate = of["output_tokens_per_second"]["mean"]
+    if of["tokens_per_second"]["mean"] > output_rate * (written + 1.5 * read) / written:
+        of["tokens_per_second"] = {"mean": output_rate * (written + read) / written}
+    return {key: {**metrics[key], "successful": own} for key, own in of.items()}
 
 
 def _results(metrics: Mapping[str, Any]) -> Iterator[Result]:

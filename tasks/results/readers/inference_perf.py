@@ -42,7 +42,8 @@ def _read(document: Document) -> list[Parsed]:
     results = [*without_unseen_latencies(_results(report["successes"])), error_ratio(failed, succeeded + failed)]
     concurrency = load.get("concurrency")  # Such a stage is given a rate that only keeps its queue full.
     params = settings(concurrency=concurrency, request_rate=None if concurrency else load.get("requested_rate"))
-    return [Parsed(results, params=params)]
+    unread = [key for key in follow(report, "successes", "latency") or () if key not in _DISTRIBUTIONS]
+    return [Parsed(results, params=params, unread=unread)]
 
 
 def _results(successes: Mapping[str, Any]) -> Iterator[Result]:

@@ -7,6 +7,7 @@ from datetime import datetime
 from statistics import fmean
 from typing import Any
 
+from gpulake.base.groups import grouped
 from gpulake.schemas.records.measurements import Result
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.results.document import Document, UnreadableError
@@ -42,15 +43,27 @@ def _read(document: Document) -> list[Parsed]:
     tables = list(document.printed.sections(HEADER))
     if not tables:
         raise UnreadableError("it has no nccl-tests table")
+    by_setting = grouped(tables, lambda table: tuple(_params(table.before).items()))
+    return [_of_tables(own, is_alone=len(by_setting) == 1) for own in by_setting.values()]
+
+
+def _of_tables(tables: Sequence[Section], is_alone: bool) -> Parsed:
+    """Those of one setting."""
     reports = [as_report(table) for table in tables]
-    shortfall = next(filter(None, map(_missing_rows, reports)), None)
-    return [replace(_of_reports(reports), at=tables[0].at, params=_params(document.printed.text), shortfall=shortfall)]
+    return replace(
+        _of_reports(reports),
+        at=tables[0].at,
+        params=_params(tables[0].before),
+        shortfall=next(filter(None, map(_missing_rows, reports)), None),
+        source=None if is_alone else repr([_params(tables[0].before), reports]),
+    )
 
 
-def _params(text: str) -> Parameters:
-    ranks = set(re.findall(r"#\s+Rank\s+(\d+) ", text))
-    collectives = dict.fromkeys(re.findall(r"Collective test starting: (\w+)_perf", text))
-    return settings(collective=",".join(collectives), ranks=len(ranks) or None)
+def _params(before: str) -> Parameters:
+    """A test lists its ranks above its table."""
+    ranks = set(re.findall(r"#\s+Rank\s+(\d+) ", before))
+    collectives = re.findall(r"Collective test starting: (\w+)_perf", before)
+    return settings(collective=follow(collectives, -1), ranks=len(ranks) or None)
 
 
 def _of_reports(reports: Sequence[Report]) -> Parsed:

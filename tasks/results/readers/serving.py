@@ -10,7 +10,16 @@ from gpulake.base.times import SECOND, Window
 from gpulake.schemas.records.measurements import Result
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.results.document import Document, Record
-from gpulake.tasks.results.parsed import Parsed, Reader, error_ratio, follow, result, settings, without_unseen_latencies
+from gpulake.tasks.results.parsed import (
+    Parsed,
+    Reader,
+    error_ratio,
+    follow,
+    numbers_in,
+    result,
+    settings,
+    without_unseen_latencies,
+)
 from gpulake.tasks.results.printed import Section
 from gpulake.tasks.results.readers import serving_table
 from gpulake.tasks.results.readers.requests import of_serving
@@ -35,6 +44,11 @@ _LATENCIES = {
     "e2e_latency": "request_latency_seconds",
 }
 _LATENCY = re.compile(rf"(mean|median|std|min|max|p[\d.]+)_({'|'.join(_LATENCIES)})_ms")
+_SETTINGS = (
+    *("duration", "failed", "num_prompts", "request_rate", "max_concurrency", "burstiness", "best_of"),
+    *("random_input_len", "random_output_len", "random_range_ratio", "sharegpt_output_len"),
+)
+"""With the other numbers that are no figure of their own."""
 _STATS = {"median": "p50", "std": "stddev"}
 
 
@@ -62,7 +76,8 @@ def _undated(record: Mapping[str, Any]) -> Parsed:
     notes = []
     if not any(figure.metric == "error_ratio" for figure in results):
         notes.append("The result does not say whether requests failed. SGLang says so with --output-details.")
-    return Parsed(results, params=_params(record), notes=notes)
+    unread = [key for key in numbers_in(record, but=(*_FIGURES, *_SETTINGS)) if not _LATENCY.fullmatch(key)]
+    return Parsed(results, params=_params(record), notes=notes, unread=unread)
 
 
 def _params(record: Mapping[str, Any]) -> Parameters:

@@ -29,10 +29,7 @@ _SETTINGS = {
     "request rate configured (rps)": "request_rate",
 }
 _LATENCY = re.compile(r"(mean|median|std|min|max|p[\d.]+) (ttft|tpot|itl|e2el|e2e latency) \(ms\)")
-_ARGUMENT = re.compile(
-    r"\b(model|dataset_name|num_prompts|request_rate|max_concurrency|burstiness|random_input_len|random_output_len)"
-    r"='?([^,')]*)"
-)
+_ARGUMENT = re.compile(r"\b(\w+)='?([^,')]*)")
 
 
 def is_whole(section: Section) -> bool:
@@ -56,13 +53,19 @@ def as_record(section: Section) -> dict[str, Any]:
             record[_FIGURES[label]] = text if value is None else value
         elif latency := _LATENCY.fullmatch(label):
             record[f"{latency[1]}_{latency[2].replace(' ', '_')}_ms"] = text
+        elif value is not None:
+            record[label] = value
     if "completed" not in record:
         raise UnreadableError("it has the table's heading, but no line of successful requests that can be read")
     return record
 
 
-def _arguments(before: str) -> dict[str, Any]:
+def printed_arguments(before: str) -> dict[str, Any]:
     """Both tools print theirs first."""
-    printed = re.findall(r"Namespace\(.*", before)
-    arguments: dict[str, Any] = dict(_ARGUMENT.findall(printed[-1])) if printed else {}
+    printed = re.findall(r"Namespace\((.*)", before)
+    return dict(_ARGUMENT.findall(printed[-1])) if printed else {}
+
+
+def _arguments(before: str) -> dict[str, Any]:
+    arguments = printed_arguments(before)
     return arguments | {"model_id": arguments.get("model"), "num_prompts": number(arguments.get("num_prompts"))}

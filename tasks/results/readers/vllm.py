@@ -6,9 +6,10 @@ from typing import Any
 
 from gpulake.schemas.records.measurements import Result
 from gpulake.tasks.results.document import Document
-from gpulake.tasks.results.parsed import Parsed, Reader, result
+from gpulake.tasks.results.parsed import Parsed, Reader, result, settings
 from gpulake.tasks.results.printed import Section
 from gpulake.tasks.results.readers.serving import is_serving, is_sglang, read_serving
+from gpulake.tasks.results.readers.serving_table import printed_arguments
 
 _THROUGHPUT = {
     "requests_per_second": ("requests_per_second", "req/s"),
@@ -40,13 +41,20 @@ def _of_lines(section: Section) -> Parsed:
     match = _PRINTED.match(section.text)
     assert match
     requests, total, output, mean_latency = match.groups()
+    said = printed_arguments(section.before)
+    params = settings(
+        model=said.get("model"),
+        input_length=said.get("input_len"),
+        output_length=said.get("output_len"),
+        batch_size=said.get("batch_size"),
+    )
     if mean_latency:
         percentiles = dict(re.findall(r"^(\d+)% percentile latency: (\S+) seconds", section.text, re.MULTILINE))
-        return Parsed(_latency(mean_latency, percentiles), at=section.at, source=match[0])
+        return Parsed(_latency(mean_latency, percentiles), at=section.at, params=params, source=match[0])
     results = [result("requests_per_second", requests, "req/s"), result("total_tokens_per_second", total, "tok/s")]
     if output:
         results.append(result("output_tokens_per_second", output, "tok/s"))
-    return Parsed(results, at=section.at, source=match[0])
+    return Parsed(results, at=section.at, params=params, source=match[0])
 
 
 def _latency(mean: Any, percentiles: Mapping[str, Any]) -> list[Result]:

@@ -1,5 +1,6 @@
 """The Slurm launcher against a real controller and two real nodes, with no accounting database."""
 
+import shutil
 import signal
 import sys
 
@@ -343,6 +344,18 @@ def test_the_dcgm_profile_is_narrowed_to_the_jobs_own_gpu(user, slurm, prometheu
     ("benchmark", "words"),
     [
         ({"slurm": {"options": ["--array=1-4"]}}, "cannot follow a job with --array"),
+        *(
+            ({"slurm": {"options": [option]}}, "cannot follow a job with")
+            for option in (
+                "--arr=1-4",
+                "--cluster=b",
+                "--clust=b",
+                "-Qa1-4",
+                "-vMb",
+                "--cluster-constraint=a",
+                "--help",
+            )
+        ),
         ({"slurm": {"options": ["--mem", "4G"]}}, "with its value after ="),
         ({"slurm": {"gres": "gpu:{{ cards }}"}}, "is not in params or matrix"),
         ({"slurm": {"partition": "a"}, "gpus": [0]}, "ask for them in slurm.gres"),
@@ -361,3 +374,37 @@ def test_a_wrong_job_is_refused_before_anything_starts(user, monkeypatch, benchm
 def test_a_dry_run_shows_what_sbatch_would_be_asked_for(user, slurm):
     configure(user, "true", {"gres": "gpu:{{ gpus }}", "time": "1:30:00"}, matrix={"gpus": [1, 2]})
     assert "sbatch: --gres=gpu:2 --time=1:30:00" in user("run", "--dry-run").out
+
+
+@pytest.mark.parametrize("variable", ["SBATCH_CLUSTERS", "SLURM_CLUSTERS", "SBATCH_ARRAY_INX"])
+def test_a_variable_that_makes_a_job_unfollowable_is_refused(user, monkeypatch, variable):
+    monkeypatch.setenv(variable, "1")
+    configure(user, "true")
+    assert f"cannot follow a job with {variable} set" in user("run", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("options", "memory"),
+    [
+        (["--quiet", "--mem-per-gpu=1G", "--gres=gpu:2"], "2.00 GiB"),
+        (["--mem=0", "--wait-all-nodes=1", "--comment"], "GiB"),
+    ],
+)
+def test_a_job_is_followed_and_its_memory_priced_however_it_is_asked_for(user, slurm, options, memory):
+    configure(user, "true", {"options": options}, {"advise": {"prices": {"memory": 1, "gpu": 1}}})
+    user("run")
+    assert user.one("SELECT job_id FROM runs") == newest_job(slurm)
+    assert memory in user.one("SELECT method FROM results WHERE metric = 'cost'")
+
+
+@pytest.mark.parametrize("added", ["--array=1-2", "--job-name=other"])
+def test_a_job_that_a_site_makes_unfollowable_is_cancelled(user, slurm, monkeypatch, added):
+    wrapper = user.folder / "site/sbatch"
+    wrapper.parent.mkdir()
+    wrapper.write_text(f'#!/bin/sh\nexec {shutil.which("sbatch")} "$@" --hold {added}\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(wrapper.parent), prepend=":")
+    configure(user, "true")
+    user("run", code=1)
+    assert "so it was cancelled" in ending(user)[1]
+    assert slurm("squeue", "--noheader", "--states=pending,running") == ""

@@ -370,7 +370,16 @@ DECORATIONS = {
     "torchrun": "[rank0]:{}",
     "vLLM": "\x1b[1;36m(APIServer pid=41)\x1b[0;0m {}",
     "Ray": "(Worker pid=41, ip=10.0.0.2) {}",
+    "Ray's task": "\x1b[36m(bench, pid=4242)\x1b[0m {}\x1b[32m [repeated 3x across cluster]\x1b[0m",
+    "SkyPilot": "\x1b[36m(worker1, rank=1, pid=6932, ip=10.0.0.2)\x1b[0m {}",
+    "Open MPI 5": "[prterun-n1-77@1,0][n1:99]<stdout>: {}",
+    "MPICH": "[0] {}",
+    "GitHub": "bench (h100)\tRun it\t\ufeff2026-03-01T00:00:00.0000001Z {}",
+    "GitLab": "2026-03-01T00:00:00.000001Z 01O {}",
+    "Jenkins": "12:00:01  {}",
+    "Buildkite": "\x1b_bk;t=1700000000000\x07{}",
     "compose": "bench-1  | {}",
+    "compose, with a container's name": "vllm  | (APIServer pid=1) {}",
     "pdsh": "gpu-07: {}",
     "colours": "\x1b[32m{}\x1b[0m",
 }
@@ -384,6 +393,7 @@ def test_what_launchers_put_around_lines_changes_no_figure(tmp_path, decoration)
     for text in (NCCL_TABLE, SERVING_TABLE, TRTLLM, LLAMA_TABLE, MLPERF, NVBANDWIDTH):
         plain, found = read(save(tmp_path / "plain", text)), read(decorated(text))
         assert (found.values, found.params, found.shortfall) == (plain.values, plain.params, None)
+    assert read(decorated(json.dumps(VLLM, indent=1))).values == read(save(tmp_path / "plain", VLLM)).values
     assert read(decorated("loss=0.25"), "regex", loss=r"^loss=(\S+)").values == {"loss value": 0.25}
     assert read(decorated(SERVING_TABLE)).at == (T0 if "2026" in decoration else None)
 

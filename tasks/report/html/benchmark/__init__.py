@@ -7,20 +7,14 @@ from gpulake.base.errors import UsageError
 from gpulake.base.text import counted
 from gpulake.base.times import format_minute
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.commits import RunRow as RunRow
-from gpulake.schemas.records.verdict import Verdict as Verdict
 from gpulake.schemas.templates import describe_some, varying_names
-from gpulake.tasks.advise.regressions.pairings import Comparison as Comparison
-from gpulake.tasks.advise.regressions.renames import read_history as read_history
-from gpulake.tasks.advise.regressions.verdicts import judge_benchmark as judge_benchmark
 from gpulake.tasks.advise.standing import Failure, Standing, TroubledRuns
-from gpulake.tasks.advise.sweeps.points import read_latest_batch as read_latest_batch
-from gpulake.tasks.lake.query import Snapshot as Snapshot
 from gpulake.tasks.report.html.benchmark.batch import Batch, rank_batch
 from gpulake.tasks.report.html.benchmark.results import describe_miss, results_anchor, results_section
 from gpulake.tasks.report.html.benchmark.steps import steps_section
 from gpulake.tasks.report.html.benchmark.trends import history_anchor, history_section
-from gpulake.tasks.report.html.elements import OVERDUE, SYNTHETIC, Item, Log, Section
+from gpulake.tasks.report.html.elements import OVERDUE, SYNTHETIC, Item, Log, Note, Section
+from gpulake.tasks.report.ranking import describe_selection
 from gpulake.tasks.report.verdicts import describe_regressions
 
 
@@ -92,14 +86,17 @@ def _failures_section(standing: Standing, varying: Sequence[str], title: str) ->
 
 
 def _results(config: Config, standing: Standing, title: str) -> tuple[Batch | None, Section]:
-    name, runs = standing.benchmark, standing.latest_batch
+    name, runs = standing.benchmark, standing.selection.runs
     try:
         batch = rank_batch(runs, config.benchmarks[name].slo if name in config.benchmarks else [])
     except UsageError as error:
-        why = str(error) if runs else "Its runs are all excluded, or are those of proofs or of `gpulake ab`."
+        why = (
+            str(error) if runs else "Its runs are all excluded or cancelled, or are those of proofs or of `gpulake ab`."
+        )
         answer = f"There are no results to rank. {why}"
         return None, Section(title=title, anchor=results_anchor(name), clusters=standing.clusters, answer=answer)
-    return batch, results_section(batch, title)
+    section = results_section(batch, title)
+    return batch, replace(section, parts=[*map(Note, describe_selection(standing.selection)), *section.parts])
 
 
 def benchmark_items(config: Config, as_of: int, reports: Sequence[BenchmarkReport]) -> Iterator[Item]:

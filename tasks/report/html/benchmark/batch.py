@@ -1,4 +1,4 @@
-"""A benchmark's latest batch, ranked as `gpulake best` ranks it, and the figures that are worth showing of it."""
+"""A benchmark's latest runs, ranked as `gpulake best` ranks them, and the figures that are worth showing."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -138,6 +138,6 @@ def rank_batch(runs: Sequence[RunDetails], slo: Sequence[str]) -> Batch:
         objectives = []
         ranking = rank(runs, objectives, None, None)
     settings = [Setting(points[standing.run_ids[0]], standing) for standing in ranking.standings]
-    is_search = any(run.row.purpose == "probe" for run in runs)
-    limits = [run for run in runs if is_search and run.row.purpose != "probe"]
+    searches = {run.row.batch_id for run in runs if run.row.purpose == "probe"}
+    limits = [run for run in runs if run.row.batch_id in searches and run.row.purpose != "probe"]
     return Batch(ranking, settings, objectives, limits, target_problem)

@@ -121,7 +121,7 @@ def test_the_fleets_figures_are_those_of_its_commands_and_its_tables_sort_filter
     assert clipped(page) == []
 
 
-def test_the_hours_of_the_plot_add_up_to_the_waste_and_a_gpu_without_a_price_makes_the_cost_unknown(owner, s3):
+def test_the_hours_of_the_plot_add_up_to_the_waste_and_those_without_a_price_are_named(owner, s3):
     s3.put("lake", s3.lake, recursive=True)
     owner.configure(lake=s3.lake, **SETTINGS | {"advise": {"prices": {"gpu_models": {"H100": 2}}}})
     config = load_config()
@@ -138,7 +138,7 @@ def test_the_hours_of_the_plot_add_up_to_the_waste_and_a_gpu_without_a_price_mak
 
     tiles = lake_page(snapshot, config, now(), [], use, []).lead[0].tiles
     assert [(tile.value, tile.note) for tile in tiles if "Cost" in tile.label] == [
-        ("unknown", "some GPUs have no price")
+        ("12.40", "and 2.40 GPU-hours that have no price")
     ]
 
 
