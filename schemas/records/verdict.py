@@ -72,6 +72,13 @@ class Verdict:
     cause: Annotated[str | None, Doc("For a slowdown, the leading cause of `gpulake why`.")] = None
     cause_seconds: Annotated[float | None, Doc("Its seconds.")] = None
     cause_evidence: Annotated[str | None, Doc("Its evidence.")] = None
+    began_at: Annotated[
+        Instant | None, Doc("For a regression against the history, when its first bad run started.")
+    ] = None
+    last_good_run: Annotated[str | None, Doc("The last run before that.")] = None
+    first_bad_run: Annotated[str | None, Doc("That run.")] = None
+    last_good_commit: Annotated[str | None, Doc("The commit of the one.")] = None
+    first_bad_commit: Annotated[str | None, Doc("And of the other.")] = None
     look_alike: str | None = None
     """A vanished benchmark whose runs were taken for this one's history."""
     needs_commit: bool = False

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
 
@@ -10,8 +10,9 @@ import yaml
 
 from gpulake.base.groups import grouped
 from gpulake.base.text import counted, quantity, xml_text
+from gpulake.base.times import format_minute
 from gpulake.schemas.records.verdict import FAILED_RUNS, Verdict, describe_look_alike
-from gpulake.tasks.report.tables import Column, Tone, markdown_table, markdown_text, tabulate
+from gpulake.tasks.report.tables import Column, Row, Tone, markdown_table, markdown_text, tabulate
 from gpulake.tasks.report.why import signed
 
 _MOST_QUIET_ROWS = 20
@@ -85,6 +86,19 @@ def describe_change(row: Verdict) -> str:
     return f"{row.change_ratio:+.1%} ({row.change_low:+.1%} to {row.change_high:+.1%})"
 
 
+def describe_onset(row: Verdict) -> str:
+    """Empty where it is not known."""
+    if row.began_at is None:
+        return ""
+    words = f"It began at {format_minute(row.began_at)} UTC"
+    good, bad = (row.last_good_commit or "")[:10], (row.first_bad_commit or "")[:10]
+    if not (good and bad):
+        return f"{words}, with run {row.first_bad_run}."
+    if good == bad:
+        return f"{words}, with no change of commit."
+    return f"{words}. `git log {good}..{bad}` lists the commits since the last good run."
+
+
 def other_changes(rows: Sequence[Verdict]) -> list[str]:
     changed = {row.configuration: row.changes for row in rows if row.verdict != "no_change"}
     causes = {row.configuration: _describe_cause(row) for row in rows if row.cause}
@@ -108,9 +122,9 @@ def describe_regressions(rows: Sequence[Verdict]) -> list[Regression]:
     return [Regression(own[0].benchmark, _describe_regression(own)) for own in by_configuration.values()]
 
 
-def verdicts_markdown(rows: Sequence[Verdict]) -> str:
+def verdicts_markdown(rows: Sequence[Verdict], draw: Callable[[Sequence[Row]], str] = markdown_table) -> str:
     shown = notable(rows)[:_MOST_MARKDOWN_ROWS]
-    table = markdown_table(tabulate(VERDICT_COLUMNS, shown)) if shown else ""
+    table = draw(tabulate(VERDICT_COLUMNS, shown)) if shown else ""
     notes = "".join(f"\n- {markdown_text(line)}" for line in [*describe_candidates(rows), *other_changes(shown)])
     return f"### gpulake: {tally(rows)}\n\n{table}{notes}\n"
 
@@ -129,7 +143,7 @@ VERDICT_COLUMNS: list[Column[Verdict]] = [
     Column("before", "baseline_value", lambda row: row.unit),
     Column("now", "candidate_value", lambda row: row.unit),
     Column("change", "change_ratio", words=describe_change),
-    Column("why", "reason", priority="below"),
+    Column("why", lambda row: f"{row.reason} {describe_onset(row)}".strip(), priority="below"),
 ]
 
 
@@ -146,6 +160,8 @@ def _describe_regression(worse: Sequence[Verdict]) -> str:
         figures[_MOST_NAMED:] = [f"and {len(worse) - _MOST_NAMED} more"]
     sure = ", confirmed by reruns" if any(row.confirmation for row in worse) else ""
     text = f"{worst.configuration} got worse{sure}: {', '.join(figures)}."
+    if onset := describe_onset(worst):
+        text += f" {onset}"
     if explained := next((row for row in worse if row.cause), None):
         text += f" The leading cause is {_describe_cause(explained)}"
     if worst.changes:
@@ -198,7 +214,7 @@ def verdicts_junit(rows: Sequence[Verdict]) -> str:
             ElementTree.SubElement(ElementTree.SubElement(suite, "properties"), "property", name="judged", value=code)
         for row in own:
             case = ElementTree.SubElement(suite, "testcase", classname=name, name=xml_text(str(row.figure)))
-            message = xml_text(f"{describe_change(row)} {row.reason}".strip())
+            message = xml_text(f"{describe_change(row)} {row.reason} {describe_onset(row)}".strip())
             if tag := _tag_of(row):
                 ElementTree.SubElement(case, tag, message=message).text = xml_text("\n".join(row.changes))
             else:

@@ -149,7 +149,7 @@ def test_a_fifth_slower_is_caught_confirmed_and_reported_by_the_nightly_flow(use
     assert until(lambda: api.events("gpulake.benchmark.timed"), pause=0.3) == ["gpulake.regression"]
     assert "got worse, confirmed by reruns" in (user.folder / "lake/reports/latest.html").read_text()
     artifacts = {one["key"]: one["data"] for one in api("POST", "artifacts/latest/filter", {})}
-    assert artifacts["report-plot-1"].startswith("data:image/png;base64,iVBOR") and "got worse" in artifacts["report"]
+    assert "**slower** timed: step, since" in artifacts["report"] and "It began at" in artifacts["compare"]
     user.finish(user.start("compare", "--confirm"), code=3)
     assert user.one("SELECT count(*) FROM runs") == 9  # Once confirmed, it is not run again.
 

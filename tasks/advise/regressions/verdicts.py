@@ -11,8 +11,9 @@ from gpulake.schemas.records.verdict import Figure, Verdict
 from gpulake.tasks.advise.regressions.acceptance import in_force
 from gpulake.tasks.advise.regressions.changes import Changes
 from gpulake.tasks.advise.regressions.configurations import Configuration
-from gpulake.tasks.advise.regressions.figures import judge_figures, regressions_first, verdict_rows
+from gpulake.tasks.advise.regressions.figures import judge_figures, regressions_first, rules_for, verdict_rows
 from gpulake.tasks.advise.regressions.judge import Judgement, Rules, against_chosen, against_history
+from gpulake.tasks.advise.regressions.onset import Onset, onset_of
 from gpulake.tasks.advise.regressions.pairings import Comparison, Pairing, pair, regular_runs, succeeded
 from gpulake.tasks.advise.regressions.renames import History, read_history
 from gpulake.tasks.advise.regressions.statistics import FALSE_ALARMS
@@ -43,11 +44,33 @@ def judge_benchmark(snapshot: Snapshot, history: History, config: Config, asked:
     for pairing in pairings:
         accepted = in_force(entries, pairing, asked.commits_with)
         judged = judge_figures(pairing, partial(_judge, pairing), config.compare, chance, accepted)
+        onsets = {
+            figure: onset_of(pairing, figure, own, rules_for(figure, history.benchmark, config.compare, chance))
+            for figure, own in judged.items()
+        }
         moved = [own for verdict in ("regression", "improvement") for own in judged.values() if own.verdict == verdict]
-        before = _runs_before(history, pairing, (moved or list(judged.values()))[0])
-        differences = changes.between(before, pairing.candidate, with_telemetry=bool(moved))
-        rows = [replace(row, look_alike=history.look_alike) for row in verdict_rows(pairing, judged, differences)]
+        leading = max(onsets, key=lambda figure: (bool(onsets[figure]), abs(judged[figure].change[0] or 0)))
+        sides = onsets[leading] or (_runs_before(history, pairing, (moved or [*judged.values()])[0]), pairing.candidate)
+        differences = changes.between(*sides, with_telemetry=bool(moved))
+        rows = [
+            _dated(replace(row, look_alike=history.look_alike), onsets[row.figure])
+            for row in verdict_rows(pairing, judged, differences)
+        ]
         yield from with_causes(snapshot, rows, [*pairing.earlier, *pairing.candidate])
+
+
+def _dated(row: Verdict, onset: Onset | None) -> Verdict:
+    if not onset:
+        return row
+    good, bad = onset.good[-1], onset.first_bad[0]
+    return replace(
+        row,
+        began_at=bad.started_at,
+        last_good_run=good.run_id,
+        first_bad_run=bad.run_id,
+        last_good_commit=good.git_commit,
+        first_bad_commit=bad.git_commit,
+    )
 
 
 def _check_sides(histories: Sequence[History], asked: Comparison) -> None:
