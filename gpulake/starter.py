@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from gpulake.base.errors import GpulakeError, UsageError
-from gpulake.base.http import public_url
+from gpulake.base.text import public_url
 from gpulake.schemas.config.file import DEFAULT_FILE, config_from_flags
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.prometheus.client import Client

@@ -15,7 +15,9 @@ from gpulake.base.times import format_duration, parse_duration, parse_time, to_d
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True, ser_json_inf_nan="constants")
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, validate_default=True, ser_json_inf_nan="constants", defer_build=True
+    )
 
 
 def duration_field(default: str, description: str) -> Any:

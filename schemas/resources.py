@@ -60,10 +60,6 @@ class GpuNode:
         return device_resource(self.model, None if self.offers_slices_as_gpus else profile, self.offered)
 
     @property
-    def offers_replicas_as_gpus(self) -> bool:
-        return not self.names_replicas and (self.is_time_sliced or (self.may_hide_sharers and not self.profiles))
-
-    @property
     def offers_slices_as_gpus(self) -> bool:
         return self.strategy == "single" and bool(self.profiles)
 

@@ -101,7 +101,7 @@ def collect_hours(config: Config, client: Client, hours: Sequence[Harvest], inte
     concurrency = client.settings.concurrency
     give_up_before = present - config.collect.give_up_after
     harvester = Harvester(config, intent, client.types(), give_up_before, is_alone=min(len(due), concurrency) == 1)
-    with progress("Collecting", len(due), "hour") as advance:
+    with progress("Collecting", len(due)) as advance:
         for outcome in fan_out(harvester.collect_hour, due, "collect hour", concurrency, config.collect.dask):
             yield outcome
             advance()

@@ -1,7 +1,6 @@
 """HTTP sessions, and what went wrong with a request."""
 
 import ipaddress
-import re
 import ssl
 from urllib.parse import urlsplit
 
@@ -46,8 +45,3 @@ def describe_failure(error: BaseException) -> str:
     if isinstance(root, ssl.SSLError):
         return f"TLS failed ({getattr(root, 'verify_message', None) or root.reason})"
     return (getattr(root, "strerror", None) or "the connection broke off").lower()
-
-
-def public_url(url: str) -> str:
-    """The address without the parts that can hold a password or a token."""
-    return re.sub(r"(?<=://)[^/]*@", "", url).partition("?")[0]

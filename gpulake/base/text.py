@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 import webencodings
@@ -85,9 +86,16 @@ def quantity(value: float | None, unit: str | None) -> str:
     if scaled == 1 and name in ("cores", "GPUs"):
         name = name.removesuffix("s")
     digits = f"{scaled:,.0f}" if abs(scaled) >= 1000 else f"{scaled:.4g}"
+    if "e" in digits:
+        digits = f"{Decimal(digits):f}"
     return f"{digits} {name}".strip()
 
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:
     noun = singular if count == 1 else plural or f"{singular}s"
     return f"{count:,} {noun}"
+
+
+def public_url(url: str) -> str:
+    """The address without the parts that can hold a password or a token."""
+    return re.sub(r"(?<=://)[^/]*@", "", url).partition("?")[0]

@@ -4,6 +4,9 @@ import re
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
+
+from gpulake.base.errors import UsageError, option
 
 SECOND = 1000
 MINUTE = 60 * SECOND
@@ -77,6 +80,7 @@ def format_time(at: int) -> str:
     return f"{to_datetime(at):%Y-%m-%d %H:%M:%S}"
 
 
+@lru_cache(maxsize=4096)  # A fleet's advice names the same few hundred times, again and again.
 def format_minute(at: int) -> str:
     return f"{to_datetime(at):%Y-%m-%d %H:%M}"
 
@@ -131,3 +135,13 @@ def _parse_time(text: str) -> int:
             f'"{text}" is not a time. Write it like 2026-03-01T14:00:00Z, 2026-03-01, '
             "1772373600 (epoch seconds) or 6h (ago)."
         ) from None
+
+
+def time_to_judge(as_of: datetime | None) -> int:
+    """Never in the future, or that advice would stay the latest whatever landed after it."""
+    at = from_datetime(as_of) if as_of else now()
+    if at > now() + DAY:  # The end of today, in any time zone, is taken as now.
+        raise UsageError(
+            f"{option('as-of', 'as_of')} is {format_minute(at)} UTC, which is in the future. Without it, now is meant."
+        )
+    return min(at, now())

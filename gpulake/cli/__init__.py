@@ -11,6 +11,7 @@ from gpulake.base.secrets.discovery import secrets_in_arguments, secrets_in_vari
 from gpulake.base.secrets.masking import mask, unmask_all
 from gpulake.base.streams import masking_output
 from gpulake.cli import advise, fleet, judge, keep, land, operate, read
+from gpulake.cli.startup import collect_garbage_seldom, load_libraries
 
 GROUPS = {
     "Get started": (operate.demo, operate.init, operate.doctor),
@@ -52,11 +53,14 @@ def gpulake() -> None:
     That Parquet is the lake: ./lake, unless gpulake.yaml or --lake names another folder or an S3 prefix. To land
     something is to write it there.
     """
+    if {"-h", "--help"}.isdisjoint(sys.argv):
+        load_libraries()
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for locales that lack a label's letters
+    collect_garbage_seldom()
     unmask_all()
     mask(secrets_in_variables(os.environ) | secrets_in_arguments(sys.argv[1:]))
     with masking_output():

@@ -15,9 +15,9 @@ from gpulake.base.times import (
     Window,
     format_minute,
     from_datetime,
-    now,
     parse_duration,
     parse_time,
+    time_to_judge,
     to_datetime,
 )
 
@@ -58,7 +58,7 @@ def time(text: str) -> datetime:
 
 def period(since: datetime | None, as_of: datetime | None, usual_length: int = 7 * DAY) -> Window:
     """It never reaches into the future."""
-    end = min(from_datetime(as_of), now()) if as_of else now()
+    end = time_to_judge(as_of)
     start = from_datetime(since) if since else end - usual_length
     if start > end - 5 * MINUTE:
         raise UsageError(f"--since must be at least five minutes before {format_minute(end)} UTC.")

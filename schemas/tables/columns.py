@@ -8,7 +8,6 @@ from typing import Annotated, Any, Generic, Literal, TypeVar, Union, get_args, g
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpulake.base.errors import GpulakeError
@@ -83,7 +82,7 @@ class Table:
             if values.null_count and not column.nullable:
                 raise ShapeError(self.name, f"{column.name} has nulls")
             if column.choices:
-                unexpected = set(pc.unique(values).to_pylist()) - {*column.choices, None}
+                unexpected = set(values.unique().to_pylist()) - {*column.choices, None}
                 if unexpected:
                     raise ShapeError(self.name, f"{column.name} cannot be {', '.join(sorted(unexpected))}")
         types = data.schema.types

@@ -26,9 +26,8 @@ from gpulake.schemas.tables import TABLES
 from gpulake.schemas.tables.columns import Table
 from gpulake.tasks.lake.inventory import Inventory
 from gpulake.tasks.lake.keys import unit_of
+from gpulake.tasks.lake.sql_text import ROOT
 from gpulake.tasks.lake.store.base import REQUESTS_AT_ONCE
-
-ROOT = "gpulake://lake"
 
 _READ_AHEAD_SHARE = 0.25  # of the cache, so that what is fetched ahead is still there when its turn comes
 _UNKNOWN_SIZE = 1 << 20

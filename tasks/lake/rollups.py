@@ -7,7 +7,6 @@ import json
 from collections.abc import Callable, Mapping
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gpulake.schemas.tables import CAPACITY, DEVICES, HARVESTS, RESULTS, RUNS, SOURCES, VERDICTS
 from gpulake.schemas.tables.columns import TEXT, Table
@@ -45,6 +44,8 @@ def rolled_up(
         current = {
             unit for unit, version in _versions(rows).items() if unit in units and units[unit].version == version
         }
+        import pyarrow.compute as pc  # It is slow to import, and a young lake has no rollups.
+
         parts.append(rows.filter(pc.is_in(rows[UNIT], pa.array(current, TEXT))))
         covered |= current
     return pa.concat_tables(parts), covered

@@ -16,11 +16,11 @@ from pydantic import BaseModel, ValidationError
 
 from gpulake.base.errors import GpulakeError
 from gpulake.base.folders import locked, state_folder
-from gpulake.base.http import public_url
 from gpulake.base.logging import log
 from gpulake.base.secrets.fingerprints import Fingerprint, recognised_spans
 from gpulake.base.secrets.redaction import Secrets
 from gpulake.base.secrets.search import spellings_of
+from gpulake.base.text import public_url
 from gpulake.base.times import now
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.declaring import from_json, to_json

@@ -8,6 +8,9 @@ import pyarrow as pa
 
 from gpulake.schemas.tables.columns import BOOLEAN, INTEGER, NUMBER, TEXT, TIME, Table
 
+ROOT = "gpulake://lake"
+"""What DuckDB calls a lake that it reads through `CommittedFiles`."""
+
 SQL_TYPES = {
     TEXT: "VARCHAR",
     TIME: "TIMESTAMPTZ",

@@ -11,8 +11,9 @@ from pathlib import Path
 import requests
 
 from gpulake.base.errors import CancelledError, GpulakeError, LaunchError
-from gpulake.base.http import public_url, session_for
+from gpulake.base.http import session_for
 from gpulake.base.logging import log
+from gpulake.base.text import public_url
 from gpulake.base.times import SECOND, format_duration
 from gpulake.schemas.config.benchmark import Server
 from gpulake.schemas.templates import Parameters, expand_variables, fill

@@ -12,7 +12,8 @@ import tenacity
 from prometheus_api_client import PrometheusApiClientException, PrometheusConnect
 from requests.adapters import HTTPAdapter
 
-from gpulake.base.http import describe_failure, is_timeout, never_connected, public_url, root_cause
+from gpulake.base.http import describe_failure, is_timeout, never_connected, root_cause
+from gpulake.base.text import public_url
 from gpulake.base.times import SECOND, Window
 from gpulake.schemas.config.settings import Prometheus
 from gpulake.tasks.prometheus.auth import open_session

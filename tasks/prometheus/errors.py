@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 import requests
 
 from gpulake.base.errors import GpulakeError
-from gpulake.base.http import public_url
+from gpulake.base.text import public_url
 
 OPTIONAL_PARAMETERS = ("partial_response", "deny_partial_response", "nocache", "timeout")
 """Those that an answer can do without."""

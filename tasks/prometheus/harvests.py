@@ -13,8 +13,7 @@ from dataclasses import replace
 from pydantic import SecretStr
 
 from gpulake.base.errors import UsageError, option
-from gpulake.base.http import public_url
-from gpulake.base.text import compact_json
+from gpulake.base.text import compact_json, public_url
 from gpulake.base.times import DAY, HOUR, Window
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import HarvestRow, Stop

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import requests
 
-from gpulake.base.http import describe_failure, public_url, session_for
+from gpulake.base.http import describe_failure, session_for
+from gpulake.base.text import public_url
 from gpulake.tasks.sample.ticker import Sampler, Setting
 
 _QUERY = "metrics"

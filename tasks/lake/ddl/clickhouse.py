@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pyarrow as pa
 
 from gpulake.base.errors import UsageError
-from gpulake.base.http import public_url
+from gpulake.base.text import public_url
 from gpulake.schemas.tables import TABLES
 from gpulake.schemas.tables.columns import BOOLEAN, INTEGER, NUMBER, TEXT, TIME, Column, Table
 from gpulake.tasks.lake.ddl.committed_views import (

@@ -7,10 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-import tenacity
-
 from gpulake.base.errors import StoreError
-from gpulake.base.http import public_url
+from gpulake.base.text import public_url
 from gpulake.base.times import DAY, Window, from_datetime
 from gpulake.tasks.lake.store.base import REQUESTS_AT_ONCE, Stat, Store, date_folder
 
@@ -54,6 +52,8 @@ class S3Store(Store):
         self._filesystem.retries = 3
 
     def create(self, key: str, source: Path) -> bool:
+        import tenacity
+
         # S3 answers 409 while another conditional write of the key is under way, which may yet fail.
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda error: _code(error) == "ConditionalRequestConflict"),

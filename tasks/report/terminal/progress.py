@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
 
 from gpulake.base.logging import log
-from gpulake.base.text import counted, printable
-from gpulake.tasks.engine.artifacts import FOR_PREFECT_ONLY, attach_progress, is_for_terminal, set_final_message
+from gpulake.base.text import printable
+from gpulake.tasks.engine.artifacts import FOR_PREFECT_ONLY, is_for_terminal, progress_bar, set_final_message
 
 _errors = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 _bars: list[Progress] = []
@@ -29,8 +29,8 @@ def show_log() -> None:
 
 
 @contextmanager
-def progress(description: str, total: int, noun: str = "run") -> Iterator[Callable[[], None]]:
-    """Yields a function that counts one `noun`. Nothing is drawn unless standard error is a terminal."""
+def progress(description: str, total: int) -> Iterator[Callable[[], None]]:
+    """Yields a function that counts one more. Nothing is drawn unless standard error is a terminal."""
     columns = (SpinnerColumn(), description, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     # Drawing takes CPU from the benchmark, so it is rare.
     bar = Progress(
@@ -42,20 +42,17 @@ def progress(description: str, total: int, noun: str = "run") -> Iterator[Callab
         disable=not _errors.is_terminal,
     )
     task = bar.add_task(description, total=total)
-    show_in_prefect = attach_progress(description)
 
     def advance() -> None:
         bar.advance(task)
-        show_in_prefect(bar.tasks[0].completed / total, description)
+        show_in_prefect(bar.tasks[0].completed / total)
 
     _bars.append(bar)
     try:
-        with bar:
+        with bar, progress_bar(description) as show_in_prefect:
             yield advance
     finally:
         _bars.remove(bar)
-        done = int(bar.tasks[0].completed)
-        show_in_prefect(done / (total or 1), f"Ended after {done:,} of {counted(total, noun)}")
 
 
 @contextmanager

@@ -45,9 +45,11 @@ class RunSummary:
             print("\n".join(line.rstrip() for line in captured.get().splitlines()), end="\n\n", flush=True)
 
     def markdown(self) -> str:
-        rows = "".join(f"| {markdown_text(label)} | {markdown_text(text)} |\n" for label, text in self._lines())
+        rows = "".join(
+            f"- **{markdown_text(label or 'also')}** {markdown_text(text)}\n" for label, text in self._lines()
+        )
         logs = [f"The end of {tail.name}:\n\n{markdown_block(tail.text)}\n" for tail in self.log_tails if tail.text]
-        return f"## {markdown_text(self.title)}\n\n{''.join(logs)}| | |\n|---|---|\n{rows}"
+        return f"## {markdown_text(self.title)}\n\n{''.join(logs)}{rows}"
 
     def _colour(self) -> str:
         if self.run.row.status != "succeeded":

@@ -102,8 +102,9 @@ def test_the_shipped_dcgm_counters_give_every_signal_that_the_profile_reads():
     text = yaml.safe_load(COUNTERS_FILE.read_text())["data"]["dcgm-metrics.csv"]
     kinds = {field: kind for field, kind, _ in csv.reader(text.splitlines(), skipinitialspace=True) if kind != "label"}
     shipped = sorted(KNOWN[field].signal for field in kinds)
-    # A field that only DCGM 4.7 has would stop older exporters. gpu_nvlink_bandwidth stands in for this one.
-    read = {KNOWN[name].signal for name in fetched_by("dcgm") - ONLY_GPULAKES} - {"gpu_nvlink_bytes_per_second"}
+    # A field that only the newest exporters have would stop older ones. Others stand in for these.
+    too_new = {"gpu_nvlink_bytes_per_second", "gpu_xid_code_count"}
+    read = {KNOWN[name].signal for name in fetched_by("dcgm") - ONLY_GPULAKES} - too_new
     assert shipped == sorted(read)
     assert {"gpu_encoder_busy_ratio", "gpu_decoder_busy_ratio", "gpu_xid_code", "gpu_energy_joules"} <= read
     assert all((kind == "counter") == (KNOWN[field].kind == "counter") for field, kind in kinds.items())
