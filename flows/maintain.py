@@ -6,14 +6,15 @@ from datetime import date
 from functools import partial
 
 from gpulake.base.text import counted, quantity
-from gpulake.base.times import now, to_datetime
+from gpulake.base.times import DAY, now, to_datetime
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.steps.conclude import Backlog, conclude
 from gpulake.flows.steps.recover import land_leftovers
 from gpulake.schemas.tables import FLEET_SAMPLES, SAMPLES
-from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
+from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run, set_final_message
 from gpulake.tasks.engine.flow import Outcome
+from gpulake.tasks.lake.daily import KEPT_FOR, find_sums
 from gpulake.tasks.lake.scrubbing import Scrubber
 from gpulake.tasks.lake.store import Stat, open_store
 from gpulake.tasks.lake.store.base import OUTPUT_ARCHIVE
@@ -74,6 +75,10 @@ def maintain(dry_run: bool = False, remove_secrets: bool = False) -> Outcome[Upk
             store.declare_expired(name, before)  # first, so that no reader takes them for lost
         remove(expired, f"of {name} from before {before}")
 
+    # Daily sums hold labels too, and are quicker to work out again than to clean.
+    if outdated := find_sums(store, now() + DAY if remove_secrets else now() - KEPT_FOR):
+        remove(outdated, "of daily sums")
+
     if remove_secrets:
         scrubber = Scrubber(config, store)
         leaks = list(scrubber.find() if dry_run else scrubber.remove())
@@ -84,7 +89,8 @@ def maintain(dry_run: bool = False, remove_secrets: bool = False) -> Outcome[Upk
     rolled = Rolled(0, []) if dry_run else roll_up(store)
     if not dry_run:
         report(f"Rolled up {counted(rolled.added, 'more object')}.")
-    attach_markdown("maintain", lambda: "".join(f"- {markdown_text(line)}\n" for line in lines))
+    attach_markdown(lambda: "".join(f"- {markdown_text(line)}\n" for line in lines))
+    set_final_message(" ".join(lines))
     failures = []
     if rolled.unreadable:
         count = counted(len(rolled.unreadable), "object is", "objects are")

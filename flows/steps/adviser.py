@@ -1,17 +1,18 @@
 """Advice at one time, and the fleet's figures, for the flow, the commands and the report."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from gpulake.base.logging import log
-from gpulake.base.times import DAY, Window, to_datetime
-from gpulake.flows.steps.fleet_days import examine_fleet, models_of_day, read_gpu_hours
+from gpulake.base.times import DAY, Window, time_to_judge, to_datetime
+from gpulake.flows.steps.fleet_days import examine_fleet, read_gpu_hours
+from gpulake.flows.steps.job_facts import advise_recurring_jobs
 from gpulake.flows.steps.savings import landed_or_read_changes
 from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.advice import Advice, FleetFacts, HourlyUse
+from gpulake.schemas.records.advice import Advice, FleetFacts, Whose
 from gpulake.schemas.records.capacity import Room
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.recommendation import Recommendation
@@ -22,16 +23,17 @@ from gpulake.tasks.advise.capacity import measure_capacity
 from gpulake.tasks.advise.capacity.gpu_nodes import read_gpu_nodes
 from gpulake.tasks.advise.sizing import size_workloads
 from gpulake.tasks.advise.statement import draw_up
-from gpulake.tasks.lake.advice import AdviceStamp, land_advice, time_to_judge
+from gpulake.tasks.advise.waste import BY_HOLDER, most_stalled_first
+from gpulake.tasks.lake.advice import AdviceStamp, land_advice
 from gpulake.tasks.lake.days import landed_hours
 from gpulake.tasks.lake.keys import list_units, partitions_of
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.models import LONGEST
-from gpulake.tasks.models.open_faults import OpenFaults
 
 _WEEK = 7 * DAY
 _FRESH_ADVICE = DAY
 _CAPACITY_HISTORY = 60 * DAY
+_MOST_PLOTTED = 50
 
 _LANDED_ADVICE = """
     SELECT DISTINCT advice_id, epoch_ms(as_of) AS as_of FROM latest_recommendations
@@ -45,7 +47,7 @@ class Adviser:
         self, config: Config, as_of: datetime | None = None, policy: PolicyName | None = None, since: int | None = None
     ) -> None:
         """`since` begins the period of capacity's means and peaks."""
-        self._config, self._since = config, since
+        self._config, self._since, self._is_landing = config, since, False
         self.policy = policy or config.advise.policy
         question = config.advise.model_dump(mode="json") | {
             "policy": self.policy,
@@ -57,7 +59,9 @@ class Adviser:
     @cached_property
     def recommendations(self) -> list[Recommendation]:
         config = self._config
-        return size_workloads(self._snapshot, config.advise, self.policy, self.stamp.as_of, config.owner_labels)
+        return size_workloads(
+            self._snapshot, config.advise, self.policy, self.stamp.as_of, config.owner_labels, self._is_landing
+        )
 
     @cached_property
     def capacity(self) -> list[Room]:
@@ -77,6 +81,7 @@ class Adviser:
         return Advice(self.recommendations, self.capacity)
 
     def land(self, quietly: bool = False) -> None:
+        self._is_landing = True  # A command that only prints writes nothing.
         advice = self.advice()
         self._land(RECOMMENDATIONS, advice.recommendations, quietly)
         self._land(CAPACITY, advice.capacity, quietly)
@@ -101,38 +106,47 @@ def report_snapshot(config: Config, as_of: int) -> Snapshot:
     return Snapshot(config, Window(as_of - max(config.collect.horizon, LONGEST) - DAY, as_of))
 
 
-def read_fleet(snapshot: Snapshot, config: Config, as_of: int) -> FleetFacts:
-    """Of the week that `gpulake waste` and `gpulake health` look at by default."""
+def past_week(as_of: int) -> Window:
+    """The one that `gpulake waste` and `gpulake health` look at by default."""
     end = as_of // USAGE_INTERVAL * USAGE_INTERVAL
-    week = Window(end - _WEEK, end)
-    hours = read_gpu_hours(config, week)
+    return Window(end - _WEEK, end)
+
+
+def read_fleet(snapshot: Snapshot, config: Config, as_of: int) -> FleetFacts:
+    hours = read_gpu_hours(config, past_week(as_of), with_hourly=True)
     totals = hours.totals()
-    hourly = {own.cluster: _read_hourly_use(config, own.cluster, hours.collected[own.cluster], week) for own in totals}
     groupings = ["workload", "namespace", "model", *config.owner_labels]
     groupings += ["job"] * any(own.has_jobs for own in totals)
     groupings += ["account", "user"] * any(own.slurm_gpu_hours for own in totals)
+    waste = {by: draw_up(hours, None, [by], config).rows for by in groupings}
+    checkup, advice = examine_fleet(config, past_week(as_of)), read_advice(config, as_of)
+    job_advice, changes = advise_recurring_jobs(config, as_of), landed_or_read_changes(snapshot, config, as_of)
+
+    gpu_sizes = [row for row in advice.preferred if row.resource == "gpu"]
+    plotted = [
+        *(Whose(own.cluster) for own in totals),
+        *(Whose.of_row(row) for by in BY_HOLDER for row in waste.get(by, ())[:_MOST_PLOTTED]),
+        *(Whose.of_row(row) for row in most_stalled_first(waste["workload"])[:_MOST_PLOTTED]),
+        *(Whose(own.cluster, "gpu", own.gpu_uuid) for own in checkup.findings[:_MOST_PLOTTED]),
+        *map(Whose.of_workload, sorted(gpu_sizes, key=lambda row: -abs(row.saving or 0))[:_MOST_PLOTTED]),
+        *(Whose.of_workload(own.subject) for own in changes[:_MOST_PLOTTED]),
+        *(Whose(own.cluster, "job", name) for own in job_advice[:_MOST_PLOTTED] for name in own.job_ids),
+    ]
     first_day = to_datetime(as_of - _CAPACITY_HISTORY).date()
     landed = landed_hours(snapshot, as_of - config.collect.horizon)
     return FleetFacts(
         totals=totals,
-        waste={by: draw_up(hours, None, [by], config).rows for by in groupings},
-        hourly=hourly,
-        checkup=examine_fleet(config, week),
-        advice=read_advice(config, as_of),
-        changes=landed_or_read_changes(snapshot, config, as_of),
+        waste=waste,
+        hourly=hours.hourly_use(plotted),
+        checkup=checkup,
+        advice=advice,
+        job_advice=job_advice,
+        changes=changes,
         earlier_capacity=snapshot.rows(CAPACITY, "FROM capacity WHERE dt >= $1", [first_day]),
         gpu_nodes=read_gpu_nodes(snapshot, as_of),
         landed_hours=landed,
         newest_hour=max((snapshot if landed else Snapshot(config)).inventory.units(HARVESTS), default=None),
     )
-
-
-def _read_hourly_use(config: Config, cluster: str, collected: Collection[int], period: Window) -> list[HourlyUse]:
-    """A day at a time, as `gpu_hours` is counted."""
-    hourly, faults = [], OpenFaults(config, period)
-    for day in sorted({hour // DAY * DAY for hour in collected}):
-        hourly += models_of_day(config, cluster, day, period, faults).rows(HourlyUse, "hourly_use")
-    return hourly
 
 
 def read_advice(config: Config, as_of: int) -> Advice:

@@ -1,13 +1,15 @@
 """A fleet's GPU-hours and sick GPUs: for a period that is asked about, and for each day that lands."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpulake.base.groups import grouped
 from gpulake.base.logging import log
-from gpulake.base.text import counted
+from gpulake.base.text import counted, listed
 from gpulake.base.times import DAY, HOUR, Window, now
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.finding import Checkup, GpuFinding
@@ -18,45 +20,53 @@ from gpulake.schemas.tables.columns import Table
 from gpulake.tasks.advise.health import examine, most_urgent_first
 from gpulake.tasks.advise.waste import FleetHours, count_gpu_hours, landed_prices, stalled_jobs, with_costs
 from gpulake.tasks.engine import task
+from gpulake.tasks.lake.daily import KEPT_FOR, keep_sums, read_sums
 from gpulake.tasks.lake.days import MARGIN, FleetDay, LandedDay, land_day, landed_records, list_days, read_days
 from gpulake.tasks.lake.query import Snapshot
-from gpulake.tasks.models import Models
+from gpulake.tasks.models import Models, method_of_models
 from gpulake.tasks.models.open_faults import OpenFaults
 
 _WEEK = 7 * DAY
+_HOURLY = "hourly_time"
 _REPEATING = ("node", "gpu_uuid", "model", "workload_kind", "activity_signal", "owner_labels")
 
 
-def read_gpu_hours(config: Config, period: Window, only_clusters: Collection[str] = ()) -> FleetHours:
+def read_gpu_hours(
+    config: Config, period: Window, only_clusters: Collection[str] = (), with_hourly: bool = False
+) -> FleetHours:
     """A whole day that has landed, and still holds, is read. Any other is worked out from `usage`."""
     period = _in_whole_intervals(period)
     whole_days = Window(period.start // DAY * DAY, period.end // DAY * DAY + DAY)
     snapshot = Snapshot(config, whole_days.widened(MARGIN))
     faults = OpenFaults(config, period)
-    tables: dict[str, list[pa.Table]] = defaultdict(list)
+    tables: dict[str, dict[str, list[pa.Table]]] = defaultdict(lambda: defaultdict(list))
     collected: dict[str, set[int]] = defaultdict(set)
     # Parts of days come first, so that the memory that they take is free again for the rest.
     days = [day for day in list_days(snapshot) if period.start < day.window.end and day.start < period.end]
     days = [day for day in days if not only_clusters or day.cluster in only_clusters]
     for landed in read_days(snapshot, GPU_HOURS, sorted(days, key=lambda day: _is_within(day, period))):
-        day, rows = landed.day, _hours_of(config, landed, period, faults)
+        day = landed.day
+        models = cache(partial(models_of_day, config, day.cluster, day.start, period, faults))
+        rows = _hours_of(config, landed, period, models)
         if rows.num_rows:
             collected[day.cluster].update(_hours_within(day, _span_of(rows)))
-            tables[day.cluster].append(_compact(rows))
+            tables[day.cluster]["hours"].append(_compact(rows))
+        if rows.num_rows and with_hourly:
+            kept = read_sums(snapshot.store, day, _HOURLY, day.digest + method_of_models()) if landed.holds else None
+            tables[day.cluster][_HOURLY].append(models().table(_HOURLY) if kept is None else kept)
         for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # DuckDB's results are in the second.
             pool.release_unused()
     clusters = [
-        Models(snapshot, cluster, period, period, {"hours": pa.concat_tables(own)})
+        Models(snapshot, cluster, period, period, {name: pa.concat_tables(parts) for name, parts in own.items()})
         for cluster, own in sorted(tables.items())
     ]
     return FleetHours(clusters, collected, period)
 
 
-def _hours_of(config: Config, landed: LandedDay, period: Window, faults: OpenFaults) -> pa.Table:
+def _hours_of(config: Config, landed: LandedDay, period: Window, models: Callable[[], Models]) -> pa.Table:
     day, rows = landed
     if not (landed.holds and _are_within(rows, period)):
-        models = models_of_day(config, day.cluster, day.start, period, faults)
-        rows = count_gpu_hours(models, config.owner_labels)
+        rows = count_gpu_hours(models(), config.owner_labels)
     return with_costs(rows, day, config.advise.prices, landed.rows)
 
 
@@ -71,11 +81,18 @@ def examine_fleet(config: Config, period: Window) -> Checkup:
     snapshot = Snapshot(config, period.widened(MARGIN))
     clusters = {day.cluster for day in list_days(snapshot)}
     faults = OpenFaults(config, period)
-    checkups = [_examine(snapshot, cluster, period, faults) for cluster in sorted(clusters)]
+    by_cluster = {cluster: _examine(snapshot, cluster, period, faults) for cluster in sorted(clusters)}
+    checkups, with_gpus = by_cluster.values(), sum(bool(own.gpu_count) for own in by_cluster.values())
+    lacking = grouped(
+        ((topic, name) for name, own in by_cluster.items() for topic in own.unchecked), lambda own: own[0]
+    )
     return Checkup(
         findings=most_urgent_first(finding for checkup in checkups for finding in checkup.findings),
         gpu_count=sum(checkup.gpu_count for checkup in checkups),
-        unchecked=list(dict.fromkeys(topic for checkup in checkups for topic in checkup.unchecked)),
+        unchecked=[
+            topic if len(own) >= with_gpus else f"{topic} on {listed(name for _, name in own)}"
+            for topic, own in lacking.items()
+        ],
     )
 
 
@@ -86,9 +103,13 @@ def land_gpu_hours(config: Config) -> None:
     for landed in read_days(snapshot, GPU_HOURS, list_days(snapshot)):
         if not faults.follows_on(landed) and landed.rows is not None:
             landed = landed._replace(rows=landed.rows.replace_schema_metadata())  # Only its prices still hold.
-        rows = _hours_of(config, landed, landed.day.window, faults)
+        day = landed.day
+        models = cache(partial(models_of_day, config, day.cluster, day.start, day.window, faults))
+        rows = _hours_of(config, landed, day.window, models)
+        if not landed.holds and day.start > now() - KEPT_FOR:
+            keep_sums(snapshot.store, day, _HOURLY, day.digest + method_of_models(), models().table(_HOURLY))
         if not landed.holds or landed_prices(rows) != landed_prices(landed.rows):
-            land_day(snapshot.store, GPU_HOURS, landed.day, rows, faults.footer_of(landed.day))
+            land_day(snapshot.store, GPU_HOURS, day, rows, faults.footer_of(day))
             count += 1
     if count:
         log.info(f"Landed {counted(count, 'day')} of {GPU_HOURS.name}")

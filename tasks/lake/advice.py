@@ -4,13 +4,12 @@ import hashlib
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Self, TypeVar
 
 import pyarrow as pa
 
 from gpulake.base.text import compact_json
-from gpulake.base.times import SECOND, from_datetime, now
+from gpulake.base.times import SECOND, now
 from gpulake.schemas.records.commits import Exclusion
 from gpulake.schemas.records.run import run_id
 from gpulake.schemas.tables import EXCLUSIONS
@@ -39,11 +38,6 @@ class AdviceStamp:
 
     def table(self, table: RecordTable[R], rows: Iterable[R]) -> pa.Table:
         return table.from_records(rows, advice_id=self.advice_id, as_of=self.as_of)
-
-
-def time_to_judge(as_of: datetime | None) -> int:
-    """Never in the future, or that advice would stay the latest whatever landed after it."""
-    return min(from_datetime(as_of), now()) if as_of else now()
 
 
 @task

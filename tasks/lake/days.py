@@ -50,6 +50,7 @@ class FleetDay:
     """The starts of those that have landed, for any profile, in order."""
     digest: str
     """Of all that its rows depend on."""
+    digest_of_own_hours: str = ""
 
     @property
     def window(self) -> Window:
@@ -80,10 +81,15 @@ def list_days(snapshot: Snapshot) -> list[FleetDay]:
     for cluster, by_hour in commits.items():
         for start in {hour // DAY * DAY for hour in by_hour}:
             nearby = [by_hour.get(hour) for hour in range(start - MARGIN, start + DAY + MARGIN, HOUR)]
-            digest = hashlib.sha256(compact_json([settings, nearby]).encode()).hexdigest()
             hours = [hour for hour in range(start, start + DAY, HOUR) if hour in by_hour]
-            days.append(FleetDay(cluster, start, hours, digest))
+            days.append(
+                FleetDay(cluster, start, hours, _digest([settings, nearby]), _digest([by_hour[own] for own in hours]))
+            )
     return sorted(days, key=lambda day: (day.start, day.cluster))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(compact_json(value).encode()).hexdigest()
 
 
 class LandedDay(NamedTuple):

@@ -4,7 +4,7 @@ import hashlib
 import re
 import threading
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeVar
 
@@ -84,6 +84,9 @@ class Inventory:
         """Of an object that the lake `has`, by its commit."""
         return (self._objects_of(commit_table_of(table), unit) or {})[key_of(table, unit)].rows or 0
 
+    def checksum(self, table: Table, unit: str) -> str:
+        return self._committed(table, unit).digest
+
     def open(self, table: Table, unit: str) -> BinaryIO:
         """An object that the lake `has`."""
         return self._open(self._committed(table, unit))
@@ -144,8 +147,7 @@ class Inventory:
             text = self._objects_in_rollups(commit_table).get(unit)
             if text is None:
                 with self.open(commit_table, unit) as file:
-                    rows = read_table(file.read(), pa.schema([commit_table.schema.field("objects")]))
-                text = rows["objects"][0].as_py() if rows and rows.num_rows == 1 else ""
+                    text = _objects_in(file.read(), commit_table)
             self._objects[unit] = parse_objects(text)
         return self._objects[unit]
 
@@ -186,3 +188,9 @@ class Inventory:
             f"Cannot read the lake at {self._store.url}: {key} is missing or damaged, or has just been replaced. "
             "Try again; `gpulake verify` says what to do about damage."
         )
+
+
+@lru_cache(maxsize=4096)  # A command's snapshots read the same commits.
+def _objects_in(commit: bytes, table: Table) -> str:
+    rows = read_table(commit, pa.schema([table.schema.field("objects")]))
+    return str(rows["objects"][0].as_py()) if rows and rows.num_rows == 1 else ""

@@ -2,9 +2,6 @@
 
 import os
 import re
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,17 +12,18 @@ import duckdb
 import pyarrow as pa
 
 from gpulake.base.errors import StoreError, UsageError, suggest
+from gpulake.base.groups import grouped
 from gpulake.base.text import sentence
 from gpulake.base.times import Window
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.tables import HARVESTS, RUNS, TABLES, USAGE, commit_table_of
 from gpulake.schemas.tables.columns import RecordTable, Table
 from gpulake.tasks.lake.cache import ObjectCache
-from gpulake.tasks.lake.committed_files import ROOT, CommittedFiles
 from gpulake.tasks.lake.inventory import Inventory
+from gpulake.tasks.lake.joined import joined_day
 from gpulake.tasks.lake.keys import key_of, partitions_of, unit_of
 from gpulake.tasks.lake.rollups import UNIT
-from gpulake.tasks.lake.sql_text import column_names, literal, select_from_files
+from gpulake.tasks.lake.sql_text import ROOT, column_names, select_from_files
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.lake.views import VIEWS
 
@@ -61,11 +59,15 @@ class Snapshot:
         self._connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         self._connection.execute("SET enable_external_file_cache = false")  # It would grow with all that is scanned.
         self._connection.execute("SET allocator_bulk_deallocation_flush_threshold = '32MB'")  # Or peaks add up.
+        if fleet_window:
+            self._connection.execute("SET parquet_metadata_cache = true")  # Models ask many times of the same files.
         self._cache = ObjectCache(config.cache)
         self.inventory = Inventory(self.store, self._cache, fleet_window)
         self._files = None
         # DuckDB would take a `cluster=prod` in the folder's own path for a partition.
         if self.store.is_remote or "=" in self.store.url:
+            from gpulake.tasks.lake.committed_files import CommittedFiles  # fsspec is slow to import.
+
             self._files = CommittedFiles(self.inventory, config.cache.size)
             self._connection.register_filesystem(self._files)
         self._tables_read_by: dict[str, set[Table]] = {}
@@ -184,17 +186,15 @@ class Snapshot:
         self._connection.execute(f"CREATE VIEW {name} AS {definition}")
 
     def _joined_if_small(self, table: Table) -> str | None:
-        """Models read `usage` in dozens of queries. For a small fleet, opening its files is most of each one's time."""
         if table is not USAGE or self._files or not self._has_window:
             return None
         sizes = [self.inventory.row_count(table, unit_of(key)) for key in self._offers[table].keys]
         if len(sizes) < _LEAST_TO_JOIN or sum(sizes) > _SMALL_OBJECT_ROWS * len(sizes):
             return None
-        scratch = tempfile.mkdtemp(prefix="gpulake-")
-        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
-        file = literal(os.path.join(scratch, "usage.parquet"))
-        self._connection.execute(f"COPY ({self._whole(table)}) TO {file} (ROW_GROUP_SIZE 30000)")
-        return f"FROM read_parquet({file}, hive_partitioning = false)"
+        checksums = ((key, self.inventory.checksum(table, unit_of(key))) for key in self._offers[table].keys)
+        by_day = grouped(checksums, lambda own: own[0].split("/")[1])
+        self._joined = [joined_day(self.store.url, tuple(own)) for own in by_day.values()]
+        return f"FROM read_parquet([{', '.join(day.path for day in self._joined)}], hive_partitioning = false)"
 
     def _first_offer(self, table: Table) -> _Offer:
         rows, covered = self.inventory.rolled_up(table)

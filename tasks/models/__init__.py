@@ -6,12 +6,15 @@ argument. A model is built when one that needs it is read, and is then kept. A l
     view     It is written into each query that reads it, since it is too large to keep.
     around   It covers some hours beyond the period too, which tell what was there before and after.
     pieces   A large fleet's is built a few hours at a time, to save memory. No row may depend on another time's.
+    daily    A large fleet's is built a day at a time, and kept for the next night. Its readers add the days' rows up.
+    by_term  A day in which a term begins is not taken from an earlier night.
 """
 
+import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from string import Template
 from typing import NamedTuple, Protocol, TypeVar
@@ -20,6 +23,7 @@ import pyarrow as pa
 
 from gpulake.base.times import DAY, HOUR, Window, to_datetime
 from gpulake.schemas.records.recommendation import TERMS
+from gpulake.tasks.lake.daily import DailySums
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.sql_text import literal
 from gpulake.tasks.models.lookups import LOOKUPS
@@ -47,6 +51,8 @@ class Model(NamedTuple):
     is_view: bool
     is_around: bool
     is_in_pieces: bool
+    is_daily: bool
+    is_by_term: bool
 
 
 @cache
@@ -56,9 +62,18 @@ def every_model() -> dict[str, Model]:
         text = path.read_text("utf-8")
         config = " ".join(re.findall(r"^-- config: (.*)", text, re.MULTILINE))
         models[path.stem] = Model(
-            Template(re.sub(r"--.*", "", text)), *(word in config for word in ("view", "around", "pieces"))
+            Template(re.sub(r"--.*", "", text)),
+            *(word in config for word in ("view", "around", "pieces", "daily", "by_term")),
         )
     return models
+
+
+@cache
+def method_of_models() -> str:
+    """It changes with any model's text, and with any value that a model may name."""
+    texts = sorted((name, model.text.template) for name, model in every_model().items())
+    values = {name: value.to_pylist() if isinstance(value, pa.Table) else value for name, value in VALUES.items()}
+    return hashlib.sha256(repr((texts, values)).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -71,6 +86,7 @@ class Models:
     around: Window
     values: Mapping[str, object] = field(default_factory=dict)
     """In place of the usual ones. A table stands in for the model of its name."""
+    sums: DailySums | None = None
     _built: dict[tuple[str, Window], pa.Table] = field(default_factory=dict)
 
     def table(self, name: str, columns: str = "*", **arguments: object) -> pa.Table:
@@ -115,11 +131,22 @@ class Models:
         key = name, self.around if name not in LOOKUPS and every_model()[name].is_around else self.period
         if key not in self._built and name in LOOKUPS:
             self._built[key] = LOOKUPS[name](self.table)
+        elif key not in self._built and self.sums and every_model()[name].is_daily:
+            days = [self._build_day(name, day) for day in self._split(DAY)]
+            self._built[key] = pa.concat_tables(own.cast(days[0].schema) for own in days)
         elif key not in self._built:
             is_in_pieces = every_model()[name].is_in_pieces and self._build("boards").num_rows > _MOST_GPUS_AT_ONCE
             pieces = map(_times_of, self._split(_PIECE)) if is_in_pieces else [{}]
             self._built[key] = pa.concat_tables(self._run(name, times) for times in pieces)
         return self._built[key]
+
+    def _build_day(self, name: str, day: Window) -> pa.Table:
+        assert self.sums
+        work_out = partial(self._run, name, _times_of(day))
+        begins_a_term = any(day.start < self.period.end - length < day.end for length in TERMS.values())
+        if every_model()[name].is_by_term and begins_a_term:
+            return work_out()
+        return self.sums.of(day, name, method_of_models(), work_out)
 
     def _run(self, name: str, arguments: Mapping[str, object]) -> pa.Table:
         tables: dict[str, pa.Table] = {}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from gpulake.base.times import HOUR, MINUTE, SECOND
+from gpulake.base.times import DAY, HOUR, MINUTE, SECOND
 from gpulake.schemas.gpu import nvidia
 from gpulake.schemas.gpu.devices import DEVICE_RESOURCES, WHOLE_GPU_RESOURCES
 from gpulake.schemas.gpu.limits import LIMITS
@@ -96,6 +96,7 @@ VALUES: dict[str, object] = {
     "interval_ms": USAGE_INTERVAL,
     "interval_seconds": USAGE_INTERVAL // SECOND,
     "quarter_ms": QUARTER,
+    "day_ms": DAY,
     "hour_ms": HOUR,
     "scrapes_apart_seconds": 90,  # Two exporters do not see a pod come or go at the same moment.
     "idle_below": IDLE_BELOW,

@@ -186,16 +186,19 @@ def _describe_parts_of_gpus(resource: str, allocatable: Amounts, gpu_nodes: Sequ
         yield f"{claimable:,} of these are given through DRA claims, and claims that wait are not counted as pending."
     if resource.endswith(SHARED) or profile_of(resource):
         return
-    shared = {node.name for node in gpu_nodes if node.offers_replicas_as_gpus}
+    as_gpus = [node for node in gpu_nodes if not node.names_replicas]
+    shared = {node.name for node in as_gpus if node.is_time_sliced}
+    doubtful = {node.name for node in as_gpus if node.may_hide_sharers and not node.profiles} - shared
     sliced = {
         node.name for node in gpu_nodes if any(node.resource_of(own) == resource for own in node.profiles)
     } - shared
     for names, what in (
-        (sliced, "MIG slices" if resource == "gpu" else "partitions"),
-        (shared, "replicas of shared GPUs"),
+        (sliced, "are MIG slices" if resource == "gpu" else "are partitions"),
+        (shared, "are replicas of shared GPUs"),
+        (doubtful, "are on nodes whose exporter lists at most half as many, and may be replicas"),
     ):
         if count := sum(size for name, size in allocatable.items() if name in names):
-            yield f"{count:,.0f} of these are {what}, not whole GPUs."
+            yield f"{count:,.0f} of these {what}, not whole GPUs."
 
 
 def _compute_used(state: ClusterState, left_out: set[Key]) -> Amounts:

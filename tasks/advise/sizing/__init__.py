@@ -1,14 +1,15 @@
 """Every row of `recommendations`, from the lake."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from gpulake.base.text import GIB
+from gpulake.base.text import GIB as GIB
 from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.config.settings import Advise
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.recommendation import TERMS, Recommendation
 from gpulake.tasks.advise.capacity.gpu_nodes import nodes_of_cluster
-from gpulake.tasks.advise.freeing import HOURS_A_MONTH, with_packed_savings
+from gpulake.tasks.advise.freeing import with_packed_savings, worth
 from gpulake.tasks.advise.sizing.benchmarks import benchmark_workloads
 from gpulake.tasks.advise.sizing.fleet import Fleet
 from gpulake.tasks.advise.sizing.ownership import with_owners
@@ -19,6 +20,7 @@ from gpulake.tasks.advise.sizing.proof import with_proofs
 from gpulake.tasks.advise.sizing.recommend import recommend
 from gpulake.tasks.advise.sizing.replicas import may_lose_replicas, with_fewer_replicas
 from gpulake.tasks.engine import task
+from gpulake.tasks.lake.daily import DailySums
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.models import Models, models_of_clusters
 from gpulake.tasks.models.open_faults import OpenFaults
@@ -26,12 +28,18 @@ from gpulake.tasks.models.open_faults import OpenFaults
 
 @task
 def size_workloads(
-    snapshot: Snapshot, settings: Advise, policy: PolicyName, as_of: int, owner_labels: Sequence[str] = ()
+    snapshot: Snapshot,
+    settings: Advise,
+    policy: PolicyName,
+    as_of: int,
+    owner_labels: Sequence[str] = (),
+    keeps_sums: bool = False,
 ) -> list[Recommendation]:
     """The largest saving first."""
     rows: list[Recommendation] = []
     live_sizes: dict[tuple[str, str], float] = {}
     for models in models_of_clusters(snapshot, as_of):
+        models = replace(models, sums=DailySums.if_worthwhile(snapshot, models.cluster, keeps_sums))
         faults = OpenFaults(snapshot.config, models.period)
         with_faults = faults.given_to(models, models.period.start + USAGE_INTERVAL)
         advised, seen_sizes = size_fleet(with_faults, settings, policy, owner_labels)
@@ -68,14 +76,10 @@ def size_benchmarks(
             yield from with_proofs(rows, runs, settings)
 
 
-# Rough cloud prices for an hour. They only order rows that have no price of their own, and are never shown.
-_ROUGH_PRICES = {"cpu": 0.03, "memory": 0.004 / GIB, "gpu": 2.5}
-
-
 def _order(row: Recommendation) -> tuple[object, ...]:
     """What is killed for memory, replicas to spare, savings, what must grow, what has no saving to show, and what was
     declined."""
     spare_replicas = (row.current_replicas or 0) - row.replicas_needed if row.replicas_needed else 0
-    money = row.saving_per_month or (row.saving or 0) * _ROUGH_PRICES[row.resource] * HOURS_A_MONTH
+    money = worth(row.resource, row.saving, row.saving_per_month)
     urgency = not row.is_short_of_memory, -spare_replicas, row.status != "ok", row.saving is None, -money
     return *urgency, row.title, row.resource, TERMS[row.term]

@@ -1,9 +1,12 @@
 """A fleet's workloads, from `usage`. The rows are read a day at a time, and kept as plain floats."""
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from gpulake.base.groups import grouped
 from gpulake.base.times import DAY
@@ -16,8 +19,8 @@ from gpulake.tasks.advise.sizing.fleet_gpus import FleetGpus
 from gpulake.tasks.advise.sizing.history import Observation, Rows, Workload
 from gpulake.tasks.advise.sizing.holdings import Holdings
 from gpulake.tasks.advise.sizing.lives import Lives
-from gpulake.tasks.advise.sizing.pods import ContainerKey, Pods, numbered
-from gpulake.tasks.models import Models
+from gpulake.tasks.advise.sizing.pods import CONTAINER_COLUMNS, ContainerKey, Pods
+from gpulake.tasks.models import Models, method_of_models, table_of
 
 _CPU, _THROTTLE, _MEMORY, _RSS = "cpu_used_cores", "cpu_throttled_cores", "memory_used_bytes", "memory_rss_bytes"
 _PERIODS, _THROTTLED_PERIODS = "cpu_period_count_per_second", "cpu_throttled_period_count_per_second"
@@ -65,26 +68,38 @@ class Fleet:
 
     def _read_compute(self, members: Sequence[Sequence[ContainerKey]]) -> list[tuple[Sequence[int], Floats]]:
         """For each day, its rows in the order of subject and time, and where each subject's begin."""
-        containers = numbered(members)
-        columns = ", ".join(["number", *(f'"{name}"::DOUBLE AS "{name}"' for name in self._columns)])
+        spans = {key: (number, *self._lives.recency(key)) for number, keys in enumerate(members) for key in keys}
+        in_order = sorted(spans.items())
         days = []
         for day in self._models.days():
-            # Counting rows is much quicker than reading two more signals.
-            present = day.table("signals_present", signals=(_THROTTLE, _THROTTLED_PERIODS)).to_pylist()
-            counts = Counter({row["signal"]: row["row_count"] for row in present})
-            lacks_seconds = counts[_THROTTLE] < counts[_THROTTLED_PERIODS]
-            signals = [_CPU, _THROTTLE, _MEMORY, *((_PERIODS, _THROTTLED_PERIODS) if lacks_seconds else ())]
-            if "memory_spread" in self._columns:
-                signals.append(_RSS)
-            rows = day.table(
-                "compute_history",
-                columns,
-                containers=containers,
-                signals=signals,
-                lacks_throttled_seconds=lacks_seconds,
-            )
-            owner = rows["number"].to_numpy()
-            order = np.argsort(owner * float(DAY + 1) + (rows["end"].to_numpy() - day.period.start))  # faster than SQL
+            # The day's own numbers for its workloads stay the same from night to night.
+            start, end, numbers = day.period.start, day.period.end, dict[int, int]()
+            present = [(key, number) for key, (number, last, first) in in_order if first < end and last >= start]
+            containers = [(*key, numbers.setdefault(number, len(numbers))) for key, number in present]
+            work_out = partial(self._compute_of_day, day, containers)
+            method = hashlib.sha256(repr((method_of_models(), self._columns, containers)).encode()).hexdigest()
+            rows = day.sums.of(day.period, "compute_history", method, work_out) if day.sums else work_out()
+
+            owner = np.array(list(numbers), int)[rows["number"].to_numpy()]
+            order = np.argsort(owner, kind="stable")
             offsets = owner[order].searchsorted(np.arange(len(members) + 1))
-            days.append((offsets, np.stack([rows[name].to_numpy()[order] for name in self._columns])))
+            days.append((offsets.tolist(), np.stack([rows[name].to_numpy()[order] for name in self._columns])))
         return days
+
+    def _compute_of_day(self, day: Models, containers: Sequence[tuple[object, ...]]) -> pa.Table:
+        # Counting rows is much quicker than reading two more signals.
+        present = day.table("signals_present", signals=(_THROTTLE, _THROTTLED_PERIODS)).to_pylist()
+        counts = Counter({row["signal"]: row["row_count"] for row in present})
+        lacks_seconds = counts[_THROTTLE] < counts[_THROTTLED_PERIODS]
+        signals = [_CPU, _THROTTLE, _MEMORY, *((_PERIODS, _THROTTLED_PERIODS) if lacks_seconds else ())]
+        if "memory_spread" in self._columns:
+            signals.append(_RSS)
+        rows = day.table(
+            "compute_history",
+            ", ".join(["number", *(f'"{name}"::DOUBLE AS "{name}"' for name in self._columns)]),
+            containers=table_of(containers, **CONTAINER_COLUMNS, number="int32"),
+            signals=signals,
+            lacks_throttled_seconds=lacks_seconds,
+        )
+        places = rows["number"].to_numpy() * float(DAY + 1) + (rows["end"].to_numpy() - day.period.start)
+        return rows.take(np.argsort(places))  # faster than SQL

@@ -7,10 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from gpulake.base.times import SECOND
 from gpulake.schemas.choices import Term
 from gpulake.schemas.gpu.nvidia.mig import Card, card_of
-from gpulake.schemas.records.recommendation import Resource, Role, Subject
+from gpulake.schemas.records.recommendation import PeaksOverTime, Resource, Role, Subject
 from gpulake.schemas.telemetry.series import Floats
+from gpulake.tasks.models.values import QUARTER
 
 COMPUTE_COLUMNS = (
     "end",
@@ -40,6 +42,8 @@ GPU_COLUMNS = ("end", *GPU_SIGNALS)
 POLLED_MEMORY = "gpu_memory_recent_peak_bytes"
 """What gpulake's exporter saw between scrapes. It counts towards `memory_max`."""
 
+_MOST_STEPS = 90
+
 JOB_KINDS = ("Job", "CronJob")
 SHARED_GPU = "It shares a time-sliced GPU, so its own use cannot be told from the others'."
 
@@ -53,6 +57,7 @@ class Rows:
     def __init__(self, names: tuple[str, ...], values: Floats) -> None:
         """`values` has a line for each name."""
         self._names, self._values = names, values
+        self._parts: dict[tuple[float, float], Rows] = {}
 
     @classmethod
     def of(cls, names: tuple[str, ...], **columns: Any) -> Self:
@@ -69,8 +74,10 @@ class Rows:
 
     def between(self, start: float, end: float) -> "Rows":
         """Those that end after `start`, and no later than `end`."""
-        first, last = self["end"].searchsorted([start, end], "right")
-        return Rows(self._names, self._values[:, first:last])
+        if (start, end) not in self._parts:  # Each rule and each check asks for the same few.
+            first, last = self["end"].searchsorted([start, end], "right")
+            self._parts[start, end] = Rows(self._names, self._values[:, first:last])
+        return self._parts[start, end]
 
     def scaled(self, names: Sequence[str], factors: Floats, at_most: float = math.inf) -> "Rows":
         values, places = self._values.copy(), [place for place, name in enumerate(self._names) if name in names]
@@ -78,7 +85,8 @@ class Rows:
         return Rows(self._names, values)
 
     def count(self, name: str) -> int:
-        return len(self) - int(np.count_nonzero(np.isnan(self[name])))
+        column = self[name]
+        return len(column) - int(np.count_nonzero(np.isnan(column)))
 
     def peak(self, name: str) -> "Observation | None":
         return highest(self["end"], self[name])
@@ -97,6 +105,19 @@ def highest(ends: Floats, values: Floats) -> Observation | None:
     if math.isnan(peak):
         return None
     return Observation(peak, int(ends[(values == peak).argmax()]))
+
+
+def peaks_over_time(rows: Rows, name: str, end: int) -> PeaksOverTime | None:
+    """From the first row on."""
+    peak = rows.peak(name)
+    if not peak:
+        return None
+    ages = (end - rows["end"]) // QUARTER
+    quarters = int(ages[0]) // _MOST_STEPS + 1
+    peaks = np.full(int(ages[0]) // quarters + 1, np.nan)
+    np.fmax.at(peaks, (ages // quarters).astype(int), rows[name])
+    percents = np.ceil(np.round(peaks[::-1] * 100 / (peak.value or 1), 6)).tolist()
+    return PeaksOverTime(quarters * QUARTER // SECOND, [None if math.isnan(own) else int(own) for own in percents])
 
 
 def most(values: Iterable[float | None]) -> float:
@@ -200,5 +221,6 @@ class Workload:
 
 def cpu_need(rows: Rows) -> Floats:
     """Throttled time is counted on every CPU of the node at once, so it is taken to at most double the use."""
-    need: Floats = rows["cpu_busiest"] + np.minimum(np.nan_to_num(rows["throttle_busiest"]), rows["cpu_busiest"])
+    use = rows["cpu_busiest"]
+    need: Floats = use + np.minimum(np.fmax(rows["throttle_busiest"], 0), use)
     return need

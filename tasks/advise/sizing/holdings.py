@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gpulake.base.logging import log
@@ -68,7 +68,8 @@ class UnnamedTime(NamedTuple):
 class Holdings:
     def __init__(self, models: Models) -> None:
         self._models = models
-        of_devices = models.rows(Holding, "holdings", device_signals=("gpu_memory_used_bytes", "gpu_memory_free_bytes"))
+        of_memory = {**models.values, "device_signals": ("gpu_memory_used_bytes", "gpu_memory_free_bytes")}
+        of_devices = replace(models, values=of_memory).rows(Holding, "holdings")
         self.all = [holding for holding in of_devices if holding.namespace]
         self.last_reported = max((holding.last for holding in of_devices), default=None)
         """By any device."""

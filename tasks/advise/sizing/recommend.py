@@ -14,7 +14,7 @@ from gpulake.schemas.records.recommendation import TERMS, Recommendation, Resour
 from gpulake.tasks.advise.freeing import with_saving, with_savings_of_options
 from gpulake.tasks.advise.sizing.activity import is_idle, load_of
 from gpulake.tasks.advise.sizing.held_out import HeldOut, try_on_held_out
-from gpulake.tasks.advise.sizing.history import PEAK_COLUMNS, GpuUse, Rows, Workload
+from gpulake.tasks.advise.sizing.history import PEAK_COLUMNS, GpuUse, Rows, Workload, peaks_over_time
 from gpulake.tasks.advise.sizing.policies import POLICIES
 from gpulake.tasks.advise.sizing.policy import LiveSizes, Question, Sizing, declined
 from gpulake.tasks.advise.sizing.slices import holds
@@ -116,6 +116,7 @@ def _row(
 ) -> Recommendation:
     workload, policy = question.workload, POLICIES[name]
     is_benchmark = bool(workload.subject.benchmark)
+    is_drawn = is_preferred and not is_benchmark
     count, peak = rows.count(PEAK_COLUMNS[resource]), rows.peak(PEAK_COLUMNS[resource])
     trial = try_on_held_out(policy, question, resource, rows, sizing) if sizing.status == "ok" else HeldOut()
     row = Recommendation(
@@ -141,6 +142,7 @@ def _row(
             role=workload.role,
             is_growing=trial.is_growing,
             managed_by=workload.managed_by,
+            over_time=peaks_over_time(rows, PEAK_COLUMNS[resource], workload.end) if is_drawn else None,
         ),
         coverage=None if is_benchmark else count * QUARTER / TERMS[question.term],
         held_out=trial.words,

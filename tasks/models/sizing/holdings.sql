@@ -1,26 +1,9 @@
 -- A row for each container and device that it held, and for a device while it named none.
 -- `first`, `last` and `peak_at` are the ends of quarters of an hour. `devices_at_once` is the most that it held.
-WITH with_memory AS (
-    SELECT *, (start // $quarter_ms + 1) * $quarter_ms AS quarter_end FROM $allocations
-    WHERE memory_peak IS NOT NULL AND scheduler IS DISTINCT FROM 'slurm'
-),
-held AS (
-    SELECT named, namespace, holder AS pod, container, is_shared, gpu_uuid, model,
-        gpu_uuid || '/' || coalesce(gpu_instance, '') AS device,
-        any_value(reported_node) AS node, any_value(mig_profile) AS profile, median(memory_size) AS usable,
-        max(memory_peak) AS peak_bytes, arg_max(quarter_end, memory_peak) AS peak_at,
-        min(quarter_end) AS first, max(quarter_end) AS last
-    FROM with_memory
-    GROUP BY ALL
-),
-together AS (
-    -- Two devices that each cover over half of five minutes were held together.
-    SELECT named, count(DISTINCT device) AS device_count
-    FROM $usage
-    WHERE signal = 'gpu_memory_used_bytes' AND seconds > $interval_seconds / 2
-    GROUP BY named, start
-),
-most AS (SELECT named, max(device_count) AS devices_at_once FROM together GROUP BY named)
-SELECT held.*, coalesce(devices_at_once, 1) AS devices_at_once
-FROM held LEFT JOIN most USING (named)
+SELECT named, namespace, pod, container, is_shared, gpu_uuid, model, device,
+    any_value(node) AS node, any_value(profile) AS profile, median(usable) AS usable,
+    max(peak_bytes) AS peak_bytes, arg_max(peak_at, peak_bytes) AS peak_at, min(first) AS first, max(last) AS last,
+    max(max(devices_at_once)) OVER (PARTITION BY named) AS devices_at_once
+FROM $daily_holdings
+GROUP BY named, namespace, pod, container, is_shared, gpu_uuid, model, device
 ORDER BY last, first, device

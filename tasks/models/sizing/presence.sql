@@ -1,29 +1,23 @@
 -- A row for each container, or pod and phase, that the `exporter` told of, with its seconds in each term.
 -- The row without a pod is for the exporter itself, since an hour that was not collected says nothing of replicas.
-WITH sightings AS NOT MATERIALIZED (
-    SELECT namespace, pod, container AS name, signal AS series, profile, device, start, seconds, 1 AS share,
-        $exporter = 'gpus' OR container NOT IN ('POD', $output_sidecar) AS counts
-    FROM $usage
-    WHERE $exporter = 'cadvisor' AND signal IN ('memory_used_bytes', 'cpu_used_cores')
-        OR $exporter = 'gpus' AND signal = 'gpu_memory_used_bytes'
-    UNION ALL
-    SELECT namespace, pod, phase, labels, profile, NULL, start, seconds, share, is_in_phase
-    FROM $pod_phases
-    WHERE $exporter = 'kube-state'
+WITH told AS (
+    FROM $sightings
+    WHERE $exporter = if(signal = 'pod_phase', 'kube-state', if(signal = 'gpu_memory_used_bytes', 'gpus', 'cadvisor'))
 ),
 of_all AS (
-    SELECT namespace, pod, name, series, profile, device, start, seconds * share AS seconds
-    FROM sightings
-    WHERE counts AND namespace IS NOT NULL AND pod IS NOT NULL
+    SELECT *, coalesce(labels, signal) AS series, gpu_uuid || '/' || coalesce(gpu_instance, '') AS device,
+        coalesce(regexp_extract(labels, '"phase":"([^"]*)"', 1), container) AS name
+    FROM told
+    WHERE pod IS NOT NULL AND ($exporter <> 'cadvisor' OR container NOT IN ('POD', $output_sidecar))
     UNION ALL BY NAME
-    SELECT start, max(seconds) AS seconds FROM sightings GROUP BY start
+    SELECT first, last, max(seconds) AS seconds, max(seconds) AS last_seconds FROM told WHERE pod IS NULL GROUP BY ALL
 ),
 by_series AS (
     SELECT namespace, pod, name, series, profile, device,
-        min(start) AS first, max(start) AS last, arg_max(seconds, start) AS last_seconds,
-        sum(if(start >= $period_end - $term_1d_ms, seconds, 0)) AS "1d",
-        sum(if(start >= $period_end - $term_7d_ms, seconds, 0)) AS "7d",
-        sum(if(start >= $period_end - $term_15d_ms, seconds, 0)) AS "15d"
+        min(first) AS first, max(last) AS last, arg_max(last_seconds, last) AS last_seconds,
+        sum(if(of_all.first >= $period_end - $term_1d_ms, seconds, 0)) AS "1d",
+        sum(if(of_all.first >= $period_end - $term_7d_ms, seconds, 0)) AS "7d",
+        sum(if(of_all.first >= $period_end - $term_15d_ms, seconds, 0)) AS "15d"
     FROM of_all
     GROUP BY ALL
 )

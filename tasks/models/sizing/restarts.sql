@@ -1,14 +1,7 @@
 -- A row for each container and five minutes in which its count of OOM kills, or of restarts, went up, and by how much.
 -- A rise between two samples on either side of an edge is a fraction in each five minutes. The larger one gets it.
-WITH rises AS (
-    SELECT signal = 'memory_oom_count_per_second' AS is_oom_count, namespace, pod, container, start,
-        max(mean_value * seconds) AS rise
-    FROM $usage
-    WHERE signal IN ('memory_oom_count_per_second', 'container_restart_count_per_second') AND max_value > 0
-    GROUP BY ALL
-),
-summed AS (
-    SELECT *, sum(rise) OVER (PARTITION BY is_oom_count, namespace, pod, container ORDER BY start) AS so_far FROM rises
+WITH summed AS (
+    SELECT *, sum(rise) OVER (PARTITION BY is_oom_count, namespace, pod, container ORDER BY start) AS so_far FROM $rises
 )
 SELECT is_oom_count, namespace, pod, container, start, (round(so_far) - round(so_far - rise))::INTEGER AS times
 FROM summed

@@ -2,9 +2,9 @@
 -- Labels can vanish while the pod runs on, arrive late, or name only one of the pods that share a device.
 -- Only time in which some GPU reported counts. `held_devices` has those that named it at any time.
 WITH running AS (
-    SELECT namespace, pod, container, start, seconds
-    FROM $running_pods JOIN $gpu_users USING (namespace, pod)
-    WHERE $has_phases AND seconds > 0
+    SELECT namespace, pod, container, unnest(starts) AS start, unnest(seconds) AS seconds
+    FROM $running_times JOIN $gpu_users USING (namespace, pod)
+    WHERE $has_phases
     UNION ALL
     SELECT namespace, pod, container, start, max(seconds)
     FROM $usage JOIN $gpu_users USING (namespace, pod, container)

@@ -7,14 +7,13 @@ WITH annotated AS MATERIALIZED (
 ),
 placed AS (
     SELECT namespace, pod, max(node) AS node
-    FROM $usage SEMI JOIN annotated USING (namespace, pod)
+    FROM $stated_facts SEMI JOIN annotated USING (namespace, pod)
     WHERE signal IN ('pod_info', 'resource_request') AND node IS NOT NULL
     GROUP BY ALL
 )
-SELECT namespace, pod, container, node, resource, max(max_value) AS amount
-FROM $usage
-WHERE signal = 'resource_request' AND node IS NOT NULL AND NOT contains(labels, '"resource":"cpu"')
-    AND NOT contains(labels, '"resource":"memory"') AND ($is_device_resource OR resource IN $fraction_resources)
+SELECT namespace, pod, container, node, resource, max(amount) AS amount
+FROM (SELECT *, regexp_extract(labels, '"resource":"([^"]*)"', 1) AS resource FROM $request_series)
+WHERE $is_device_resource OR resource IN $fraction_resources
 GROUP BY ALL
 UNION ALL
 SELECT namespace, pod, NULL, node, resource, max(amount) FROM annotated JOIN placed USING (namespace, pod) GROUP BY ALL

@@ -3,16 +3,7 @@
 -- read 0 beside work. Its activity `is_unknown` if every signal of it reads 0 at a power and clock that no idle card has.
 -- A `swing` of 1 is the most by which a spinning GPU's power varies.
 -- config: around
-WITH suspects AS (
-    -- Only a low power or a reading of 0 can be odd. Most of a busy fleet has neither.
-    SELECT gpu_uuid, start
-    FROM $usage JOIN $rated_boards USING (gpu_uuid)
-    WHERE signal IN $board_signals AND CASE
-        WHEN signal = 'gpu_power_watts' THEN mean_value <= $stall_base_watts + $stall_share * rated_watts
-        ELSE max_value = 0 AND signal NOT IN $video_signals
-    END
-),
-readings AS (
+WITH readings AS (
     SELECT gpu_uuid, start,
         bool_or(gpu_instance IS NOT NULL) AS is_sliced,
         max(mean_value) FILTER (signal = 'gpu_busy_ratio') AS kernel_busy,
@@ -29,7 +20,7 @@ readings AS (
         max(mean_value) FILTER (signal = 'gpu_power_watts') AS watts,
         min(min_value) FILTER (signal = 'gpu_power_watts') AS least_watts,
         max(max_value) FILTER (signal = 'gpu_power_watts') AS most_watts
-    FROM $usage SEMI JOIN suspects USING (gpu_uuid, start)
+    FROM $usage SEMI JOIN $suspect_boards USING (gpu_uuid, start)
     WHERE signal IN $board_signals
     GROUP BY ALL
 ),

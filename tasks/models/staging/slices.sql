@@ -1,6 +1,8 @@
 -- A row for each GPU model and MIG profile that was seen on it.
 WITH labelled AS (
-    SELECT DISTINCT gpu_uuid, labels FROM $usage WHERE signal IN $device_signals AND gpu_instance IS NOT NULL
+    SELECT DISTINCT gpu_uuid, labels
+    FROM $usage
+    WHERE (signal IN $device_signals OR signal IN $signs_of_life) AND gpu_instance IS NOT NULL
 )
 SELECT DISTINCT model, $mig_profile_in_labels AS mig_profile
 FROM labelled JOIN $boards USING (gpu_uuid)

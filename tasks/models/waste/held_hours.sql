@@ -1,17 +1,6 @@
 -- A row for each device and holder, in hours of a whole GPU. These land as `gpu_hours`, with their prices.
 -- A holder has a row for each set of labels that it had.
-WITH spans AS (
-    -- Pods that only a label ties together are one workload too.
-    SELECT DISTINCT namespace AS own_namespace, holder AS own_holder, scheduler = 'slurm' AS is_slurm,
-        job, replica, workload_kind, labels, coalesce(since, 0) AS since, coalesce(until, $period_end) AS until,
-        if(coalesce(workload_kind, 'Pod') IN ('Pod', 'Job'), coalesce(job, workload), workload) AS workload,
-        may_be_shard AND workload_kind IS NOT NULL AS may_be_shard
-    FROM $holders
-),
-owned AS (
-    FROM $gpu_time LEFT JOIN spans
-        ON own_namespace IS NOT DISTINCT FROM namespace AND own_holder = holder AND start >= since AND start < until
-),
+WITH owned AS (FROM $owned_time),
 replicas AS (
     SELECT namespace, workload, replica, start, sum(busy) AS busy, sum(measured) AS measured, sum(held) AS held,
         bool_or(may_be_shard) AS may_be_shard

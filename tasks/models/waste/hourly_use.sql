@@ -1,9 +1,7 @@
--- A row for each UTC hour, with the cluster's GPU-hours of each kind. They add up as `held_hours` does.
-SELECT min(start) AS start, max(start) + $interval_ms AS "end",
-    sum(busy) / 3600 AS busy_gpu_hours,
-    sum(if(holder IS NULL, 0, measured - busy)) / 3600 AS unused_gpu_hours,
-    sum(if(holder IS NULL, measured - busy, 0)) / 3600 AS unallocated_gpu_hours,
-    sum(greatest(held - measured, 0)) / 3600 AS unmeasured_gpu_hours
-FROM $gpu_time AS gpu_time
-GROUP BY gpu_time.start // $hour_ms
-ORDER BY 1
+-- A row for each UTC hour and each of the `names`. `whose` gives the name of a row of `hourly_time`.
+SELECT $whose AS name, min(start) AS start, max("end") AS "end", sum(busy) AS busy_gpu_hours,
+    sum(unused) AS unused_gpu_hours, sum(unallocated) AS unallocated_gpu_hours, sum(unmeasured) AS unmeasured_gpu_hours
+FROM $hourly_time AS hours
+WHERE name IN $names AND hours.start >= $period_start AND hours.start < $period_end
+GROUP BY name, hours.start // $hour_ms
+ORDER BY 1, 2

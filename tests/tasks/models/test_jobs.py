@@ -140,3 +140,8 @@ def test_a_recurring_job_is_advised_only_as_far_as_every_run_bears_it_out(change
 
 def test_jobs_with_a_name_that_says_nothing_are_not_one_job():
     assert read(runs(), "recurring_jobs", "job_name", least_runs=3, nameless_jobs=["train"]) == []
+
+
+def test_a_job_that_always_holds_one_gpu_too_many_saves_one():
+    assert [advice.saving for advice in advise_jobs(runs())] == pytest.approx([1])
+    assert [advice.saving for advice in advise_jobs(runs(second_gpu=0.3))] == [0]

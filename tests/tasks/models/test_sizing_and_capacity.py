@@ -41,6 +41,7 @@ def test_devices_are_held_at_once_only_if_they_overlap():
     fleet = given(
         memory("a", [5], "two-0"), memory("b", [6], "two-0"), memory("c", [7], "one-0"), memory("d", [None, 8], "one-0")
     )
+    assert read(fleet, "daily_holdings", "count(*)") == [(4,)]
     assert read(fleet, "holdings", "pod, peak_bytes, devices_at_once") == [
         ("one-0", 7, 1),
         ("one-0", 8, 1),
@@ -101,3 +102,24 @@ def test_requests_leave_out_finished_pods_and_use_is_summed():
         (at(0), "n1", 8),
         (at(1), "n1", 8),
     ]
+
+
+def test_a_days_sums_have_each_series_once():
+    asks = [request("web-0", [2, 2], "cpu"), request("web-0", [1, 3], "nvidia_com_gpu")]
+    rising = of_main("web-0", "container_restart_count_per_second", [0, 0.01])
+    owner = of_pod("web-0", "pod_labels_info", [1, 1])
+    fleet = given(*asks, rising, owner, phase("web-0", "Running", [1, (0, 0.5, 1), 0]))
+    assert read(fleet, "stated_facts", "value, first, last") == [
+        (1, at(0), at(0)),
+        (2, at(0), at(1)),
+        (3, at(1), at(1)),
+    ]
+    assert read(fleet, "request_series", "amount") == [(3,)]
+    assert read(fleet, "rises", "start, rise") == [(at(1), 3)]
+    assert read(fleet, "metadata_series", "pod, epoch_ms(ts)") == [("web-0", at(1))]
+    assert read(fleet, "running_times", "list_sort(seconds)") == [([150, 300],)]
+    assert read(fleet, "sightings", "pod, seconds") == [("web-0", 450), (None, 300), (None, 300), (None, 300)]
+
+
+def test_only_a_reading_of_zero_makes_a_busy_gpu_suspect():
+    assert read(given(busy("a", [0.5, 0]), busy("b", [0.5, 0.5])), "suspect_boards", "*") == [("a", at(1))]

@@ -6,7 +6,9 @@ HOURS = "pod, held_gpu_hours, busy_gpu_hours, unused_gpu_hours, unmeasured_gpu_h
 def test_hours_are_busy_or_unused_and_a_free_gpus_are_nobodys():
     fleet = given(busy("a", [0.25] * 12, "web-0"), busy("b", [0] * 12))
     assert read(fleet, "held_hours", HOURS) == [("web-0", 1, 0.25, 0.75, 0), (None, 1, 0, 1, 0)]
-    assert read(fleet, "hourly_use", "*") == [(at(0), at(12), 0.25, 0.75, 1, 0)]
+    assert read(fleet, "owned_time", "count(*), count(workload)") == [(24, 12)]
+    assert read(fleet, "hourly_time", "gpu_uuid, busy, unused, unallocated") == [("a", 0.25, 0.75, 0), ("b", 0, 0, 1)]
+    assert read(fleet, "hourly_use", "*", whose="all", names=["all"]) == [("all", at(0), at(12), 0.25, 0.75, 1, 0)]
 
 
 def test_an_outage_is_unmeasured_time_of_the_pod_that_ran_through_it():

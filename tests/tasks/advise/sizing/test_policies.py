@@ -17,8 +17,7 @@ from gpulake.tasks.advise.sizing.policy import Question
 from gpulake.tasks.advise.sizing.recommend import recommend
 from gpulake.tasks.advise.sizing.vllm import describe_cache
 from gpulake.tasks.models.values import QUARTER
-from gpulake.tasks.report.html.fleet.sizing import can_shrink
-from gpulake.tasks.report.sizing import amount_freed
+from gpulake.tasks.report.sizing import amount_freed, can_shrink
 from tests.support.series import T0
 from tests.support.traces import TRACES, read_trace
 from tests.support.user import needs_shared_data
@@ -176,7 +175,7 @@ def test_the_slice_is_the_smallest_that_covers_memory_compute_and_bandwidth(hist
 
 def test_a_size_that_was_seen_live_overrules_the_table():
     history = on_gpu(15, "NVIDIA H200", sm_active=0.05)
-    assert advised(history, "gpu", live={("H200-141GB", "1g.18gb"): 17 * GIB}).mig_profile == "1g.18gb"
+    assert advised(history, "gpu", live={("H200-141GB", "1/1"): 17 * GIB}).mig_profile == "1g.18gb"
 
 
 @pytest.mark.parametrize(
