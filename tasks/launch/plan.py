@@ -2,11 +2,13 @@
 
 import itertools
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gpulake.base.errors import UsageError, is_from_form
+from gpulake.base.text import listed
 from gpulake.schemas.config.benchmark import MOST_RUNS, Benchmark
 from gpulake.schemas.fields import canonical, typed
 from gpulake.schemas.records.commits import RunDetails
@@ -16,6 +18,8 @@ from gpulake.schemas.templates import Parameters, as_text
 Scalar = bool | int | float | str
 Overriding = Mapping[str, Scalar | Sequence[Scalar]]
 """For each parameter, one value in place of its own, or several."""
+
+_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ def plan_runs(name: str, benchmark: Benchmark, overrides: Overriding, repeats: i
     own = {
         key: _values_of(benchmark, key, given) for key, given in overrides.items() if key in benchmark.parameter_names
     }
+    for key, values in own.items():
+        _check_kind(name, benchmark, key, values)
     axes = benchmark.matrix | own
     repeats = repeats or benchmark.repeats
     if benchmark.search.keys() - own.keys():  # A search repeats where it needs to, and starts from these points.
@@ -83,6 +89,26 @@ def _values_of(benchmark: Benchmark, key: str, given: Scalar | Sequence[Scalar])
     are_numbers = not any(isinstance(value, str) for value in (*configured, *parts))
     are_known = all(part in configured for part in parts)
     return parts if parts and (are_numbers or are_known) else [given]
+
+
+def _check_kind(name: str, benchmark: Benchmark, key: str, values: Sequence[Scalar]) -> None:
+    """A slip of the hand would otherwise start the command, and land as its failure."""
+    configured = benchmark.matrix.get(key) or [benchmark.params.get(key, 0)]
+    kinds = set(map(_kind_of, configured))
+    if any(isinstance(value, str) for value in configured):
+        return
+    for value in values:
+        if _kind_of(value) not in kinds:
+            raise UsageError(
+                f'The parameter "{key}" of {name} takes {listed(kinds)}, and "{as_text(value)}" is not one. '
+                "If it takes other values too, put its configured one in quotes."
+            )
+
+
+def _kind_of(value: Scalar) -> str:
+    if as_text(value) in ("true", "false"):
+        return "true or false"
+    return "a number" if _NUMBER.fullmatch(as_text(value)) else "text"
 
 
 def _as_list(given: Scalar | Sequence[Scalar]) -> list[Scalar]:

@@ -37,7 +37,7 @@ def test_repeats_are_interleaved_and_share_a_batch(user):
 def test_set_pins_a_matrix_axis_and_its_text_reaches_the_command_untouched(user):
     text = "$(touch hacked); 'a' \"b\" {{ size }} é"
     command = [*python("import sys; print(sys.argv[1:])"), "{{ size }}", "1.10"]
-    user.configure(benchmarks={"echo": {"command": command, "matrix": {"size": [1, 8]}}})
+    user.configure(benchmarks={"echo": {"command": command, "matrix": {"size": ["small", "large"]}}})
     user("run", "echo", "--set", f"size={text}")
     assert user("show", "latest", "--log").out == f"{[text, '1.10']}\n"
     assert json.loads(user.one("SELECT params FROM runs")) == {"size": text}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpulake.base.errors import started_from_form
+from gpulake.base.errors import UsageError, started_from_form
 from gpulake.schemas.config.benchmark import Benchmark
 from gpulake.tasks.launch.plan import plan_runs
 
@@ -32,4 +32,15 @@ def test_a_form_splits_at_commas_only_where_they_cannot_be_part_of_a_value(name,
 
 
 def test_elsewhere_text_stays_text_and_a_list_is_several_values():
-    assert (values_run("batch", "1,3"), values_run("prompt", ["a", "b"])) == (["1,3"], ["a", "b"])
+    assert (values_run("dtype", "a,b"), values_run("prompt", ["a", "b"])) == (["a,b"], ["a", "b"])
+
+
+@pytest.mark.parametrize("given", ["abc", "8x", True, [4, "eight"], "1, x"])
+def test_a_parameter_that_is_a_number_takes_no_other_text(given):
+    with started_from_form(), pytest.raises(UsageError, match='"batch" of b takes a number'):
+        values_run("batch", given)
+
+
+def test_a_number_may_be_spelled_any_way_and_text_may_be_a_number():
+    assert [values_run("batch", given) for given in ("1e-4", "007", -2.5)] == [["1e-4"], ["007"], [-2.5]]
+    assert values_run("dtype", 16) == [16]
