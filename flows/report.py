@@ -15,21 +15,19 @@ from gpulake.flows.steps.adviser import read_fleet, report_snapshot
 from gpulake.schemas.config.settings import Config
 from gpulake.tasks.advise.standing import read_standing
 from gpulake.tasks.engine import task
-from gpulake.tasks.engine.artifacts import attach_image, attach_markdown, name_flow_run, set_final_message
+from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run, set_final_message
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.store import Store, open_store
 from gpulake.tasks.report.tables import markdown_block, markdown_text
 
 if TYPE_CHECKING:
-    from gpulake.tasks.report.html.elements import Page
-
-_MOST_IMAGES = 8
+    from gpulake.tasks.report.html.page import Page
 
 
 @flow("report")
 def report(benchmark: str | None = None) -> Outcome[str]:
-    """Store the report in the lake, and show its key tables and plots here.
+    """Store the report in the lake, and say here what needs attention and what can be saved.
 
     Args:
         benchmark: Report on this benchmark alone. By default, on the whole lake.
@@ -48,10 +46,8 @@ def report(benchmark: str | None = None) -> Outcome[str]:
         store.replace(f"reports/latest{suffix}.html", file)
     address = f"{store.url}/{key}"
     log.info(f"The report is at {address}")
-    attach_markdown("report", lambda: f"{_link_to(store, key)}\n\n{page.markdown()}", address)
-    set_final_message(f"The report is at {address}")
-    for number, chart in enumerate(page.key_charts()[:_MOST_IMAGES], start=1):
-        attach_image(f"report-plot-{number}", chart.png, chart.markdown_caption)
+    attach_markdown(lambda: f"{_link_to(store, key)}\n\n{page.markdown()}")
+    set_final_message(page.answer)
     return Outcome(address)
 
 
@@ -69,7 +65,8 @@ def _link_to(store: Store, key: str) -> str:
 
 @task
 def write_report(config: Config, file: Path, runs: Sequence[str] = (), benchmark: str | None = None) -> "Page":
-    from gpulake.tasks.report.html import benchmark_page, empty_page, lake_page, render
+    from gpulake.tasks.report.html import render
+    from gpulake.tasks.report.html.page import Page, benchmark_page, lake_page
 
     as_of = now()
     if benchmark:
@@ -81,7 +78,7 @@ def write_report(config: Config, file: Path, runs: Sequence[str] = (), benchmark
         standings = [read_standing(snapshot, config, name, as_of) for name in snapshot.benchmarks]
         page = lake_page(snapshot, config, as_of, standings, read_fleet(snapshot, config, as_of), runs)
     else:
-        page = empty_page(config, as_of)
+        page = Page(lake=config.lake, as_of=as_of)
     try:
         file.write_text(render(page, config), "utf-8", errors="replace")
     except OSError as error:

@@ -12,6 +12,7 @@ from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.finding import GpuFinding
 from gpulake.schemas.records.job import JobAdvice, JobFacts, JobGpu, SlurmJob
 from gpulake.schemas.tables import JOBS
+from gpulake.tasks.advise.freeing import worth
 from gpulake.tasks.advise.jobs import advise_jobs
 from gpulake.tasks.advise.waste import FleetHours
 from gpulake.tasks.lake.keys import partitions_of
@@ -65,7 +66,8 @@ def advise_recurring_jobs(config: Config, as_of: int) -> list[JobAdvice]:
     if not with_jobs:
         return []
     hours = read_gpu_hours(config, Window(as_of - LONGEST, as_of), with_jobs)
-    return [advice for models in hours.clusters for advice in advise_jobs(models)]
+    advised = [advice for models in hours.clusters for advice in advise_jobs(models)]
+    return sorted(advised, key=lambda own: -worth("gpu", own.saving, own.saving_per_month))
 
 
 def _with_hours_of(fleet: FleetHours, ids: list[str], preferred_cluster: str) -> Models | None:

@@ -3,6 +3,7 @@
 from gpulake.base.times import DAY, Window, to_datetime
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.change import Change
+from gpulake.schemas.records.run import run_id
 from gpulake.schemas.tables import SAVINGS
 from gpulake.tasks.advise.savings import follow_up, harm_first
 from gpulake.tasks.advise.savings.harm import BASELINE
@@ -36,7 +37,7 @@ def land_savings(config: Config, as_of: int) -> tuple[list[Change], list[Change]
 
 def landed_or_read_changes(snapshot: Snapshot, config: Config, as_of: int) -> list[Change]:
     """For the report. A large fleet's take minutes to work out, so what has landed within a day is used."""
-    landed = snapshot.sql("FROM latest_savings WHERE epoch_ms(as_of) BETWEEN $1 AND $2", [as_of - _FRESH, as_of])
-    if landed.num_rows:
-        return sorted(SAVINGS.to_records(landed), key=harm_first)
+    newest = list(snapshot.inventory.units(SAVINGS))[-1:]  # It may have no rows.
+    if any(run_id(as_of - _FRESH, "") <= unit.rpartition("/")[2] <= run_id(as_of, "~") for unit in newest):
+        return sorted(snapshot.rows(SAVINGS, "FROM latest_savings"), key=harm_first)
     return read_changes(config, Window(as_of - FOLLOWED_FOR, as_of))

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gpulake.base.times import HOUR
 from gpulake.schemas.records.capacity import Room
 from gpulake.schemas.records.change import Change
 from gpulake.schemas.records.finding import Checkup
 from gpulake.schemas.records.gpu_hours import ClusterHours, Waste
-from gpulake.schemas.records.recommendation import Recommendation
+from gpulake.schemas.records.job import JobAdvice
+from gpulake.schemas.records.recommendation import Recommendation, Subject
 from gpulake.schemas.resources import NodesByCluster
 
 
@@ -25,9 +26,25 @@ class Advice:
         return [row for row in self.recommendations if row.is_preferred]
 
 
+class Whose(NamedTuple):
+    cluster: str
+    by: Literal["cluster", "gpu", "workload", "job"] = "cluster"
+    name: str = ""
+    """A UUID, or a name after its namespace."""
+
+    @classmethod
+    def of_row(cls, row: Waste) -> "Whose":
+        name = "/".join(filter(None, [row.namespace, row.name]))
+        return cls(row.cluster or "", "job" if "job" in row.group else "workload", name)
+
+    @classmethod
+    def of_workload(cls, row: Subject) -> "Whose":
+        return cls(row.cluster, "workload", f"{row.namespace}/{row.workload}")
+
+
 @dataclass(frozen=True)
 class HourlyUse:
-    """A cluster's GPU-hours within one UTC hour. The four kinds add up to all that it had."""
+    """GPU-hours within one UTC hour. The four kinds add up to all that it had."""
 
     start: int
     end: int
@@ -61,10 +78,11 @@ class FleetFacts:
     totals: Sequence[ClusterHours]
     waste: Mapping[str, Sequence[Waste]]
     """By what it is added up by."""
-    hourly: Mapping[str, Sequence[HourlyUse]]
-    """By cluster, in order. An hour of which nothing is known is not among them."""
+    hourly: Mapping[Whose, Sequence[HourlyUse]]
+    """Of each cluster, and of those that lead each list. An hour of which nothing is known is not among them."""
     checkup: Checkup
     advice: Advice
+    job_advice: Sequence[JobAdvice]
     changes: Sequence[Change]
     earlier_capacity: Sequence[Room]
     gpu_nodes: NodesByCluster

@@ -88,6 +88,9 @@ class JobAdvice:
     directives: Sequence[str]
     """Such as `#SBATCH --time=02:00:00`."""
     reason: str
+    saving: float
+    """The GPUs that it would free on average, if it goes on running as often."""
+    saving_per_month: float | None
 
 
 @dataclass(frozen=True, kw_only=True)

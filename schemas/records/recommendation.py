@@ -71,6 +71,15 @@ class SliceOption:
     saving_per_month: float | None = None
 
 
+@dataclass(frozen=True)
+class PeaksOverTime:
+    """The highest use in each of some equal steps, of which the last ends with the term."""
+
+    step_seconds: int
+    percent_of_peak: Sequence[int | None]
+    """Rounded up. None where nothing was seen."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     """What a recommendation rests on. A field that has its default is left out of the JSON."""
@@ -94,6 +103,8 @@ class Evidence:
     """The object whose controller would take a change to the workload back."""
     claim: str | None = None
     """The DRA claim through which it holds its GPU. It is empty if its name is not known."""
+    over_time: PeaksOverTime | None = None
+    """Of a fleet workload's preferred term."""
 
 
 @dataclass(frozen=True, kw_only=True)

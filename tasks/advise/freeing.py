@@ -15,6 +15,7 @@ from gpulake.schemas.resources import GpuNode
 from gpulake.tasks.advise.node_layouts import gpus_taken
 
 HOURS_A_MONTH = 730
+_ROUGH_PRICES = {"cpu": 0.03, "memory": 0.004 / GIB, "gpu": 2.5}  # in a cloud, for an hour
 
 
 class _Holding(NamedTuple):
@@ -23,6 +24,11 @@ class _Holding(NamedTuple):
     model: str | None
     profile: str | None
     devices: float
+
+
+def worth(resource: str, freed: float | None, per_month: float | None) -> float:
+    """It puts cores, bytes and GPUs that have no price into one order, and is never shown."""
+    return per_month or (freed or 0) * _ROUGH_PRICES[resource] * HOURS_A_MONTH
 
 
 def advised_slices(rows: Iterable[Recommendation]) -> dict[Card, Counter[str]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gpulake.base.text import counted
 from gpulake.base.times import slurm_time
 from gpulake.schemas.records.job import JobAdvice
+from gpulake.tasks.advise.freeing import HOURS_A_MONTH
 from gpulake.tasks.models import Models
 
 RECURRING_RUNS = 3
@@ -31,6 +32,13 @@ class _Recurring(NamedTuple):
     gpus_a_node: int | None
     gpus_at_work: int | None
     """The most on one node, in any run."""
+    mean_gpus: float | None
+    cost_an_hour: float | None
+
+    @property
+    def spare_share(self) -> float:
+        """Of its GPUs."""
+        return 1 - self.gpus_at_work / self.gpus_a_node if self.gpus_a_node and self.gpus_at_work is not None else 0
 
 
 def advise_jobs(models: Models, least_runs: int = RECURRING_RUNS) -> Iterator[JobAdvice]:
@@ -45,6 +53,8 @@ def advise_jobs(models: Models, least_runs: int = RECURRING_RUNS) -> Iterator[Jo
                 job_ids=job.job_ids,
                 directives=[f"#SBATCH {option}" for option, _ in changes if option],
                 reason=" ".join([*reasons, f"This rests on {counted(job.completed, 'completed run')}."]),
+                saving=job.spare_share * (job.mean_gpus or 0),
+                saving_per_month=job.cost_an_hour and job.spare_share * job.cost_an_hour * HOURS_A_MONTH,
             )
 
 

@@ -12,6 +12,7 @@ from gpulake.base.errors import UsageError, suggest
 from gpulake.base.groups import grouped
 from gpulake.base.times import HOUR, Window
 from gpulake.schemas.config.prices import PriceList
+from gpulake.schemas.records.advice import HourlyUse, Whose
 from gpulake.schemas.records.gpu_hours import ClusterHours, GpuHours, Waste
 from gpulake.schemas.records.job import StalledJob
 from gpulake.schemas.tables import GPU_HOURS
@@ -24,6 +25,13 @@ from gpulake.tasks.models.values import Sql
 BY_HOLDER = ("workload", "job")
 BY_ACCOUNTING = ("user", "account", "partition")
 GROUPINGS = (*BY_HOLDER, *BY_ACCOUNTING, "namespace", "node", "model")
+
+_NAMES_BY_HOUR = {
+    "cluster": "''",
+    "gpu": "gpu_uuid",
+    "workload": "concat_ws('/', namespace, workload)",
+    "job": "concat_ws('/', namespace, job)",
+}
 
 
 def count_gpu_hours(models: Models, label_names: Sequence[str]) -> pa.Table:
@@ -114,6 +122,18 @@ class FleetHours:
             for cluster, hours in sorted(self.collected.items())
         }
 
+    def hourly_use(self, wanted: Iterable[Whose]) -> dict[Whose, list[HourlyUse]]:
+        """The clusters need their `hourly_time` as a value."""
+        hourly: dict[Whose, list[HourlyUse]] = {}
+        by_cluster = {models.cluster: models for models in self.clusters}
+        for (cluster, by), own in grouped(wanted, lambda whose: whose[:2]).items():
+            arguments = {"whose": Sql(_NAMES_BY_HOUR[by]), "names": [whose.name for whose in own]}
+            for row in (
+                by_cluster[cluster].table("hourly_use", "*", **arguments).to_pylist() if cluster in by_cluster else ()
+            ):
+                hourly.setdefault(Whose(cluster, by, row.pop("name")), []).append(HourlyUse(**row))
+        return hourly
+
     def no_hours(self) -> Waste:
         hours: dict[str, Any] = {
             f"{kind}_gpu_hours": 0 for kind in ("held", "busy", "unused", "unmeasured", "unpriced")
@@ -153,6 +173,11 @@ def most_unused_first(rows: Iterable[Waste]) -> list[Waste]:
         return row.is_unallocated, -round(lost, 9), -round(row.held_gpu_hours, 9), names
 
     return sorted(rows, key=order)
+
+
+def most_stalled_first(rows: Iterable[Waste]) -> list[Waste]:
+    """Only those that were stalled."""
+    return sorted((row for row in rows if row.stalled_gpu_hours), key=lambda row: -row.stalled_gpu_hours)
 
 
 def units_needed(peak_busy: float, unit: float, target_utilization: float) -> int:

@@ -10,7 +10,7 @@ from gpulake.schemas.templates import describe_parameters, text_of, varying_name
 from gpulake.tasks.advise.sweeps.best import usual_goal
 from gpulake.tasks.advise.sweeps.points import Point, points_of, results_named, why_run_misses
 from gpulake.tasks.report.ranking import heading_of
-from gpulake.tasks.report.tables import Cell, Row, markdown_table, markdown_text, without_blank_columns
+from gpulake.tasks.report.tables import Cell, Row, markdown_text, narrow_markdown, without_blank_columns
 from gpulake.tasks.report.terminal.progress import bars_hidden
 from gpulake.tasks.report.terminal.rows import print_cells
 
@@ -41,11 +41,13 @@ class BatchSummary:
             print("".join(f"{printable(line)}\n" for line in self._conclusions()), flush=True)
 
     def in_short(self) -> str:
-        return " ".join([f"{self._title()}.", *self._conclusions()])
+        """Without a conclusion, it has the main figure."""
+        conclusions = list(self._conclusions()) or self._describe_goal()
+        return " ".join([f"{self._title()}.", *conclusions])
 
     def markdown(self) -> str:
         conclusions = "".join(f"\n{markdown_text(line)}\n" for line in self._conclusions())
-        return f"## {markdown_text(self._title())}\n\n{markdown_table(self._rows(), 'note')}{conclusions}"
+        return f"## {markdown_text(self._title())}\n{conclusions}\n{narrow_markdown(self._rows())}"
 
     @property
     def _probes(self) -> list[RunDetails]:
@@ -92,6 +94,13 @@ class BatchSummary:
         for limit in self._limits:
             words = " ".join([*filter(None, [limit.row.reason]), *limit.row.notes, self._cost_at(limit)]).strip()
             yield f"{describe_parameters(limit.row.parameters)}: {words}" if len(self._limits) > 1 else words
+
+    def _describe_goal(self) -> list[str]:
+        goal = usual_goal(self.runs).name
+        measured = [(value, point) for point in points_of(self.runs) if (value := point.value(goal)) is not None]
+        ordered = [_shown(point.runs, goal) for _, point in sorted(measured, key=lambda entry: entry[0])]
+        ends = dict.fromkeys(ordered[:1] + ordered[-1:])
+        return [f"{goal}: {' to '.join(ends)}."] if ends else []
 
     def _cost_at(self, limit: RunDetails) -> str:
         for result in limit.results:

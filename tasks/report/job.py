@@ -8,13 +8,14 @@ from gpulake.base.text import counted, quantity
 from gpulake.base.times import format_minute, slurm_time
 from gpulake.schemas.records.job import JobAdvice, JobFacts, JobGpu, SlurmJob, StalledJob
 from gpulake.schemas.tables.columns import RecordTable
+from gpulake.tasks.advise.freeing import HOURS_A_MONTH, worth
 from gpulake.tasks.report.fleet import busy_share, describe_finding, is_measured
 from gpulake.tasks.report.tables import Column, written
 
 _JOB_GPUS = RecordTable(JobGpu, "job", "What `gpulake job` prints.", ())
 _IDLE_BELOW = 0.005
 _LOW_USE = 0.25  # as in jobstats
-_STALL_STEP = "It may be waiting for a rank that has died. Take its ranks' stack traces, and then end it."
+STALL_STEP = "It may be waiting for a rank that has died. Take its ranks' stack traces, and then end it."
 
 JOB_COLUMNS: list[Column[JobGpu]] = [
     Column("node", "node"),
@@ -30,6 +31,17 @@ JOB_COLUMNS: list[Column[JobGpu]] = [
     Column("memory peak", "memory_peak_bytes", "bytes"),
     Column("of", "memory_size_bytes", "bytes"),
     Column("findings", lambda gpu: ", ".join(gpu.findings)),
+]
+JOB_ADVICE_COLUMNS: list[Column[JobAdvice]] = [
+    Column("cluster", "cluster", priority="if_it_varies"),
+    Column("job", "job_name"),
+    Column("user", "user"),
+    Column("runs", lambda own: len(own.job_ids), "whole"),
+    Column("advised", lambda own: " ".join(line.removeprefix("#SBATCH ") for line in own.directives)),
+    Column(
+        "saves", lambda own: worth("gpu", own.saving, own.saving_per_month), words=lambda own: describe_job_saving(own)
+    ),
+    Column("why", "reason", priority="below"),
 ]
 
 
@@ -80,14 +92,21 @@ def describe_use(facts: JobFacts) -> Iterator[str]:
 
 def describe_job_advice(advised: Sequence[JobAdvice]) -> Iterator[str]:
     for advice in advised:
-        yield from ("", f"Slurm job {advice.job_name} of {advice.user}: {advice.reason}", *advice.directives)
+        saves = f" It saves {describe_job_saving(advice)}." if advice.saving else ""
+        yield from ("", f"Slurm job {advice.job_name} of {advice.user}: {advice.reason}{saves}", *advice.directives)
+
+
+def describe_job_saving(advice: JobAdvice) -> str:
+    if advice.saving_per_month:
+        return f"{written(advice.saving_per_month, 'money')} a month"
+    return f"{written(advice.saving * HOURS_A_MONTH, 'gpu_hours')} GPU-hours a month" if advice.saving else ""
 
 
 def describe_stall(job: StalledJob) -> str:
     name = "/".join(filter(None, [job.namespace, job.job]))
     times = f"from {format_minute(job.stalled_since)} to {format_minute(job.stalled_until)} UTC"
     lost = written(job.stalled_gpu_hours, "gpu_hours")
-    return f"Job {name} on {job.cluster} was stalled {times}, for {lost} GPU-hours that day. {_STALL_STEP}"
+    return f"Job {name} on {job.cluster} was stalled {times}, for {lost} GPU-hours that day. {STALL_STEP}"
 
 
 def _did_nothing(gpu: JobGpu) -> bool:

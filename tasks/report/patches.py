@@ -31,6 +31,13 @@ def patches(rows: Sequence[Recommendation], nodes: NodesByCluster) -> str:
     return as_stream(documents, remarks)
 
 
+def replicas_patch(row: Recommendation) -> str:
+    """In place of its sizes, for a workload that needs fewer replicas."""
+    if can_be_patched(row, row.evidence.managed_by):
+        return patch_of(row, [], [], row.replicas_needed).text
+    return as_stream([], [describe_by_hand(row, row.evidence.managed_by, [], row.replicas_needed)])
+
+
 def plan_patches(rows: Sequence[Recommendation], nodes: NodesByCluster) -> tuple[list[Patch], list[str]]:
     """One for each workload that changes, and the remarks that belong to none."""
     of_fleet = (row for row in rows if not row.benchmark)

@@ -12,9 +12,7 @@ from gpulake.schemas.records.change import Change, FollowUp, Setting
 from gpulake.schemas.resources import as_quantities
 from gpulake.tasks.report.manifests import Amounts, Sizes, can_be_patched, describe_by_hand, patch_of, yaml_comment
 from gpulake.tasks.report.sizing import describe_size
-from gpulake.tasks.report.tables import Column, markdown_table, tabulate, written
-
-_MOST_ARTIFACT_ROWS = 50
+from gpulake.tasks.report.tables import Column, written
 
 
 def with_undo(row: FollowUp) -> Change:
@@ -77,11 +75,6 @@ def describe_totals(changes: Sequence[Change]) -> str:
     if harming := sum(change.is_harming for change in changes):
         words += f" {harming:,} did harm: `gpulake savings --format patches` undoes that."
     return words
-
-
-def savings_markdown(changes: Sequence[Change]) -> str:
-    table = markdown_table(tabulate(SAVINGS_COLUMNS, changes[:_MOST_ARTIFACT_ROWS]), "harm")
-    return f"{describe_totals(changes)}\n\n{table}"
 
 
 def _harm(change: Change) -> str:

@@ -8,19 +8,12 @@ from gpulake.base.times import format_minute
 from gpulake.schemas.records.recommendation import Recommendation, Resource, SliceOption
 from gpulake.schemas.resources import amount
 from gpulake.schemas.templates import describe_parameters
-from gpulake.tasks.report.tables import Column, markdown_table, tabulate
+from gpulake.tasks.advise.freeing import worth
+from gpulake.tasks.report.tables import Column
 
-_MOST_ARTIFACT_ROWS = 50
 _HELD_OUT_WORDS = {None: "", True: "fell short", False: "held"}
 
 PROVISIONAL = "It rests on less than a day of history, so it may not have seen the day's peak."
-
-
-def recommendations_markdown(rows: Sequence[Recommendation]) -> str:
-    table = markdown_table(tabulate(SIZING_COLUMNS, rows[:_MOST_ARTIFACT_ROWS]))
-    if len(rows) > _MOST_ARTIFACT_ROWS:
-        return f"{table}\nThe first {_MOST_ARTIFACT_ROWS} of {len(rows):,}."
-    return table
 
 
 def describe_term_ends(rows: Sequence[Recommendation]) -> str:
@@ -91,6 +84,25 @@ def amount_freed(row: Recommendation) -> float | None:
     return row.saving
 
 
+def must_grow(row: Recommendation) -> bool:
+    return row.is_short_of_memory or (amount_freed(row) or 0) < 0
+
+
+def can_shrink(row: Recommendation) -> bool:
+    saves = (amount_freed(row) or 0) > 0 or bool(row.replicas_needed)
+    return saves and row.status == "ok" and not must_grow(row)
+
+
+def worth_of(row: Recommendation) -> float:
+    return worth(row.resource, amount_freed(row), row.saving_per_month)
+
+
+def describe_freed(freed: Mapping[str, float]) -> str:
+    """By resource. Growth is left out."""
+    units = {"gpu": "GPUs", "cpu": "cores", "memory": "bytes"}
+    return ", ".join(quantity(freed[name], unit) for name, unit in units.items() if freed.get(name, 0) > 0)
+
+
 def describe_saving(row: Recommendation) -> str:
     if row.saving_per_month is not None:
         return f"{row.saving_per_month:,.2f} a month"
@@ -153,7 +165,7 @@ SIZING_COLUMNS: list[Column[Recommendation]] = [
     Column("now", "current_request", words=current_size),
     Column("advised", "request_value", words=_advice),
     Column("peak", "peak_value", lambda row: "cores" if row.resource == "cpu" else "bytes"),
-    Column("saves", lambda row: row.saving_per_month or amount_freed(row), words=describe_saving),
+    Column("saves", lambda row: worth_of(row) or None, words=describe_saving),
     Column("slowdown", "slowdown_high", words=_slowdown_range),
     Column("held out", lambda row: "growing" if row.evidence.is_growing else _HELD_OUT_WORDS[row.held_out_breached]),
     Column("seen", lambda row: row.evidence.runs or row.coverage, words=_history_seen),

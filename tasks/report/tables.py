@@ -28,6 +28,8 @@ _FORMATS: dict[str | None, Callable[[float], str]] = {
 }
 _TIMES = ("second", "minute", "day")
 _LEAST_SHOWN = 0.005
+_MOST_IN_PANE = 20
+_PANE_WIDTH, _PADDING = 72, 3  # in characters
 
 
 def written(value: float, unit: str | None) -> str:
@@ -127,11 +129,29 @@ def markdown_block(text: str) -> str:
     return f"{fence}\n{printable(text)}\n{fence}\n"
 
 
-def markdown_table(rows: Sequence[Row], detail_heading: str = "why") -> str:
+def markdown_table(rows: Sequence[Row]) -> str:
     if not rows:
         return "No rows.\n"
     has_details = any(row.detail for row in rows)
-    headings = [cell.heading for cell in rows[0].cells] + [detail_heading] * has_details
+    headings = [cell.heading for cell in rows[0].cells] + ["why"] * has_details
     texts = ([cell.text for cell in row.cells] + [row.detail] * has_details for row in rows)
     lines = [headings, ["---"] * len(headings), *(map(markdown_text, line) for line in texts)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def narrow_markdown(rows: Sequence[Row]) -> str:
+    """For Prefect's pane, where a table's cells never wrap. Rows that would not fit are a list."""
+    shown, more = without_blank_columns(rows[:_MOST_IN_PANE]), len(rows) - _MOST_IN_PANE
+    rest = f"\nAnd {more:,} more.\n" if more > 0 else ""
+    columns = zip(*(row.cells for row in shown), strict=True)
+    width = sum(max(len(cells[0].heading), *(len(cell.text) for cell in cells)) + _PADDING for cells in columns)
+    if width <= _PANE_WIDTH and not any(row.detail for row in shown):
+        return markdown_table(shown) + rest
+    return "".join(map(_as_list_item, shown)) + rest
+
+
+def _as_list_item(row: Row) -> str:
+    first, *others = sorted(row.cells, key=lambda cell: cell.heading == "cluster")
+    figures = " · ".join(f"{cell.heading.strip()} {cell.text}" for cell in others if cell.text)
+    detail = f"  \n  {markdown_text(row.detail)}" if row.detail else ""
+    return f"- **{markdown_text(first.text or first.heading)}** {markdown_text(figures)}{detail}\n"

@@ -93,7 +93,7 @@ def test_fewer_replicas_are_advised_first_where_the_summed_peak_is_far_below_wha
     assert first["reason"].startswith("Run fewer replicas first: its 8 replicas hold 8 GPUs, and did the work of 2.4 ")
     assert rows["video", "gpu"]["replicas_needed"] is None
     owner("report")
-    assert "synthetic/chat/main could run 3 of its 8 replicas." in (owner.folder / "report.html").read_text()
+    assert "synthetic/chat: run 3 of its 8 replicas" in (owner.folder / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,10 @@ def test_capacity_keeps_the_vendors_apart_and_counts_a_shared_claim_once(ask):
     assert (rooms["gpu"]["forecast"] == "It has run out.", rooms["amd.com/gpu"]["advice_frees"]) == (False, 1)
     assert rooms["gpu"]["mean_requested"] == pytest.approx(10)
     assert "8 of these are given through DRA claims" in rooms["gpu"]["detail"]
-    assert "10 of these are replicas of shared GPUs" in rooms["gpu"]["detail"]
+    assert (
+        "10 of these are on nodes whose exporter lists at most half as many, and may be replicas"
+        in rooms["gpu"]["detail"]
+    )
 
 
 def test_a_claims_advice_is_in_its_terms_and_amd_gets_no_slice(ask):
@@ -186,7 +189,7 @@ def test_a_run_has_its_figures_from_amds_page(user):
     with serve(page) as url:
         user.configure(benchmarks={"b": {"command": ["sleep", "2"], "scrape": {"gpus": url}, "interval": "200ms"}})
         said = user("run", "b")
-    figures = dict(user.rows("SELECT metric, value FROM results WHERE metric LIKE 'gpu_%'"))
+    figures = user.pairs("SELECT metric, value FROM results WHERE metric LIKE 'gpu_%'")
     assert (figures["gpu_memory_peak_bytes"], figures["gpu_power_mean_watts"]) == (8 << 30, pytest.approx(500, rel=0.1))
     assert user.one("SELECT hardware FROM runs") == f"1x {MI300X}"
     assert "throttled by its power cap for 25% of the time" in said.out + said.err

@@ -68,7 +68,7 @@ def test_a_batch_counts_its_runs_and_ends_with_one_table_and_the_winner(user):
 
 
 def test_best_names_the_winner_within_the_target_and_says_whether_the_runner_up_is_within_noise(user):
-    land_run(3, {"output_tokens_per_second": 9999, "latency_seconds": 0.1}, params={"slots": 9, "users": 9})
+    land_run(3, {"output_tokens_per_second": 9999, "latency_seconds": 0.1}, params={"slots": 1, "users": 4})
     land_sweep({(1, 4): 400, (1, 8): 900, (2, 4): 500, (2, 8): 503})
     rows = best(user, "--slo", SLO)
     assert {key: (row["meets_slo"], row["is_best"], row["is_within_noise"]) for key, row in rows.items()} == {

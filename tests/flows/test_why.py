@@ -69,7 +69,7 @@ def test_a_series_is_judged_whole_an_older_history_raises_no_alarm_and_a_regress
     for form in ("table", "markdown"):
         assert "The leading cause for train is steps, +1" in user("compare", "--format", form, code=3).out
     page = reported(user, browser)
-    assert "The leading cause is steps" in page.locator("#attention").inner_text()
+    assert "Cause: steps" in page.locator("#attention").inner_text()
     assert {"this run", "baseline"} <= words_in(page, "Steps over time") & words_in(page, "Where the time of a run")
     assert clipped(page) == []
 

@@ -7,11 +7,19 @@ _ROWS = """table => {
     const headings = [...table.querySelectorAll("th")].map(heading => heading.textContent);
     return [...table.tBodies].filter(row => !row.hidden).map(row => Object.fromEntries([
         ...[...row.rows[0].cells].map((cell, index) => [headings[index], cell.textContent]),
-        ["detail", row.rows[1]?.textContent.trim() ?? ""],
+        ["detail", row.querySelector(".why")?.textContent.trim() ?? ""],
     ]));
 }"""
-_CLIPPED = """() => [document.documentElement, ...document.querySelectorAll(".scroll, td, th, pre, .tile")]
-    .filter(element => element.scrollWidth > element.clientWidth + 1).map(element => element.outerHTML.slice(0, 200))"""
+_CLIPPED = """() => [
+    ...[document.documentElement, ...document.querySelectorAll("section, .scroll, td, th, pre, .tile, li, figure")]
+        .filter(element => element.scrollWidth > element.clientWidth + 1),
+    ...[...document.querySelectorAll("td.number:not([data-long])")].filter(cell => {
+        const text = document.createRange();
+        text.selectNodeContents(cell);
+        return new Set([...text.getClientRects()].map(box => box.top)).size > 1;
+    }),
+].map(element => element.outerHTML.slice(0, 200))"""
+_A4_WIDTH = 718  # within its margins
 
 
 def opened(browser, file):
@@ -54,9 +62,40 @@ def words_in(page, caption):
 
 
 def clipped(page):
-    """What is wider than its room, on a desktop or on a phone."""
+    """What is wider than its room, and numbers that break across lines: on a phone, a tablet, paper and a laptop."""
     found = []
-    for width in (390, 1280):
-        page.set_viewport_size({"width": width, "height": 900})
-        found += page.evaluate(_CLIPPED)
+    page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
+    for media, width in (("screen", 390), ("screen", 768), ("print", _A4_WIDTH), ("screen", 1280)):
+        _resize(page, width, 900)
+        page.emulate_media(media=media)
+        page.evaluate("name => dispatchEvent(new Event(name))", "beforeprint" if media == "print" else "afterprint")
+        found += [(media, width, element) for element in page.evaluate(_CLIPPED)]
     return found
+
+
+def below_the_first_screen(page):
+    """Of the summary's headlines and first lines, those that a phone or a laptop must scroll to."""
+    found = []
+    for width, height in ((390, 740), (1280, 720)):
+        _resize(page, width, height)
+        page.goto(page.url.partition("#")[0])
+        for part in page.locator(".card h2, .card li:first-child").all():
+            box = part.bounding_box()
+            found += [(width, part.inner_text())] * (box["y"] + box["height"] > height)
+    return found
+
+
+def follow_line(page, words):
+    """Click a line of the summary, and return the row that is then marked, once it is on the screen."""
+    for more in page.locator(".card .more:visible").all()[::-1]:
+        more.click()
+    page.locator(".card li a", has_text=words).first.click()
+    row = page.locator("tbody:target")
+    row.locator("details[open]").wait_for()
+    assert 0 <= row.bounding_box()["y"] < page.viewport_size["height"] - 50
+    return row
+
+
+def _resize(page, width, height):
+    page.set_viewport_size({"width": width, "height": height})
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")

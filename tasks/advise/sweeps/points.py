@@ -7,20 +7,13 @@ from statistics import median
 from gpulake.base.errors import UsageError, suggest
 from gpulake.base.groups import grouped
 from gpulake.base.text import quantity
-from gpulake.schemas.records.commits import RunDetails, RunRow
+from gpulake.schemas.records.commits import RunDetails
 from gpulake.schemas.records.measurements import Result
-from gpulake.schemas.records.purpose import IS_RANKED_SQL
 from gpulake.schemas.slo import FigureName, Objective
-from gpulake.schemas.tables import RESULTS, RUNS
 from gpulake.schemas.templates import Parameters
 from gpulake.schemas.units import is_of_pace
-from gpulake.tasks.lake.query import Snapshot
 
 _USABLE_FLAGS = (None, "few_refreshes", "coarse_times", "extrapolated")
-_LATEST_BATCH = f"""
-    SELECT * FROM runs WHERE benchmark = $1 AND {IS_RANKED_SQL}
-    QUALIFY batch_id = arg_max(batch_id, (started_at, run_id)) OVER () ORDER BY started_at, run_id"""
-_RESULTS = "SELECT * FROM results WHERE benchmark = $1 AND dt >= $2::DATE AND list_contains($3, run_id)"
 
 
 @dataclass(frozen=True)
@@ -58,19 +51,6 @@ def points_of(runs: Iterable[RunDetails]) -> list[Point]:
     settings = (run for run in told if run.row.purpose == "probe" or run.row.batch_id not in searches)
     by_params = grouped(settings, lambda run: run.row.params)
     return [Point(own) for own in by_params.values()]
-
-
-def read_latest_batch(snapshot: Snapshot, benchmark: str) -> list[RunDetails]:
-    return with_results(snapshot, snapshot.rows(RUNS, _LATEST_BATCH, [benchmark]))
-
-
-def with_results(snapshot: Snapshot, rows: Sequence[RunRow]) -> list[RunDetails]:
-    """Of one benchmark, oldest first."""
-    if not rows:
-        return []
-    first_day = rows[0].unit.partition("/")[0].removeprefix("dt=")
-    results = RESULTS.by_run(snapshot.sql(_RESULTS, [rows[0].benchmark, first_day, [row.run_id for row in rows]]))
-    return [RunDetails(row, results[row.run_id], sources=()) for row in rows]
 
 
 def results_named(run: RunDetails, name: FigureName) -> list[Result]:

@@ -3,16 +3,17 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from gpulake.base.groups import grouped
 from gpulake.base.times import DAY
 from gpulake.schemas.records.commits import RunDetails, RunRow
 from gpulake.schemas.records.purpose import IS_RANKED_SQL
-from gpulake.schemas.tables import RUNS
-from gpulake.tasks.advise.sweeps.points import with_results
+from gpulake.schemas.tables import RESULTS, RUNS
 from gpulake.tasks.lake.definitions import DEFINITION, is_same_work, read_definition
-from gpulake.tasks.lake.query import Snapshot
+
+if TYPE_CHECKING:  # Every run imports this, and few need DuckDB.
+    from gpulake.tasks.lake.query import Snapshot
 
 Difference = Literal["commit", "cluster", "hardware", "tags", "definition", "age", "search"]
 
@@ -25,6 +26,10 @@ _LATEST_OF_EACH_SETTING = f"""
     SELECT * {_FINISHED}
     QUALIFY batch_id = arg_max(batch_id, (started_at, run_id)) OVER (PARTITION BY params) ORDER BY started_at, run_id"""
 _HARDWARE = f"SELECT DISTINCT batch_id, coalesce(hardware, '') AS hardware {_FINISHED}"
+_LATEST_BATCH = f"""
+    SELECT * FROM runs WHERE benchmark = $1 AND {IS_RANKED_SQL}
+    QUALIFY batch_id = arg_max(batch_id, (started_at, run_id)) OVER () ORDER BY started_at, run_id"""
+_RESULTS = "SELECT * FROM results WHERE benchmark = $1 AND dt >= $2::DATE AND list_contains($3, run_id)"
 
 
 class LeftOut(NamedTuple):
@@ -51,7 +56,7 @@ class _Batch(NamedTuple):
         return any(run.purpose == "probe" for run in self.runs)
 
 
-def read_selection(snapshot: Snapshot, benchmark: str) -> Selection:
+def read_selection(snapshot: "Snapshot", benchmark: str) -> Selection:
     rows = snapshot.rows(RUNS, _LATEST_OF_EACH_SETTING, [benchmark])
     if not rows:
         return Selection([])
@@ -73,7 +78,7 @@ def read_selection(snapshot: Snapshot, benchmark: str) -> Selection:
     return Selection(with_results(snapshot, [row for row in rows if row.batch_id in batch_ids]), left_out)
 
 
-def _difference(snapshot: Snapshot, batch: _Batch, newest: _Batch) -> Difference | None:
+def _difference(snapshot: "Snapshot", batch: _Batch, newest: _Batch) -> Difference | None:
     own, other = batch.runs[-1], newest.runs[-1]
     differences: dict[Difference, bool] = {
         "commit": own.git_commit != other.git_commit,
@@ -86,7 +91,7 @@ def _difference(snapshot: Snapshot, batch: _Batch, newest: _Batch) -> Difference
     return difference or (None if _have_one_definition(snapshot, batch, newest) else "definition")
 
 
-def _have_one_definition(snapshot: Snapshot, first: _Batch, second: _Batch) -> bool:
+def _have_one_definition(snapshot: "Snapshot", first: _Batch, second: _Batch) -> bool:
     """Where one command gave several runs, only the first has it. An imported run has none."""
     keepers = [run for batch in (first, second) for run in [own for own in batch.runs if _checksum_of(own)][-1:]]
     if len(keepers) < 2 or _checksum_of(keepers[0]) == _checksum_of(keepers[1]):
@@ -97,3 +102,16 @@ def _have_one_definition(snapshot: Snapshot, first: _Batch, second: _Batch) -> b
 def _checksum_of(run: RunRow) -> str | None:
     stored = run.objects.get(f"logs/{run.unit}/{DEFINITION}")
     return stored.sha256 if stored else None
+
+
+def read_latest_batch(snapshot: "Snapshot", benchmark: str) -> list[RunDetails]:
+    return with_results(snapshot, snapshot.rows(RUNS, _LATEST_BATCH, [benchmark]))
+
+
+def with_results(snapshot: "Snapshot", rows: Sequence[RunRow]) -> list[RunDetails]:
+    """Of one benchmark, oldest first."""
+    if not rows:
+        return []
+    first_day = rows[0].unit.partition("/")[0].removeprefix("dt=")
+    results = RESULTS.by_run(snapshot.sql(_RESULTS, [rows[0].benchmark, first_day, [row.run_id for row in rows]]))
+    return [RunDetails(row, results[row.run_id], sources=()) for row in rows]

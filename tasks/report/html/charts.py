@@ -4,8 +4,9 @@ import base64
 import io
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 import matplotlib
@@ -15,8 +16,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure as Canvas
 from matplotlib.rcsetup import cycler
 
+from gpulake.base.groups import grouped
 from gpulake.base.text import xml_text
-from gpulake.tasks.report.tables import markdown_text
 
 # Okabe and Ito's, which people with any common colour blindness can tell apart.
 BLUE = "#0072b2"
@@ -47,6 +48,7 @@ _STYLE = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-12, 12),
     "grid.color": "#eceef1",
     "legend.frameon": False,
     "legend.fontsize": 8,
@@ -70,20 +72,10 @@ class Chart:
     stamp: str = ""
     """Words for its corner."""
 
-    @property
-    def markdown_caption(self) -> str:
-        return markdown_text(self.caption)
-
     def svg_url(self, for_phone: bool = False) -> str:
         """As an image, an SVG runs no script and its ids meet no other's. For a phone it is drawn again, since its
         words would be too small to read if it were scaled down."""
-        svg = self._saved("svg", _INCHES["third" if for_phone else self.width])
-        return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
-
-    def png(self) -> bytes:
-        return self._saved("png", _INCHES[self.width])
-
-    def _saved(self, form: str, width_inches: float) -> bytes:
+        width_inches = _INCHES["third" if for_phone else self.width]
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
             warnings.simplefilter("ignore")  # such as a glyph that the font lacks, and the browser has
             canvas = Canvas((width_inches, self.height_inches), layout="constrained")
@@ -91,8 +83,8 @@ class Chart:
             if self.stamp:
                 canvas.supxlabel(self.stamp, x=0.99, ha="right", fontsize=7, color="#7a5a00")
             saved = io.BytesIO()
-            canvas.savefig(saved, format=form, dpi=110)
-        return saved.getvalue()
+            canvas.savefig(saved, format="svg", dpi=110)
+        return f"data:image/svg+xml;base64,{base64.b64encode(saved.getvalue()).decode()}"
 
 
 def is_narrow(canvas: Canvas) -> bool:
@@ -120,7 +112,23 @@ def label(text: str, most: int = 40) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
+def distinct_labels(texts: Iterable[str], most: int = 40) -> dict[str, str]:
+    """By text. Those that would read alike keep the part in which they differ."""
+    labels: dict[str, str] = {}
+    for short, alike in grouped(dict.fromkeys(texts), lambda text: label(text, most)).items():
+        shared = sum(1 for _ in takewhile(lambda letters: len(set(letters)) == 1, zip(*alike, strict=False)))
+        start = max(shared - most // 4, 0)
+        own = {text: label(f"{text[: most // 4]}…{text[start : start + most * 2 // 3]}…", most + 2) for text in alike}
+        if len(set(own.values())) < len(alike):
+            own = {text: f"{short} ({number})" for number, text in enumerate(alike, start=1)}
+        labels |= own if len(alike) > 1 else {alike[0]: short}
+    return labels
+
+
 def use_dates(axes: Axes, most_ticks: int = 5) -> None:
     locator = AutoDateLocator(minticks=2, maxticks=most_ticks)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    # The usual note in the corner names the last tick's month, whatever the others are in.
+    ticks = ["%Y", "%b %Y", "%d %b", "%H:%M\n%d %b", "%H:%M\n%d %b", "%H:%M:%S"]
+    formatter = ConciseDateFormatter(locator, formats=ticks, zero_formats=ticks, show_offset=False)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(formatter)

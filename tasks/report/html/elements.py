@@ -1,36 +1,58 @@
 """What the page is made of."""
 
-from collections.abc import Collection, Sequence
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gpulake.base.times import HOUR
 from gpulake.tasks.lake.logs import LogTail
 from gpulake.tasks.report.html.charts import Chart
-from gpulake.tasks.report.tables import Row, Tone, markdown_text, without_blank_columns
+from gpulake.tasks.report.html.strips import Strip
+from gpulake.tasks.report.tables import Row, Tone, without_blank_columns
 
 SYNTHETIC = frozenset({"synthetic", "synthetic-slurm"})
-"""The cluster of made-up data."""
+"""The clusters of made-up data."""
 
 OVERDUE = 26 * HOUR
 """What should land each night is missing after this long."""
 
+MOST_ROWS = 200
+"""Of a fleet's table. Its command prints the others."""
+
 _ROWS_BEFORE_FOLD = 12
 
-ItemKind = Literal[
-    "regression", "harm", "sick", "stalled", "failed", "missed", "degraded", "missing", "full", "grow", "saving"
-]
+ItemKind = Literal["slower", "harm", "sick", "stalled", "failed", "missed", "degraded", "missing", "full", "grow"]
 """The most urgent first."""
 
 
-@dataclass(frozen=True)
-class Item:
-    """Something that needs attention."""
+def anchor_of(kind: str, *key: object) -> str:
+    """A row's id. It has none of the user's text."""
+    return f"{kind}-{hashlib.sha256(repr(key).encode()).hexdigest()[:10]}"
+
+
+class Item(NamedTuple):
+    """Something that needs attention, in a line."""
 
     kind: ItemKind
     text: str
-    anchor: str | None = None
+    anchor: str
+    amount: str = ""
     is_synthetic: bool = False
+
+
+class Saving(NamedTuple):
+    """What one change would save. No two overlap."""
+
+    text: str
+    anchor: str
+    amount: str
+    worth: float
+    """It only puts them in order."""
+    per_month: float | None
+    freed: Mapping[str, float]
+    """By resource. A benchmark, which does not run all month, frees nothing."""
+    is_synthetic: bool
 
 
 @dataclass(frozen=True)
@@ -51,6 +73,35 @@ class Log:
     title: str
     text: str
     tails: Sequence[LogTail]
+    anchor: str = ""
+
+
+@dataclass(frozen=True)
+class Code:
+    """Lines to copy."""
+
+    title: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What opens below a row."""
+
+    anchor: str = ""
+    plots: Sequence[Strip | Chart] = ()
+    code: Sequence[Code] = ()
+
+    @property
+    def title(self) -> str:
+        """Empty if nothing opens."""
+        names = ["Evidence", *(code.title.lower() for code in self.code)]
+        return ", and ".join(names) if self.plots or self.code else ""
 
 
 @dataclass(frozen=True)
@@ -61,7 +112,12 @@ class Table:
     command: str = ""
     """The one that prints the same figures."""
     anchor: str = ""
+    evidence: Sequence[Evidence] = ()
+    """Of the first rows."""
+    left_out: int = 0
     may_fold: bool = True
+    is_terse: bool = False
+    """Whether a row's sentences open with its evidence."""
 
     @property
     def shown_rows(self) -> list[Row]:
@@ -72,11 +128,6 @@ class Table:
         """The others are in the page too, behind a button. Only a few rows are not worth one."""
         is_long = len(self.rows) > 1.5 * _ROWS_BEFORE_FOLD
         return _ROWS_BEFORE_FOLD if self.may_fold and is_long else len(self.rows)
-
-
-@dataclass(frozen=True)
-class Note:
-    text: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +142,9 @@ class Section:
     tiles: Sequence[Tile] = ()
     parts: Sequence[Note | Table | Log | Sequence[Chart]] = ()
     """In order. A sequence of charts fills rows of the page."""
+    items: Sequence[Item] = ()
+    savings: Sequence[Saving] = ()
+    """These two go to the top of the page, and lead back to its rows."""
     is_in_menu: bool = True
 
     @property
@@ -106,40 +160,8 @@ class Section:
         return [self.stamped(chart) for part in self.parts if isinstance(part, Sequence) for chart in part]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Page:
-    lake: str
-    time: str
-    title: str = "gpulake report"
-    lead: Sequence[Section] = ()
-    """What comes even before the list of what needs attention."""
-    attention: Sequence[Item] = ()
-    all_clear: str = ""
-    """What stands in place of that list if it is empty."""
-    rest: Sequence[Section] = ()
-    is_empty: bool = False
-
-    @property
-    def sections(self) -> list[Section]:
-        return [*self.lead, *self.rest]
-
-    @property
-    def has_synthetic_data(self) -> bool:
-        in_sections = any(section.synthetic_label for section in self.sections)
-        return in_sections or any(item.is_synthetic for item in self.attention)
-
-    def markdown(self) -> str:
-        label = "The cluster `synthetic` is made up.\n\n" if self.has_synthetic_data else ""
-        answers = [
-            f"## {markdown_text(section.title)}\n\n{markdown_text(section.answer)}\n\n"
-            for section in self.lead
-            if section.answer
-        ]
-        lines = [f"- **{item.kind}** {markdown_text(item.text)}\n" for item in self.attention]
-        return f"{label}{''.join(answers)}## Needs attention\n\n{''.join(lines) or 'Nothing.'}"
-
-    def key_charts(self) -> list[Chart]:
-        return [section.charts[0] for section in self.sections if section.charts]
+def left_out_of(records: Sequence[object]) -> int:
+    return max(len(records) - MOST_ROWS, 0)
 
 
 def _synthetic_label(clusters: Collection[str]) -> str:

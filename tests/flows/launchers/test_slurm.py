@@ -386,7 +386,7 @@ def test_a_variable_that_makes_a_job_unfollowable_is_refused(user, monkeypatch, 
 @pytest.mark.parametrize(
     ("options", "memory"),
     [
-        (["--quiet", "--mem-per-gpu=1G", "--gres=gpu:2"], "2.00 GiB"),
+        (["--quiet", "--mem-per-gpu=1G", "--gres=gpu:2"], "2 GiB"),
         (["--mem=0", "--wait-all-nodes=1", "--comment"], "GiB"),
     ],
 )

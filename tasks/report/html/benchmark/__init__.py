@@ -12,10 +12,10 @@ from gpulake.tasks.advise.standing import Failure, Standing, TroubledRuns
 from gpulake.tasks.report.html.benchmark.batch import Batch, rank_batch
 from gpulake.tasks.report.html.benchmark.results import describe_miss, results_anchor, results_section
 from gpulake.tasks.report.html.benchmark.steps import steps_section
-from gpulake.tasks.report.html.benchmark.trends import history_anchor, history_section
-from gpulake.tasks.report.html.elements import OVERDUE, SYNTHETIC, Item, Log, Note, Section
+from gpulake.tasks.report.html.benchmark.trends import history_section
+from gpulake.tasks.report.html.elements import OVERDUE, SYNTHETIC, Item, Log, Note, Section, anchor_of
 from gpulake.tasks.report.ranking import describe_selection
-from gpulake.tasks.report.verdicts import describe_regressions
+from gpulake.tasks.report.verdicts import describe_regressions as describe_regressions
 
 
 @dataclass(frozen=True)
@@ -25,22 +25,18 @@ class BenchmarkReport:
     varying: Sequence[str]
     """The parameters that tell its runs apart."""
     sections: Sequence[Section]
-    """Its results, and then any failed runs and history."""
+    """Its results first, unless it has regressed."""
 
     @property
     def name(self) -> str:
         return self.standing.benchmark
 
     @property
-    def is_synthetic(self) -> bool:
-        return bool(self.sections[0].synthetic_label)
-
-    @property
     def has_regressed(self) -> bool:
         return any(row.verdict == "regression" for row in self.standing.verdicts)
 
 
-def report_benchmark(config: Config, standing: Standing, is_alone: bool) -> BenchmarkReport:
+def report_benchmark(config: Config, as_of: int, standing: Standing, is_alone: bool) -> BenchmarkReport:
     """Alone on a page, its sections need not repeat its name."""
     name = standing.benchmark
     batch, results = _results(config, standing, "Results" if is_alone else name)
@@ -53,12 +49,10 @@ def report_benchmark(config: Config, standing: Standing, is_alone: bool) -> Benc
     if batch and not trends:
         results = replace(results, subtitle=f"{results.subtitle} · no earlier batch to compare with")
     causes = steps_section(standing, "Where the time went" if is_alone else f"{name}: where the time went")
+    results = replace(results, items=list(_items(config, as_of, standing, batch, bool(results.synthetic_label))))
     further = [replace(section, is_in_menu=is_alone) for section in (failures, causes, trends) if section]
-    return BenchmarkReport(standing, batch, varying, [results, *further])
-
-
-def failures_anchor(benchmark: str) -> str:
-    return f"failures-{benchmark}"
+    sections = [results, *further]
+    return BenchmarkReport(standing, batch, varying, sections[::-1] if trends and trends.items else sections)
 
 
 def describe_failure(failure: Failure, name: str) -> Log:
@@ -73,15 +67,13 @@ def describe_failure(failure: Failure, name: str) -> Log:
 
 
 def _failures_section(standing: Standing, varying: Sequence[str], title: str) -> Section | None:
-    logs = [
-        describe_failure(failure, describe_some(failure.runs[0].parameters, varying) or standing.benchmark)
-        for failure in standing.failures
-    ]
+    logs = []
+    for failure in standing.failures:
+        log = describe_failure(failure, describe_some(failure.runs[0].parameters, varying) or standing.benchmark)
+        logs.append(replace(log, anchor=anchor_of("run", failure.runs[0].run_id)))
     clusters = {run.cluster for failure in standing.failures for run in failure.runs}
     return (
-        Section(title=title, anchor=failures_anchor(standing.benchmark), clusters=clusters, parts=logs)
-        if logs
-        else None
+        Section(title=title, anchor=f"failures-{standing.benchmark}", clusters=clusters, parts=logs) if logs else None
     )
 
 
@@ -99,22 +91,22 @@ def _results(config: Config, standing: Standing, title: str) -> tuple[Batch | No
     return batch, replace(section, parts=[*map(Note, describe_selection(standing.selection)), *section.parts])
 
 
-def benchmark_items(config: Config, as_of: int, reports: Sequence[BenchmarkReport]) -> Iterator[Item]:
-    by_name = {report.name: report for report in reports}
-    for name, text in describe_regressions([row for report in reports for row in report.standing.verdicts]):
-        yield Item("regression", text, history_anchor(name), by_name[name].is_synthetic)
-    for name, report in sorted(by_name.items()):
-        yield from (_describe_trouble(report, trouble) for trouble in report.standing.troubles)
-        if report.batch and (miss := report.batch.target_problem or describe_miss(report.batch)):
-            yield Item("missed", f"{name}: {miss}", results_anchor(name), report.is_synthetic)
-        ended_at, benchmark = report.standing.last_ended_at, config.benchmarks.get(name)
-        if ended_at and benchmark and benchmark.nightly and ended_at < as_of - OVERDUE:
-            yield Item("missing", f"{name} has not run since {format_minute(ended_at)} UTC.")
+def _items(config: Config, as_of: int, standing: Standing, batch: Batch | None, is_synthetic: bool) -> Iterator[Item]:
+    name, anchor = standing.benchmark, results_anchor(standing.benchmark)
+    yield from (_describe_trouble(standing, trouble) for trouble in standing.troubles)
+    if batch and (miss := batch.target_problem or describe_miss(batch)):
+        yield Item("missed", f"{name}: {miss}", anchor, is_synthetic=is_synthetic)
+    ended_at, benchmark = standing.last_ended_at, config.benchmarks.get(name)
+    if ended_at and benchmark and benchmark.nightly and ended_at < as_of - OVERDUE:
+        yield Item("missing", f"{name} has not run since {format_minute(ended_at)} UTC.", anchor)
 
 
-def _describe_trouble(report: BenchmarkReport, trouble: TroubledRuns) -> Item:
+def _describe_trouble(standing: Standing, trouble: TroubledRuns) -> Item:
     is_degraded = trouble.status == "succeeded"
     runs = counted(trouble.runs, f"{'degraded' if is_degraded else trouble.status.replace('_', '-')} run")
-    text = f"{report.name} has {runs}. {trouble.reason or ''} See `gpulake show {trouble.run_id}`."
-    anchor = failures_anchor if report.standing.failures and not is_degraded else results_anchor
-    return Item("degraded" if is_degraded else "failed", text, anchor(report.name), trouble.cluster in SYNTHETIC)
+    text = f"{standing.benchmark} has {runs}. {trouble.reason or ''}".strip()
+    if any(failure.runs[0].run_id == trouble.run_id for failure in standing.failures):
+        anchor = anchor_of("run", trouble.run_id)
+    else:
+        text, anchor = f"{text} See `gpulake show {trouble.run_id}`.", results_anchor(standing.benchmark)
+    return Item("degraded" if is_degraded else "failed", text, anchor, is_synthetic=trouble.cluster in SYNTHETIC)

@@ -16,7 +16,7 @@ from gpulake.base.text import quantity, scale_for
 from gpulake.schemas.slo import FigureName
 from gpulake.schemas.templates import describe_some, text_of
 from gpulake.tasks.report.html.benchmark.batch import FIRST_TOKEN, LATENCY, Batch, Setting
-from gpulake.tasks.report.html.charts import GREY, INK, RED, SERIES_COLOURS, Chart, add_legend, label
+from gpulake.tasks.report.html.charts import GREY, INK, RED, SERIES_COLOURS, Chart, add_legend, distinct_labels, label
 
 _UNSET = "(unset)"
 _WIDEST_LINEAR_SWEEP = 8
@@ -68,7 +68,8 @@ class SweptAxis:
 
     def _name_each_value(self, axes: Axes) -> None:
         step = math.ceil(len(self.places) / _MOST_SLANTED_TICKS)
-        names = [label(text, 20) for text in self.places][::step]
+        labels = distinct_labels(self.places, 20)
+        names = [labels[text] for text in self.places][::step]
         places = list(self.places.values())[::step]
         if len(names) * (max(map(len, names)) + 1) > _CHARACTERS_ACROSS:
             axes.set_xticks(places, names, rotation=35, ha="right", rotation_mode="anchor")
@@ -124,6 +125,7 @@ def sweep_charts(batch: Batch) -> list[Chart]:
     delays = [name for name in plotted if name.metric in (FIRST_TOKEN, LATENCY) and name != batch.goal]
     if delays and batch.goal in plotted:
         caption = f"{batch.title_of(batch.goal)} against {batch.title_in_sentence(delays[0])}{left_out}"
+        caption += f". Each point says its {axis.name}"
         charts.append(Chart(caption, partial(_draw_trade_off, sweep, delays[0])))
     if len(charts) in (1, 2, 4):  # These fill their rows better in halves.
         return [replace(chart, width="half") for chart in charts]
@@ -166,10 +168,14 @@ def _draw_trade_off(sweep: _Sweep, delay: FigureName, canvas: Canvas) -> None:
     axes, batch = canvas.subplots(), sweep.batch
     delay_size = _scale_axis(batch, delay, axes, "x")
     goal_size = _scale_axis(batch, batch.goal, axes, "y")
+    labels = distinct_labels(sweep.axis.places, 16)
     legend: dict[str, Artist] = {}
     for colour, (line_name, settings) in zip(SERIES_COLOURS, sweep.lines.items(), strict=False):
         delays, goals = _values(settings, delay, delay_size), _values(settings, batch.goal, goal_size)
         _draw_line(axes, sweep, line_name, delays, goals, colour, legend)
+        for x, y, setting in zip(delays, goals, settings, strict=True):
+            text = labels[_text(sweep.axis.name, setting)]
+            axes.annotate(text, (x, y), (6, -10), textcoords="offset points", fontsize=7, color=INK)
     for words, bound in _targets(batch, delay).items():
         legend[words] = axes.axvline(bound / delay_size, color=RED, linestyle="--", linewidth=1)
     _add_legend(canvas, sweep, legend)
@@ -229,8 +235,9 @@ def _draw_line(
 
 
 def _add_legend(canvas: Canvas, sweep: _Sweep, marks: Mapping[str, Artist]) -> None:
+    labels = distinct_labels(sweep.lines, 52)
     lines = {
-        label(name, 52): Line2D([], [], color=colour, marker="o", markersize=4)
+        labels[name]: Line2D([], [], color=colour, marker="o", markersize=4)
         for colour, name in zip(SERIES_COLOURS, sweep.lines, strict=False)
         if name
     }

@@ -1,32 +1,38 @@
-"""The sections on a fleet's week: its lead with a few figures and charts, its GPU-hours, and its sick GPUs."""
+"""The sections on a fleet's week: a few figures and charts of each cluster, and who held its GPUs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure as Canvas
 
-from gpulake.base.text import counted
 from gpulake.base.times import HOUR
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.advice import FleetFacts, HourlyUse
-from gpulake.schemas.records.finding import Checkup, GpuFinding
+from gpulake.schemas.records.advice import FleetFacts, HourlyUse, Whose
 from gpulake.schemas.records.gpu_hours import ClusterHours, Waste
-from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.tasks.report.fleet import HEALTH_COLUMNS, describe_checkup, describe_cluster, title_of, waste_columns
-from gpulake.tasks.report.html.charts import BLUE, ORANGE, PALE, Chart, add_legend, is_narrow, label, use_dates
-from gpulake.tasks.report.html.elements import Section, Table, Tile
-from gpulake.tasks.report.html.fleet.sizing import must_grow
-from gpulake.tasks.report.tables import Column, tabulate, written
+from gpulake.tasks.advise.waste import BY_HOLDER
+from gpulake.tasks.report.fleet import describe_cluster, title_of, waste_columns
+from gpulake.tasks.report.html.charts import (
+    BLUE,
+    ORANGE,
+    PALE,
+    Chart,
+    add_legend,
+    distinct_labels,
+    is_narrow,
+    use_dates,
+)
+from gpulake.tasks.report.html.elements import MOST_ROWS, Evidence, Section, Table, Tile, left_out_of
+from gpulake.tasks.report.html.strips import held_and_busy
+from gpulake.tasks.report.tables import tabulate, written
 
 _COLOURS = {"busy": BLUE, "held, unused": ORANGE, "unallocated": "#f5d99a", "not measured": PALE}
 _MOST_BARS = 10
-_MOST_JOBS = 100
 
 
-def overview_sections(config: Config, fleet: FleetFacts, sizes: Sequence[Recommendation]) -> list[Section]:
+def overview_sections(config: Config, fleet: FleetFacts) -> list[Section]:
     """One for each cluster, so that no figure adds a made-up cluster to a real one."""
-    return [_overview(config, fleet, totals, sizes) for totals in fleet.totals]
+    return [_overview(config, fleet, totals) for totals in fleet.totals]
 
 
 def waste_section(config: Config, fleet: FleetFacts) -> Section | None:
@@ -38,33 +44,27 @@ def waste_section(config: Config, fleet: FleetFacts) -> Section | None:
     with_pods = {totals.cluster for totals in fleet.totals if totals.has_pods or not totals.slurm_gpu_hours}
     with_jobs = {totals.cluster for totals in fleet.totals if totals.has_jobs}
     with_slurm = {totals.cluster for totals in fleet.totals if totals.slurm_gpu_hours}
+    every = {totals.cluster for totals in fleet.totals}
     clusters = {"workload": with_pods, "namespace": with_pods, "job": with_jobs, "user": with_slurm}
-    rows = {by: [row for row in fleet.waste[by] if row.cluster in clusters.get(by, fleet.hourly)] for by in groupings}
+    rows = {by: [row for row in fleet.waste[by] if row.cluster in clusters.get(by, every)] for by in groupings}
     return Section(
-        title="GPU-hours",
+        title="Who held the GPUs",
         anchor="waste",
-        clusters=list(fleet.hourly),
+        clusters=every,
         subtitle="Of the past week, the most unused first. Held hours are busy, unused or unmeasured.",
-        parts=[_waste_table(own, by) for by, own in rows.items() if own],
+        parts=[_waste_table(fleet, own, by) for by, own in rows.items() if own],
     )
 
 
-def health_section(checkup: Checkup, clusters: Collection[str]) -> Section | None:
-    """It is there even without findings, to say what could not be checked."""
-    if not checkup.gpu_count and not checkup.findings:
-        return None
-    columns = [Column[GpuFinding]("cluster", "cluster")] * (len(clusters) > 1) + HEALTH_COLUMNS[1:]
-    findings = Table("Findings of the past week", tabulate(columns, checkup.findings), "gpulake health", may_fold=False)
-    return Section(
-        title="Sick GPUs", anchor="health", clusters=clusters, subtitle=describe_checkup(checkup), parts=[findings]
+def _waste_table(fleet: FleetFacts, rows: Sequence[Waste], by: str) -> Table:
+    holders = rows[:MOST_ROWS] if by in BY_HOLDER else ()
+    return Table(
+        f"By {by}",
+        tabulate(waste_columns([by], rows), rows[:MOST_ROWS]),
+        f"gpulake waste --by {by}",
+        evidence=[Evidence(plots=held_and_busy(fleet.hourly.get(Whose.of_row(row), ()))) for row in holders],
+        left_out=left_out_of(rows),
     )
-
-
-def _waste_table(rows: Sequence[Waste], by: str) -> Table:
-    title = f"By {by}"
-    if by == "job" and len(rows) > _MOST_JOBS:
-        title, rows = f"By job: the {_MOST_JOBS} of {len(rows):,} that lost the most", rows[:_MOST_JOBS]
-    return Table(title, tabulate(waste_columns([by], rows), rows), f"gpulake waste --by {by}")
 
 
 def _owners_of(config: Config, totals: ClusterHours) -> Sequence[str]:
@@ -73,7 +73,7 @@ def _owners_of(config: Config, totals: ClusterHours) -> Sequence[str]:
     return config.owner_labels or ["namespace"]
 
 
-def _overview(config: Config, fleet: FleetFacts, totals: ClusterHours, sizes: Sequence[Recommendation]) -> Section:
+def _overview(config: Config, fleet: FleetFacts, totals: ClusterHours) -> Section:
     cluster, groupings = totals.cluster, _owners_of(config, totals)
     rows = {by: [row for row in fleet.waste[by] if row.cluster == cluster] for by in groupings}
     owners = rows[groupings[0]]
@@ -82,19 +82,16 @@ def _overview(config: Config, fleet: FleetFacts, totals: ClusterHours, sizes: Se
     if len(drawn) < len(owners):
         caption += f": the {len(drawn)} of {len(owners):,} with the most unused"
     charts = [
-        Chart("GPUs in use, hour by hour", partial(draw_hourly_use, fleet.hourly[cluster]), "half"),
+        Chart("GPUs in use, hour by hour", partial(draw_hourly_use, fleet.hourly.get(Whose(cluster), ())), "half"),
         Chart(caption, partial(draw_shares, drawn, groupings[0]), "half"),
     ]
-    tiles = [*_hours_tiles(totals), _health_tile(fleet, totals)]
-    if advised := [row for row in sizes if row.cluster == cluster and not row.benchmark]:
-        tiles.append(_growth_tile(advised))
     return Section(
-        title="Fleet" if len(fleet.hourly) == 1 else f"Fleet: {cluster}",
+        title="The fleet's week" if len(fleet.totals) == 1 else f"The week of {cluster}",
         anchor=f"fleet-{cluster}",
         clusters=[cluster],
         subtitle=describe_cluster(totals),
-        tiles=tiles,
-        parts=[charts, *(_waste_table(own, by) for by, own in rows.items())],
+        tiles=[*_hours_tiles(totals), _health_tile(fleet, totals)],
+        parts=[charts, *(_waste_table(fleet, own, by) for by, own in rows.items())],
     )
 
 
@@ -134,13 +131,6 @@ def _health_tile(fleet: FleetFacts, totals: ClusterHours) -> Tile:
     return Tile("GPUs with findings", f"{len(sick):,}", note, "bad" if is_grave else "", "health")
 
 
-def _growth_tile(sizes: Sequence[Recommendation]) -> Tile:
-    growing = sum(map(must_grow, sizes))
-    declined = sum(row.status == "declined" for row in sizes)
-    note = f"of {counted(len(sizes), 'size')}; {declined:,} declined"
-    return Tile("Sizes that must grow", f"{growing:,}", note, "warning" if growing else "", "sizing")
-
-
 def _hours(value: float) -> str:
     return written(value, "gpu_hours")
 
@@ -152,7 +142,7 @@ def most_unused(rows: Sequence[Waste]) -> list[Waste]:
 def draw_hourly_use(hourly: Sequence[HourlyUse], canvas: Canvas) -> None:
     """Stacked, so that the top is the size of the fleet. An hour of which nothing is known stays blank."""
     axes = canvas.subplots()
-    edges, gpus = [hourly[0].start], []
+    edges, gpus = [hour.start for hour in hourly[:1]], []
     for hour in hourly:
         if hour.start > edges[-1]:
             edges.append(hour.start)
@@ -182,7 +172,8 @@ def draw_shares(rows: Sequence[Waste], by: str, canvas: Canvas) -> None:
     for (name, colour), hours in zip(_COLOURS.items(), kinds, strict=True):
         axes.barh(places, hours, 0.7, starts, color=colour, label=name)
         starts = starts + hours
-    axes.set_yticks(places, [label(title_of(row, by), 16 if is_narrow(canvas) else 28) for row in rows])
+    labels = distinct_labels((title_of(row, by) for row in rows), 16 if is_narrow(canvas) else 28)
+    axes.set_yticks(places, [labels[title_of(row, by)] for row in rows])
     axes.set(xlabel="GPU-hours", xlim=(0, 1.03 * starts.max()), ylim=(max(len(rows), 4) - 0.4, -0.6))
     axes.locator_params(axis="x", nbins=4 if is_narrow(canvas) else 7)
     axes.grid(axis="y", visible=False)

@@ -1,42 +1,56 @@
 """The section on what the changes to workloads have saved, and which of them hurt."""
 
-from collections.abc import Sequence
-
-from gpulake.base.text import counted
+from gpulake.base.times import Window
+from gpulake.schemas.records.advice import FleetFacts, Whose
 from gpulake.schemas.records.change import Change
-from gpulake.tasks.lake.logs import LogTail
-from gpulake.tasks.report.html.elements import Log, Section, Table, Tile
+from gpulake.schemas.records.recommendation import Recommendation
+from gpulake.tasks.report.html.elements import (
+    MOST_ROWS,
+    SYNTHETIC,
+    Code,
+    Evidence,
+    Item,
+    Section,
+    Table,
+    anchor_of,
+    left_out_of,
+)
+from gpulake.tasks.report.html.strips import held_and_busy, use_of
 from gpulake.tasks.report.savings import SAVINGS_COLUMNS, describe_totals
-from gpulake.tasks.report.tables import tabulate, written
-
-_MOST_PATCHES = 20
+from gpulake.tasks.report.tables import tabulate
 
 
-def savings_section(changes: Sequence[Change]) -> Section | None:
+def changes_section(fleet: FleetFacts) -> Section | None:
+    changes = fleet.changes
     if not changes:
         return None
-    harming = [change for change in changes if change.is_harming]
-    costs = [change.saved_cost for change in changes if change.saved_cost is not None and change.followed_advice]
-    saved = Tile("Saved on advice", written(sum(costs), "money"), f"by {counted(len(costs), 'change')}")
-    has_prices = any(change.saved_cost is not None for change in changes)
+    sizes = {(row.subject, str(row.resource)): row for row in fleet.advice.preferred}
+    table = Table(
+        "Of the past 30 days, harm first",
+        tabulate(SAVINGS_COLUMNS, changes[:MOST_ROWS]),
+        "gpulake savings",
+        evidence=[_evidence(fleet, own, sizes.get((own.subject, own.resource))) for own in changes[:MOST_ROWS]],
+        left_out=left_out_of(changes),
+    )
     return Section(
-        title="Changes",
+        title="Changes that were made",
         anchor="savings",
         clusters={change.cluster for change in changes},
-        subtitle=describe_totals(changes),
-        tiles=[
-            Tile("Changes that hurt", f"{len(harming):,}", "and are still in place", "bad" if harming else ""),
-            saved if has_prices else Tile(saved.label, "unknown", "set advise.prices"),
-        ],
-        parts=[
-            Table("Of the past 30 days, harm first", tabulate(SAVINGS_COLUMNS, changes), "gpulake savings"),
-            *(
-                Log(
-                    f"The patch that undoes it for {own.subject.title}",
-                    "",
-                    [LogTail("undo.yaml", (own.undo or "").splitlines())],
-                )
-                for own in harming[:_MOST_PATCHES]
-            ),
-        ],
+        answer=describe_totals(changes),
+        parts=[table],
+        items=[_item(change) for change in changes if change.is_harming],
     )
+
+
+def _item(change: Change) -> Item:
+    text = f"{change.subject.title} changed its {change.resource}. {change.harm}"
+    return Item("harm", text, anchor_of("change", change.key), is_synthetic=change.cluster in SYNTHETIC)
+
+
+def _evidence(fleet: FleetFacts, change: Change, size: Recommendation | None) -> Evidence:
+    marks = {"the change": Window(change.changed_at, change.changed_at)}
+    plots = use_of(size, marks) if size else []
+    if change.resource in ("gpu", "replicas"):
+        plots += held_and_busy(fleet.hourly.get(Whose.of_workload(change.subject), ()), marks)
+    code = [Code("The patch to undo it", change.undo)] if change.undo else []
+    return Evidence(anchor_of("change", change.key), plots, code)

@@ -1,190 +1,211 @@
-"""The section on sizing. It has every row of `gpulake recommend`, and those that need action come first."""
+"""The sections on what workloads and Slurm's jobs should ask for, each with its use and the lines to copy."""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
-from matplotlib.figure import Figure as Canvas
-
-from gpulake.base.text import counted, scale_for
-from gpulake.schemas.gpu.nvidia.mig import Card
-from gpulake.schemas.records.recommendation import Recommendation
-from gpulake.schemas.resources import NodesByCluster
+from gpulake.base.groups import grouped
+from gpulake.base.text import counted, listed
+from gpulake.schemas.gpu.nvidia.mig import IDLE
+from gpulake.schemas.records.advice import FleetFacts, Whose
+from gpulake.schemas.records.job import JobAdvice
+from gpulake.schemas.records.recommendation import Recommendation, Subject
 from gpulake.schemas.templates import varying_names
-from gpulake.tasks.advise.node_layouts import Layout
-from gpulake.tasks.report.html.charts import BLUE, INK, PALE, Chart, add_legend, is_narrow, label
-from gpulake.tasks.report.html.elements import Section, Table, Tile
-from gpulake.tasks.report.mig_layouts import packings
-from gpulake.tasks.report.sizing import SIZING_COLUMNS, amount_freed, describe_term_ends
-from gpulake.tasks.report.tables import tabulate
+from gpulake.tasks.advise.freeing import worth
+from gpulake.tasks.report.html.elements import (
+    MOST_ROWS,
+    SYNTHETIC,
+    Code,
+    Evidence,
+    Item,
+    Saving,
+    Section,
+    Table,
+    Tile,
+    anchor_of,
+    left_out_of,
+)
+from gpulake.tasks.report.html.fleet.layouts import layout_charts
+from gpulake.tasks.report.html.strips import held_and_busy, use_of
+from gpulake.tasks.report.job import JOB_ADVICE_COLUMNS, describe_job_saving
+from gpulake.tasks.report.patches import patches, replicas_patch
+from gpulake.tasks.report.sizing import (
+    SIZING_COLUMNS,
+    advised_size,
+    amount_freed,
+    can_shrink,
+    current_size,
+    describe_freed,
+    describe_saving,
+    describe_term_ends,
+    must_grow,
+    worth_of,
+)
+from gpulake.tasks.report.tables import tabulate, written
 
-_TITLES = {"gpu": "GPU memory", "memory": "Memory requests", "cpu": "CPU requests"}
-_MOST_BARS = 10
-_MOST_GROWING_BARS = 3
-
-
-@dataclass(frozen=True)
-class _Group:
-    title: str
-    note: str
-    rows: Sequence[Recommendation]
-    needs_action: bool = False
-    """Then no row of it is folded away."""
-
-    @property
-    def anchor(self) -> str:
-        """Empty if it has no table."""
-        return self.title.lower().replace(" ", "-") if self.rows else ""
-
-
-def must_grow(row: Recommendation) -> bool:
-    return row.is_short_of_memory or (amount_freed(row) or 0) < 0
-
-
-def can_shrink(row: Recommendation) -> bool:
-    saves = (amount_freed(row) or 0) > 0 or bool(row.replicas_needed)
-    return saves and row.status == "ok" and not must_grow(row)
-
-
-def growing_first(rows: Sequence[Recommendation]) -> list[Recommendation]:
-    """Those that must grow: what was killed for memory, and then the largest growth. The rows come in the other
-    order, with the largest saving first."""
-    return sorted(filter(must_grow, reversed(rows)), key=lambda row: not row.is_short_of_memory)
+_RESOURCES = {"cpu": "CPU", "memory": "memory", "gpu": "GPU"}
 
 
-def sizing_section(rows: Sequence[Recommendation], nodes: NodesByCluster) -> Section | None:
+def sizing_section(fleet: FleetFacts) -> Section | None:
+    rows = _with_varying_parameters(fleet.advice.preferred)
     if not rows:
         return None
-    rows = _with_varying_parameters(rows)
-    clusters = {row.cluster for row in rows}
-    not_growing = [row for row in rows if not must_grow(row)]
-    declined = [row for row in not_growing if row.status == "declined"]
-    unchanged = [row for row in not_growing if row.status == "ok" and not can_shrink(row)]
-    groups = [
-        _Group("Must grow", "killed for memory, or asks for too little", growing_first(rows), needs_action=True),
-        _Group("Declined", "no advice; each row says why", declined, needs_action=True),
-        _Group("Can shrink", "the largest saving first", list(filter(can_shrink, rows))),
-        _Group("No saving", "advice that frees nothing", unchanged),
-    ]
-    drawn = dict(zip(map(id, rows), tabulate(SIZING_COLUMNS, rows), strict=True))
+    by_workload = grouped(rows, _workload_of)
+    savings = {key: saving for key, own in by_workload.items() if (saving := _saving_of(own))}
+
+    def largest_first(row: Recommendation) -> tuple[float, str, float]:
+        saving = savings.get(_workload_of(row))
+        return -(saving.worth if saving else 0), row.workload or "", -worth_of(row)
+
+    growing = sorted(filter(must_grow, rows), key=lambda row: (not row.is_short_of_memory, worth_of(row)))
+    others = [row for row in rows if not must_grow(row) and not can_shrink(row)]
+    groups = {
+        "Must grow": growing,
+        "Can shrink": sorted(filter(can_shrink, rows), key=largest_first),
+        "Declined": [row for row in others if row.status == "declined"],
+        "Can stay": [row for row in others if row.status == "ok"],
+    }
     tables = [
         Table(
-            group.title,
-            [drawn[id(row)] for row in group.rows],
+            title,
+            tabulate(SIZING_COLUMNS, own[:MOST_ROWS]),
             "gpulake recommend",
-            group.anchor,
-            may_fold=not group.needs_action,
+            title.lower().replace(" ", "-") if own else "",
+            evidence=[_evidence(fleet, row, by_workload[_workload_of(row)]) for row in own[:MOST_ROWS]],
+            left_out=left_out_of(own),
+            is_terse=title != "Declined",
         )
-        for group in groups
+        for title, own in groups.items()
     ]
-    size_count = counted(len(rows), "size")
+    cost = -sum(row.saving_per_month or 0 for row in growing)
+    notes = [f"for {written(cost, 'money')} a month" if cost > 0 else "", "", "each row says why", ""]
     return Section(
-        title="Sizing",
+        title="What to request",
         anchor="sizing",
-        clusters=clusters,
-        subtitle=f"{size_count} of CPU, memory and GPU. Policy: {rows[0].policy}. {describe_term_ends(rows)}",
-        tiles=[Tile(group.title, f"{len(group.rows):,}", group.note, anchor=group.anchor or None) for group in groups],
-        parts=[size_charts(rows), layout_charts(rows, nodes), *tables],
+        clusters={row.cluster for row in rows},
+        subtitle=f"{counted(len(rows), 'size')}. Policy: {rows[0].policy}. {describe_term_ends(rows)}",
+        tiles=[
+            Tile(table.title, f"{len(own):,}", note, anchor=table.anchor)
+            for table, own, note in zip(tables, groups.values(), notes, strict=True)
+        ],
+        parts=[*tables[:2], layout_charts(rows, fleet.gpu_nodes), *tables[2:]],
+        items=list(map(_growth, growing)),
+        savings=list(savings.values()),
     )
+
+
+def jobs_section(fleet: FleetFacts) -> Section | None:
+    advised = fleet.job_advice
+    if not advised:
+        return None
+    table = Table(
+        "Recurring jobs, the largest saving first",
+        tabulate(JOB_ADVICE_COLUMNS, advised[:MOST_ROWS]),
+        "gpulake recommend",
+        evidence=[_evidence_of_job(fleet, own) for own in advised[:MOST_ROWS]],
+        left_out=left_out_of(advised),
+    )
+    return Section(
+        title="What Slurm jobs should request",
+        anchor="jobs",
+        clusters={own.cluster for own in advised},
+        parts=[table],
+        savings=[_saving_of_job(own) for own in advised if own.saving],
+    )
+
+
+def _workload_of(row: Recommendation) -> Subject:
+    """What one patch changes."""
+    return Subject(row.cluster, row.namespace, row.workload, row.workload_kind, None, row.benchmark, row.params)
+
+
+def _anchor(row: Recommendation) -> str:
+    return anchor_of("size", row.subject, row.resource)
+
+
+def _growth(row: Recommendation) -> Item:
+    text = f"{row.title}: {_RESOURCES[row.resource]} {current_size(row)} → {advised_size(row)}"
+    kills = counted(row.evidence.oom_kills, "OOM kill") if row.evidence.oom_kills else ""
+    return Item("grow", text, _anchor(row), kills, row.cluster in SYNTHETIC)
+
+
+def _saving_of(rows: Sequence[Recommendation]) -> Saving | None:
+    """Of one workload, less what must grow. It runs fewer replicas or changes its sizes, and never both."""
+    changed = [row for row in rows if row.replicas_needed] or [row for row in rows if amount_freed(row)]
+    leading = max(filter(can_shrink, changed), key=worth_of, default=None)
+    if not leading or sum(map(worth_of, changed)) <= 0:
+        return None
+    freed: dict[str, float] = defaultdict(float)
+    for row in changed:
+        freed[row.resource] += amount_freed(row) or 0
+    per_month = None if leading.saving_per_month is None else sum(row.saving_per_month or 0 for row in changed)
+    amount = describe_freed(freed) if per_month is None else f"{written(per_month, 'money')} a month"
+    return Saving(
+        text=f"{_workload_of(leading).title}: {_describe_step([row for row in changed if can_shrink(row)])}",
+        anchor=_anchor(leading),
+        amount=describe_saving(leading) if leading.benchmark else amount,
+        worth=0 if leading.benchmark else sum(map(worth_of, changed)),
+        per_month=per_month,
+        freed={} if leading.benchmark else freed,
+        is_synthetic=leading.cluster in SYNTHETIC,
+    )
+
+
+def _describe_step(rows: Sequence[Recommendation]) -> str:
+    """With what it costs in speed."""
+    steps = []
+    for row in (row for row in rows if row.resource == "gpu"):
+        slower = f", up to {row.slowdown_high:.2g}× as slow" if round(row.slowdown_high or 1, 1) > 1 else ""
+        if row.replicas_needed:
+            steps.append(f"run {row.replicas_needed:,} of its {row.current_replicas:,.0f} replicas{slower}")
+        else:
+            steps.append("give up its idle GPU" if row.mig_profile == IDLE else f"move to {row.mig_profile}{slower}")
+    if smaller := listed(_RESOURCES[row.resource] for row in rows if row.resource != "gpu"):
+        steps.append(f"request less {smaller}")
+    return "; ".join(dict.fromkeys(steps)) + " (provisional)" * any(row.is_provisional for row in rows)
+
+
+def _evidence(fleet: FleetFacts, row: Recommendation, of_workload: Sequence[Recommendation]) -> Evidence:
+    plots, code = use_of(row), []
+    if row.resource == "gpu":
+        plots = [*held_and_busy(fleet.hourly.get(Whose.of_workload(row), ())), *plots]
+    if row.replicas_needed:
+        code.append(Code("The patch", replicas_patch(row)))
+    elif (must_grow(row) or can_shrink(row)) and (patch := patches(of_workload, fleet.gpu_nodes).strip()):
+        code.append(Code("The patch", patch))
+    return Evidence(_anchor(row), plots, code)
+
+
+def _saving_of_job(advice: JobAdvice) -> Saving:
+    return Saving(
+        text=f"Slurm job {advice.job_name} of {advice.user}: ask for fewer GPUs",
+        anchor=anchor_of("job", advice.job_ids),
+        amount=describe_job_saving(advice),
+        worth=worth("gpu", advice.saving, advice.saving_per_month),
+        per_month=advice.saving_per_month,
+        freed={"gpu": advice.saving},
+        is_synthetic=advice.cluster in SYNTHETIC,
+    )
+
+
+def _evidence_of_job(fleet: FleetFacts, advice: JobAdvice) -> Evidence:
+    hourly = [hour for name in advice.job_ids for hour in fleet.hourly.get(Whose(advice.cluster, "job", name), ())]
+    code = [Code("The lines for its script", "\n".join(advice.directives))] if advice.directives else []
+    return Evidence(anchor_of("job", advice.job_ids), held_and_busy(hourly), code)
 
 
 def _with_varying_parameters(rows: Sequence[Recommendation]) -> list[Recommendation]:
     """A benchmark's rows are titled by only the parameters that tell them apart."""
-    settings = defaultdict(list)
-    for row in rows:
-        settings[row.benchmark].append(json.loads(row.params or "{}"))
-    varying = {benchmark: varying_names(own) for benchmark, own in settings.items()}
     shortened = []
-    for row in rows:
-        params = json.loads(row.params or "{}")
-        kept = {name: value for name, value in params.items() if name in varying[row.benchmark]}
-        shortened.append(replace(row, params=json.dumps(kept)))
-    return shortened
-
-
-def size_charts(rows: Sequence[Recommendation]) -> list[Chart]:
-    """The rows come with the largest saving first, and so with the largest growth last."""
-    charts = []
-    for resource, title in _TITLES.items():
-        advised = [row for row in rows if row.resource == resource and row.status == "ok"]
-        if not advised:
+    for benchmark, own in grouped(rows, lambda row: row.benchmark).items():
+        if not benchmark:
+            shortened += own
             continue
-        growing = [row for row in advised if (row.saving or 0) < 0]
-        others = [row for row in advised if (row.saving or 0) >= 0]
-        growing = growing[-max(_MOST_GROWING_BARS, _MOST_BARS - len(others)) :]
-        drawn = others[: _MOST_BARS - len(growing)] + growing
-        caption = f"{title} for one replica"
-        if len(drawn) < len(advised):
-            caption += f": {len(drawn)} of {len(advised):,}"
-        if any(row.is_provisional for row in drawn):
-            caption += " (provisional)"
-        charts.append(Chart(caption, partial(_draw_sizes, drawn), height_inches=1.1 + 0.28 * len(drawn)))
-    return charts
-
-
-def layout_charts(rows: Sequence[Recommendation], nodes: NodesByCluster) -> list[Chart]:
-    charts = []
-    for packing in packings(rows, nodes):
-        alike = Counter(packing.layouts)
-        caption = f"MIG layout on {packing.cluster}: {packing}, under {packing.strategy_words}"
-        draw = partial(_draw_layouts, packing.card, alike)
-        charts.append(Chart(caption, draw, "half", height_inches=0.9 + 0.35 * len(alike), cluster=packing.cluster))
-    return charts
-
-
-def _bar_lengths(row: Recommendation) -> tuple[float | None, float | None, float | None]:
-    """Now, as advised, and at the peak."""
-    if row.resource != "gpu":
-        return row.current_request, row.request_value, row.peak_value
-    peak = row.evidence.observed if row.setting else row.peak_value  # What vLLM reserves is not what it needs.
-    return row.current_limit, row.limit_value, peak
-
-
-def _draw_sizes(rows: Sequence[Recommendation], canvas: Canvas) -> None:
-    axes = canvas.subplots()
-    lengths = np.array([_bar_lengths(row) for row in rows], float)
-    size, unit = scale_for(float(np.nanmax(lengths)), "cores" if rows[0].resource == "cpu" else "bytes")
-    current, advised, peak = lengths.T / size
-    places = np.arange(len(rows))
-    axes.barh(places - 0.19, current, 0.36, color=PALE, label="now")
-    axes.barh(places + 0.19, advised, 0.36, color=BLUE, label="advised")
-    axes.plot(peak, places, "|", color=INK, markersize=14, markeredgewidth=1.6, label="peak")
-    for place, row, end in zip(places, rows, np.nan_to_num(advised), strict=True):
-        if row.mig_profile:
-            text = f"{row.mig_profile}, by its KV cache" if row.setting else row.mig_profile
-            axes.annotate(
-                text, (end, place + 0.22), (3, 0), textcoords="offset points", fontsize=7, va="center", color=BLUE
+        settings = [json.loads(row.params or "{}") for row in own]
+        varying = varying_names(settings)
+        for row, params in zip(own, settings, strict=True):
+            shortened.append(
+                replace(row, params=json.dumps({name: params[name] for name in params if name in varying}))
             )
-    has_several_clusters = len({row.cluster for row in rows}) > 1
-    axes.set_yticks(places, [_on_two_lines(row, has_several_clusters) for row in rows], fontsize=7)
-    axes.set(xlabel=unit, ylim=(len(rows) - 0.4, -0.6))
-    axes.margins(x=0.12)
-    axes.grid(axis="y", visible=False)
-    add_legend(canvas)
-
-
-def _on_two_lines(row: Recommendation, with_cluster: bool) -> str:
-    """The namespace or the benchmark, above the rest of its title."""
-    first, _, second = row.title.partition(" " if row.benchmark else "/")
-    if with_cluster:
-        first = f"{row.cluster}: {first}"
-    return f"{label(first, 26)}\n{label(second, 26)}".strip()
-
-
-def _draw_layouts(card: Card, alike: Mapping[Layout, int], canvas: Canvas) -> None:
-    axes = canvas.subplots()
-    for place, layout in enumerate(alike):
-        axes.barh(place, card.full.memory_slices, 0.8, color="#eceef1")
-        for start, profile in layout:
-            colour = f"C{card.profiles.index(profile)}"
-            axes.barh(
-                place, profile.memory_slices, 0.8, left=start, color=colour, alpha=0.55, edgecolor="white", linewidth=2
-            )
-            middle = start + profile.memory_slices / 2
-            axes.text(middle, place, profile.name, ha="center", va="center", fontsize=5.5 if is_narrow(canvas) else 7)
-    axes.set_yticks(range(len(alike)), [counted(count, "GPU") for count in alike.values()])
-    axes.set(xlabel="memory slices", xlim=(0, card.full.memory_slices), ylim=(len(alike) - 0.5, -0.5))
-    axes.grid(visible=False)
+    return shortened

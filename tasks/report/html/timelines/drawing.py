@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from gpulake.base.text import counted, scale_for
 from gpulake.base.times import SECOND
 from gpulake.schemas.tables import RequestRow
-from gpulake.tasks.report.html.charts import GREY, RED, SERIES_COLOURS, add_legend, is_narrow, label
+from gpulake.tasks.report.html.charts import GREY, RED, SERIES_COLOURS, add_legend, distinct_labels, is_narrow, label
 from gpulake.tasks.report.html.timelines.lines import PANELS, SHADE, WHOLE_NODE, Line, TimeAxis, Timeline
 
 _FIXED_COLOURS = {"server": "#7b3fb8", "command": "#8c5a2b", WHOLE_NODE: GREY}
@@ -51,7 +51,8 @@ def draw_timeline(timeline: Timeline, colours: Mapping[str, str], canvas: Canvas
     for axes, (title, lines) in zip(every[first_of_samples:], timeline.panels.items(), strict=True):
         _draw_panel(title, lines, colours, axes)
     owners = dict.fromkeys(line.owner for lines in timeline.panels.values() for line in lines)
-    legend |= {label(owner, 26): Line2D([], [], color=colours[owner]) for owner in list(owners)[:_MOST_NAMED]}
+    named = distinct_labels(list(owners)[:_MOST_NAMED], 26)
+    legend |= {name: Line2D([], [], color=colours[owner]) for owner, name in named.items()}
     legend["before and after"] = Patch(color=SHADE)
 
     for axes in every:
@@ -68,6 +69,7 @@ def _panel_heights(timeline: Timeline) -> list[float]:
 def _draw_panel(title: str, lines: Sequence[Line], colours: Mapping[str, str], axes: Axes) -> None:
     """Of two signals in one panel, the second is dashed."""
     highest = max(float(np.nanmax(line.values, initial=0)) for line in lines)
+    highest = max(highest, 1) if lines[0].unit == "ratio" else highest  # Or 7% would look like all of it.
     size, unit = scale_for(highest, lines[0].unit)
     words = [word for word in PANELS[title].values() if any(word and line.word == word for line in lines)]
     for line in lines:

@@ -44,7 +44,7 @@ def page_of(benchmark):
 
 
 def results_of(benchmark):
-    return page_of(benchmark).lead[0]
+    return page_of(benchmark).sections[0]
 
 
 def test_a_first_sweep_leads_with_the_winner_the_cost_and_a_table_that_sorts(user, browser):
@@ -95,6 +95,10 @@ def test_the_plots_put_each_figure_at_its_setting_and_leave_a_gap_for_a_failed_o
     np.testing.assert_equal(four_slots, [[2, 0.08], [16, 0.4], [128, 9]])
     assert [line.get_ydata()[0] for line in lines if line.get_color() == RED] == [0.5]
 
+    charts[-1].draw(canvas := Canvas())
+    said = {(text.get_text(), text.xy[1]) for text in canvas.axes[0].texts if not np.isnan(text.xy[1])}
+    assert said == {("2", 100), ("16", 950), ("2", 110), ("16", 900), ("128", 1500)}
+
 
 @pytest.mark.parametrize(
     ("slo", "words"),
@@ -106,9 +110,9 @@ def test_the_plots_put_each_figure_at_its_setting_and_leave_a_gap_for_a_failed_o
 def test_no_winner_is_named_where_the_target_is_missed_or_misspelt(user, slo, words):
     land_sweep(user, slo)
     page = page_of("serving")
-    assert words in page.lead[0].answer
-    assert [tile.label for tile in page.lead[0].tiles] == ["Cost of this sweep"]
-    assert [item.kind for item in page.attention if words in item.text] == ["missed"]
+    assert words in page.sections[0].answer
+    assert [tile.label for tile in page.sections[0].tiles] == ["Cost of this sweep"]
+    assert [line.kind for line in page.cards[0].lines if words in line.text] == ["missed"]
 
 
 def test_a_failed_run_shows_the_end_of_its_log_and_an_unknown_benchmark_is_refused(user):
@@ -125,10 +129,10 @@ def test_a_failed_run_shows_the_end_of_its_log_and_an_unknown_benchmark_is_refus
     assert "Its runs are all excluded" in page and "out of memory" not in page
 
 
-def test_the_lake_that_the_first_release_wrote_on_an_h100_shows_its_figures(user):
+def test_the_lake_that_was_written_on_an_h100_shows_its_figures(user):
     shutil.unpack_archive(ROOT / "tests/fixtures/h100-lake-1.tar.xz", filter="data")
     page = page_of("matmul")
-    (row,) = page.lead[0].parts[0].rows
+    (row,) = page.sections[0].parts[0].rows
     assert {cell.heading: cell.text for cell in row.cells}["Peak GPU memory"] == "12.08 GiB"
     assert "throttled" in row.detail
-    assert not page.has_synthetic_data
+    assert not page.synthetic_label

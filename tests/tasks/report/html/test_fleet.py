@@ -1,6 +1,7 @@
 """A synthetic fleet on the page: each figure is its command's, and no row is dropped or clipped."""
 
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,11 @@ from gpulake.base.times import HOUR, MINUTE, now
 from gpulake.demo.synthetic import H100, Deployment, Gpu, deployment_series, free_gpu_series, gpu_series, node_series
 from gpulake.flows.steps.adviser import read_advice, read_fleet, report_snapshot
 from gpulake.schemas.config.file import load_config
-from gpulake.schemas.records.advice import HourlyUse
-from gpulake.tasks.report.html import lake_page
+from gpulake.schemas.records.advice import HourlyUse, Whose
 from gpulake.tasks.report.html.fleet.overview import draw_hourly_use
+from gpulake.tasks.report.html.page import lake_page
 from tests.support.fleet import collect, gpu, pod_state
-from tests.support.report import clipped, opened, rows_of, table_box, tiles_of
+from tests.support.report import below_the_first_screen, clipped, follow_line, opened, rows_of, table_box, tiles_of
 
 pytestmark = pytest.mark.slow
 
@@ -94,16 +95,15 @@ def test_the_fleets_figures_are_those_of_its_commands_and_its_tables_sort_filter
         "Unused GPU-hours": f"{sum(row['unused_gpu_hours'] for row in teams):.2f}",
         "Cost of the unused hours": f"{sum(row['unused_cost'] for row in teams):.2f}",
         "GPUs with findings": str(len({found["gpu_uuid"] for found in findings})),
-        "Sizes that must grow": "22",
     }
     rooms = [row for row in owner("capacity", "--format", "json").json() if row["scheduler"] == "kubernetes-models"]
     by_model = {row["model"]: number(row["requested"]) for row in rows_of(page, "GPUs by model")}
     assert by_model == {room["pool"]: room["requested"] for room in rooms} == {H100: 3, L4: 4}
-    assert "gpu on synthetic (all) has 4 pending and 1 free." in page.locator("#attention").inner_text()
+    assert "gpu on synthetic (all) has 4 pending and 1 free." in page.locator("#attention").text_content()
 
-    growing, declined = rows_of(page, "Must grow"), rows_of(page, "Declined")
-    assert len(growing) == sum((row["saving"] or 0) < 0 for row in sizes)
-    assert len(declined) == sum(row["status"] == "declined" for row in sizes) > 40
+    counts = tiles_of(page, "sizing")
+    assert int(counts["Must grow"]) == sum((row["saving"] or 0) < 0 for row in sizes) == 22
+    assert int(counts["Declined"]) == sum(row["status"] == "declined" for row in sizes) > 40
     assert page.locator("#sizing tbody").count() == len(sizes) > 200
 
     savings = table_box(page, "Can shrink")
@@ -120,6 +120,16 @@ def test_the_fleets_figures_are_those_of_its_commands_and_its_tables_sort_filter
     assert [number(row["saves"]) for row in rows_of(page, "Can shrink")] == pytest.approx(expected, abs=0.006)
     assert clipped(page) == []
 
+    by_workload = Counter()
+    for row in sizes:
+        by_workload[row["workload"]] += row["saving_per_month"] or 0
+    assert below_the_first_screen(page) == []
+    assert number(page.locator("#can-be-saved h2 b").inner_text()) == pytest.approx((+by_workload).total(), abs=0.01)
+    ((_, amount),) = by_workload.most_common(1)
+    assert number(page.locator("#can-be-saved li strong").first.inner_text()) == pytest.approx(amount, abs=0.01)
+    row = follow_line(page, "synthetic/w105/main: CPU")
+    assert "use up to 4.05 cores" in row.inner_text() and "name: w105" in row.locator("pre").inner_text()
+
 
 def test_the_hours_of_the_plot_add_up_to_the_waste_and_those_without_a_price_are_named(owner, s3):
     s3.put("lake", s3.lake, recursive=True)
@@ -127,7 +137,7 @@ def test_the_hours_of_the_plot_add_up_to_the_waste_and_those_without_a_price_are
     config = load_config()
     snapshot = report_snapshot(config, now())
     use = read_fleet(snapshot, config, now())
-    hourly = use.hourly["synthetic"]
+    hourly = use.hourly[Whose("synthetic")]
     assert [(hour.start, hour.end) for hour in hourly] == [(START, START + HOUR), (START + HOUR, END)]
     waste = owner("waste", "--format", "json").json()
     for kind in ("busy_gpu_hours", "unmeasured_gpu_hours"):
@@ -136,7 +146,7 @@ def test_the_hours_of_the_plot_add_up_to_the_waste_and_those_without_a_price_are
         unused = sum(row["unused_gpu_hours"] for row in waste if row["is_unallocated"] == is_unallocated)
         assert sum(getattr(hour, kind) for hour in hourly) == pytest.approx(unused)
 
-    tiles = lake_page(snapshot, config, now(), [], use, []).lead[0].tiles
+    tiles = lake_page(snapshot, config, now(), [], use, []).sections[0].tiles
     assert [(tile.value, tile.note) for tile in tiles if "Cost" in tile.label] == [
         ("12.40", "and 2.40 GPU-hours that have no price")
     ]
@@ -154,7 +164,9 @@ def test_landed_advice_is_used_only_while_the_settings_and_the_lake_are_as_they_
     owner("recommend", "--land")
     monkeypatch.setattr("gpulake.flows.steps.adviser.Adviser.advice", lambda _: "worked out again")
     assert len(read_advice(load_config(), now()).preferred) > 200
-    assert read_advice(load_config(), now() + 25 * HOUR) == "worked out again"
+    with monkeypatch.context() as later:
+        later.setattr("gpulake.base.times.now", lambda: now() + 25 * HOUR)
+        assert read_advice(load_config(), now() + 25 * HOUR) == "worked out again"
     owner.configure(**SETTINGS | {"advise": {"policy": "performance"}})
     assert read_advice(load_config(), now()) == "worked out again"
     owner.configure(**SETTINGS)

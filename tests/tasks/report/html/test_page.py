@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from gpulake.base.times import DAY, HOUR, now
 from gpulake.flows.report import report
 from gpulake.flows.runtime.start import start_flow
@@ -58,3 +60,25 @@ def test_the_flow_stores_one_benchmarks_report_in_s3_and_leaves_the_whole_lakes_
     assert "trainer" not in alone and "321 tokens/s" in alone
     assert s3.read_text(f"{s3.lake}/reports/latest.html", "utf-8") == whole
     assert s3.read_text(f"{s3.lake}/reports/latest-serving.html", "utf-8") == alone
+
+
+def test_without_a_fleet_the_page_and_advise_say_what_was_not_measured(user, browser):
+    land_run(0, {"speed": 1})
+    page = reported(user, browser)
+    assert "Not measured: Regressions, Waste, GPU health, Sizing, Capacity." in page.locator("#attention").inner_text()
+    assert page.locator("#can-be-saved h2 b").inner_text() == "Not measured"
+    assert "gpulake collect --profile dcgm" in page.locator("#not-measured").inner_text()
+    user.configure(benchmarks={"b": {"command": ["true"]}})
+    said = user("nightly").err
+    assert "Waste: not measured." in said and "GPU health: not measured." in said
+
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(17, 20, 24)"
+
+
+@pytest.mark.parametrize("command", ["recommend", "waste", "health", "savings", "capacity"])
+def test_a_time_far_in_the_future_is_not_taken_for_now(user, command):
+    land_run(0, {"speed": 1})
+    assert (
+        "--as-of is 2100-01-01 00:00 UTC, which is in the future" in user(command, "--as-of", "2100-01-01", code=2).err
+    )

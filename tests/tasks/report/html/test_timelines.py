@@ -67,3 +67,10 @@ def test_thinning_keeps_every_peak_and_leaves_gaps_as_gaps():
     assert (np.nanmax(kept), np.nanmin(kept)) == (9, -3)
     assert places[np.nanargmax(kept)] == pytest.approx(12_345 / 200_000)
     assert np.isnan(kept).sum() == 1
+
+
+def test_activity_is_drawn_against_the_whole(user):
+    series = [("nvml", "nvml_gpu_utilization_percent", {"gpu_uuid": "GPU-synthetic"}, np.arange(121), 7)]
+    run = land_run(0, {}, series=series)
+    (activity,) = panels_of(read_timeline(Snapshot(load_config()), run.unit)).values()
+    assert (np.nanmax(activity.lines[0].get_ydata()), *activity.get_ylim()) == pytest.approx((7, 0, 110))

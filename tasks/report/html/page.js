@@ -1,6 +1,7 @@
-// Sorts, filters and folds the tables. Without it, every row is shown in its first order.
+// Sorts, filters, folds and fits the tables, and opens the row that a link leads to. Without it, every row is shown.
 "use strict";
 
+const TABLE_WIDTH_ON_PAPER = 1145;
 const alphabet = new Intl.Collator("en", { numeric: true });
 
 // Numbers come before words, and an empty cell comes last whichever way a column is sorted.
@@ -14,7 +15,15 @@ function compareCells(first, second, direction) {
 }
 
 function wordsOf(row) {
-  return [...row.querySelectorAll("td")].map((cell) => cell.textContent).join(" ").toLowerCase();
+  const parts = [...row.rows[0].cells, ...row.querySelectorAll(".why")];
+  return parts.map((part) => part.textContent).join(" ").toLowerCase();
+}
+
+function fit(table, width = table.parentElement.clientWidth) {
+  table.classList.remove("cards");
+  table.style.width = "min-content";
+  table.classList.toggle("cards", table.offsetWidth > width);
+  table.style.width = "";
 }
 
 function setUp(box) {
@@ -33,12 +42,10 @@ function setUp(box) {
     const matching = rows.filter((row) => wanted.every((word) => words.get(row).includes(word)));
     const shown = new Set(isFolded ? matching.slice(0, fold) : matching);
     for (const row of rows) row.hidden = !shown.has(row);
-    status.textContent = wanted.length ? `${matching.length} of ${rows.length} rows match.` : "";
+    status.textContent = shown.size < rows.length ? `${shown.size} of ${rows.length} rows are shown.` : "";
     unfold.hidden = matching.length <= fold;
     unfold.textContent = isFolded ? `Show all ${matching.length} rows` : "Show fewer";
-    // Words are broken only where the table would otherwise be too wide.
-    table.classList.remove("tight");
-    table.classList.toggle("tight", table.offsetWidth > table.parentElement.clientWidth);
+    fit(table);
   }
 
   function sortBy(heading, index) {
@@ -63,7 +70,50 @@ function setUp(box) {
     filter.hidden = false;
     filter.addEventListener("input", show);
   }
+  box.addEventListener("reveal", () => {
+    isFolded = false;
+    if (filter) filter.value = "";
+    show();
+  });
   show();
 }
 
+// On a phone, both cards must begin on the first screen.
+function foldCard(card) {
+  const more = card.querySelector(".more");
+  const others = [...card.querySelectorAll("li")].slice(innerWidth < 900 ? 3 : 7);
+  for (const line of others) line.hidden = true;
+  more.hidden = !others.length;
+  more.textContent = `Show ${others.length} more`;
+  more.addEventListener("click", () => {
+    for (const line of others) line.hidden = false;
+    more.hidden = true;
+  });
+}
+
+function offerToCopy(button) {
+  button.hidden = !navigator.clipboard;
+  button.addEventListener("click", async () => {
+    await navigator.clipboard.writeText(button.closest("figure").querySelector("pre").textContent);
+    button.textContent = "Copied";
+  });
+}
+
+function openTarget() {
+  const row = document.getElementById(location.hash.slice(1));
+  if (!row?.matches("tbody")) return;
+  if (row.hidden) row.closest(".table").dispatchEvent(new Event("reveal"));
+  row.querySelector("details")?.setAttribute("open", "");
+  row.scrollIntoView();
+}
+
+const fitAll = (width) => document.querySelectorAll("table").forEach((table) => fit(table, width));
+
 document.querySelectorAll(".table").forEach(setUp);
+document.querySelectorAll(".card").forEach(foldCard);
+document.querySelectorAll(".copy").forEach(offerToCopy);
+addEventListener("hashchange", openTarget);
+addEventListener("resize", () => fitAll());
+addEventListener("beforeprint", () => fitAll(TABLE_WIDTH_ON_PAPER));
+addEventListener("afterprint", () => fitAll());
+openTarget();
