@@ -20,7 +20,7 @@ from gpulake.schemas.records.verdict import Verdict
 from gpulake.tasks.advise.regressions.changes import definition_changes
 from gpulake.tasks.advise.regressions.turns import FIRST_LOOK, Contest, Round, judge_rounds, looks, setting_of
 from gpulake.tasks.advise.why import with_causes
-from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
+from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run, set_final_message
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.definitions import definition_of
 from gpulake.tasks.lake.query import Snapshot
@@ -29,7 +29,8 @@ from gpulake.tasks.launch.cancel import catching_signals
 from gpulake.tasks.launch.git import changed_files
 from gpulake.tasks.launch.plan import Overriding, PlannedRun
 from gpulake.tasks.launch.revisions.strays import code_among
-from gpulake.tasks.report.verdicts import verdicts_markdown
+from gpulake.tasks.report.tables import narrow_markdown
+from gpulake.tasks.report.verdicts import tally, verdicts_markdown
 
 _FAILED_ROUNDS = 2  # One failure may be chance.
 
@@ -97,7 +98,8 @@ def ab(
 
     if any(row.verdict == "regression" for row in rows) and not any(run.outage for run in landed):
         rows = with_causes(Snapshot(config), rows, [run.details.row for run in landed])
-    attach_markdown("verdicts", lambda: verdicts_markdown(rows))
+    attach_markdown(lambda: verdicts_markdown(rows, narrow_markdown), leads=True)
+    set_final_message(tally(rows))
     conclude(config, [], backlog_of(landed), cancelled.by)
     failure = _why_no_run(rounds, base, head)
     return Outcome(rows, GpulakeError(failure) if failure else None)

@@ -4,20 +4,26 @@ from gpulake.base.logging import log
 from gpulake.base.times import format_minute
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
-from gpulake.flows.steps.adviser import Adviser
-from gpulake.flows.steps.fleet_days import land_gpu_health, land_gpu_hours, land_stalled_jobs
+from gpulake.flows.steps.adviser import Adviser, past_week
+from gpulake.flows.steps.fleet_days import (
+    examine_fleet,
+    land_gpu_health,
+    land_gpu_hours,
+    land_stalled_jobs,
+    read_gpu_hours,
+)
 from gpulake.flows.steps.savings import land_savings
 from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.fields import Time
 from gpulake.schemas.records.advice import Advice
-from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
+from gpulake.tasks.advise.statement import draw_up
+from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run, set_final_message
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.notify import alert
-from gpulake.tasks.report.fleet import CAPACITY_COLUMNS, describe_finding
+from gpulake.tasks.report.advice import AdviceSummary
+from gpulake.tasks.report.fleet import describe_finding
 from gpulake.tasks.report.job import describe_stall
-from gpulake.tasks.report.savings import describe_harm, savings_markdown
-from gpulake.tasks.report.sizing import recommendations_markdown
-from gpulake.tasks.report.tables import markdown_table, tabulate
+from gpulake.tasks.report.savings import describe_harm
 
 
 @flow("advise")
@@ -34,12 +40,8 @@ def advise(as_of: Time | None = None, policy: PolicyName | None = None) -> Outco
     name_flow_run(f"advise {adviser.policy} as of {format_minute(adviser.stamp.as_of)} UTC")
     adviser.land()
     advice = adviser.advice()
-    attach_markdown("recommendations", lambda: recommendations_markdown(advice.preferred))
-    attach_markdown("capacity", lambda: markdown_table(tabulate(CAPACITY_COLUMNS, advice.capacity), "note"))
 
     changes, newly_harming = land_savings(config, adviser.stamp.as_of)
-    if changes:
-        attach_markdown("savings", lambda: savings_markdown(changes))
     for change in newly_harming:
         text = f"{describe_harm(change)} `gpulake savings --format patches` undoes it."
         log.warning(text)
@@ -53,4 +55,12 @@ def advise(as_of: Time | None = None, policy: PolicyName | None = None) -> Outco
         if finding.is_of_hardware:
             log.warning(describe_finding(finding))
             alert("gpulake.gpu.sick", f"gpulake.gpu.{finding.gpu_uuid}", describe_finding(finding))
+
+    week = past_week(adviser.stamp.as_of)
+    hours = read_gpu_hours(config, week)
+    waste = draw_up(hours, None, ["workload"], config).rows
+    summary = AdviceSummary(advice, changes, hours.totals(), waste, examine_fleet(config, week))
+    log.info(summary.in_short())
+    set_final_message(summary.in_short())
+    attach_markdown(summary.markdown)
     return Outcome(advice)

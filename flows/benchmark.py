@@ -63,7 +63,7 @@ def benchmark(
     check_store(store)
 
     runs: list[LandedRun] = []
-    unstarted = []
+    unstarted, answers = [], []
     tally = RunTally(config, plans)
     with catching_signals() as cancelled, progress("Running", tally.most) as advance:
         for name, planned_runs in plans.items():
@@ -79,7 +79,7 @@ def benchmark(
                 raise
             except GpulakeError as error:  # An unreachable cluster must not keep other benchmarks from running.
                 unstarted.append(str(error))
-            show_batch(config.benchmark(name), own, tally.most_of(name) == 1, tally.is_searched(name))
+            answers.append(show_batch(config.benchmark(name), own, tally.most_of(name) == 1, tally.is_searched(name)))
             runs += own
 
     if cancelled:
@@ -90,7 +90,7 @@ def benchmark(
     trouble = conclude(config, [*failures_of(runs), *unstarted], backlog, cancelled.by, log_ends_of(runs))
     if trouble and unstarted:
         raise trouble
-    set_final_message(f"Landed {counted(len(runs), 'run')} of {', '.join(plans)}.")
+    set_final_message(" ".join(answers))
     return Outcome([landed.details for landed in runs], trouble)
 
 

@@ -76,7 +76,7 @@ def collect(
     finally:
         summary = CollectSummary(list(outcomes.values()), looks_again_from=now() - config.collect.give_up_after)
         summary.print()
-        attach_markdown("collect", summary.markdown)
+        attach_markdown(summary.markdown)
     error = conclude(config, [*filter(None, [summary.trouble()]), *troubles], backlog)
     set_final_message(summary.in_short())
     return Outcome(list(outcomes.values()), error)

@@ -24,13 +24,14 @@ from gpulake.schemas.tables import VERDICTS
 from gpulake.schemas.templates import Parameters
 from gpulake.tasks.advise.regressions.pairings import Comparison
 from gpulake.tasks.advise.regressions.verdicts import judge_benchmarks
-from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run
+from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run, set_final_message
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.advice import AdviceStamp, land_advice
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.launch.git import checkout_of, commits_with, git_commit, pull_request
 from gpulake.tasks.notify import alert
-from gpulake.tasks.report.verdicts import describe_regressions, verdicts_markdown
+from gpulake.tasks.report.tables import narrow_markdown
+from gpulake.tasks.report.verdicts import describe_regressions, tally, verdicts_markdown
 
 
 @flow("compare")
@@ -57,7 +58,8 @@ def compare(
     asked = Comparison(now(), benchmarks, last, baseline, candidate, since=from_datetime(since) if since else 0)
     judge = confirmed_verdicts if confirm and not (baseline or candidate) else verdicts
     rows = judge(config, asked, land=True).rows
-    attach_markdown("verdicts", lambda: verdicts_markdown(rows))
+    attach_markdown(lambda: verdicts_markdown(rows, narrow_markdown), leads=True)
+    set_final_message(tally(rows))
     regressions = describe_regressions(rows)
     for regression in regressions:
         alert("gpulake.regression", f"gpulake.benchmark.{regression.benchmark}", regression.text)

@@ -19,9 +19,9 @@ from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.runtime.pools import Dispatcher, runs_elsewhere
 from gpulake.schemas.config.settings import Config
-from gpulake.tasks.engine.artifacts import attach_markdown, keeping_markdown, name_flow_run, set_final_message
+from gpulake.tasks.engine.artifacts import Answer, attach_markdown, keeping_answers, name_flow_run, set_final_message
 from gpulake.tasks.engine.flow import Outcome
-from gpulake.tasks.report.tables import Column, markdown_table, tabulate
+from gpulake.tasks.report.tables import Column, narrow_markdown, tabulate
 from gpulake.tasks.report.terminal.progress import say
 
 _CLOCK_SLACK = 5 * MINUTE  # Runs on other pools carry their own machines' times.
@@ -49,14 +49,15 @@ def print_stages(stages: Sequence[Stage]) -> None:
     say("\n".join(f"{stage.name}: {stage.outcome}" for stage in stages))
 
 
-def night_markdown(stages: Sequence[Stage], report: str | None) -> str:
+def night_markdown(stages: Sequence[Stage], report: Answer | None) -> str:
     """`report` is the report's own summary, with the link to it."""
     columns: list[Column[Stage]] = [
         Column("Stage", "name"),
         Column("Outcome", "outcome"),
-        Column("Why", lambda stage: str(stage.error or "")),
+        Column("Why", lambda stage: str(stage.error or ""), priority="below"),
     ]
-    return f"{report or 'No report was made.'}\n\n## Stages\n\n{markdown_table(tabulate(columns, stages))}"
+    findings = report.markdown if report else "No report was made."
+    return f"{findings}\n\n## Stages\n\n{narrow_markdown(tabulate(columns, stages))}"
 
 
 @flow("nightly")
@@ -71,13 +72,13 @@ def nightly() -> Outcome[list[Stage]]:
         raise UsageError("There is nothing to do at night. Configure `benchmarks` or collect.profiles.")
 
     stages = _Stages()
-    with keeping_markdown() as attached:
+    with keeping_answers() as attached:
         try:
             _run_stages(config, names, began, stages)
         finally:
             print_stages(stages.done)
-            attach_markdown("nightly", lambda: night_markdown(stages.done, attached.get("report")))
-    set_final_message("Every stage went well. The artifact `nightly` says what needs attention.")
+            attach_markdown(lambda: night_markdown(stages.done, attached.get("report")))
+    set_final_message(f"Every stage went well. {attached['report'].message}" if "report" in attached else "")
     return Outcome(stages.done, _trouble_in(stages.done))
 
 

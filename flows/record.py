@@ -13,7 +13,7 @@ from gpulake.flows.steps.past_run import land_past_run, past_run
 from gpulake.flows.steps.recover import land_leftovers
 from gpulake.schemas.fields import Name, Time, Value
 from gpulake.schemas.records.commits import RunDetails
-from gpulake.tasks.engine.artifacts import name_flow_run
+from gpulake.tasks.engine.artifacts import name_flow_run, set_final_message
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.store import open_store
 from gpulake.tasks.report.terminal.progress import conclude_with
@@ -57,6 +57,7 @@ def record(
         profiles = config.benchmarks[name].profiles
     landed = land_past_run(config, store, run, profiles or config.collect.profiles or ["node"])
     show_summary(landed)
+    set_final_message(f"Landed run {run.run_id} of {name}, from {window}.")
     raise_alert(landed.run)
     backlog = land_leftovers(config, outage=landed.outage)
     return Outcome(landed.details, conclude(config, failures_of([landed]), backlog))

@@ -39,7 +39,7 @@ def served(tmp_path_factory):
         environment = os.environ | own | {"PREFECT_WORKER_QUERY_SECONDS": "1"}
         with user.start("serve", "--port", free_port(), env=environment, cwd=user.folder) as serving:
             try:
-                yield user, until(lambda: re.match(r"UI: +(.*)/deployments", serving.stdout.readline()))[1]
+                yield user, until(lambda: re.match(r"UI: +(.*)/v2/deployments", serving.stdout.readline()))[1]
             finally:
                 serving.terminate()
 
@@ -69,7 +69,7 @@ def test_the_end_of_a_failed_commands_log_is_in_the_state_the_log_the_artifact_a
     assert ui.api.final_state(flow_run)["type"] == "FAILED"
     assert OUT_OF_MEMORY in ui.tab(flow_run, "Details", "exited with code 1")
     assert OUT_OF_MEMORY in ui.tab(flow_run, "Logs", "The command.log of dies ends")
-    ui.open_artifact(flow_run, "run-dies")
+    ui.open_artifact(flow_run)
     ui.page.locator("pre", has_text=OUT_OF_MEMORY).wait_for()
     assert OUT_OF_MEMORY in user("show", user.one("SELECT run_id FROM runs WHERE flow_run_id = ?", flow_run)).out
 
@@ -78,16 +78,16 @@ def test_the_end_of_a_failed_commands_log_is_in_the_state_the_log_the_artifact_a
     assert not re.search("Traceback|unexpected exception|plantedSecret", ui.logged(flow_run))
 
 
-def test_the_form_chooses_no_benchmark_and_takes_several_values_and_progress_ends(ui, user):
+def test_the_form_chooses_no_benchmark_and_takes_several_values(ui, user):
     ui.open_form("benchmark")
     assert ui.page.get_by_role("button", name=re.compile("Remove .* tag")).count() == 0
     ui.choose("benchmarks", "swept")
     ui.fill("swept has 30, 40.", "1, 3")
     flow_run = ui.submit()
-    assert ui.api.final_state(flow_run)["message"] == "Landed 2 runs of swept."
+    assert ui.api.final_state(flow_run)["message"].startswith("swept: 2 of 2 runs succeeded. duration_seconds: ")
     landed = user.one("SELECT list(params ORDER BY started_at) FROM runs WHERE flow_run_id = ?", flow_run)
     assert landed == ['{"batch":1}', '{"batch":3}']
-    assert "Running" not in ui.tab(flow_run, "Artifacts", "Ended after 2 of 2 runs")
+    assert ui.too_wide_in_artifact(flow_run) == []
 
 
 def test_a_parameter_of_another_benchmark_is_refused_with_both_their_names(ui):
@@ -131,11 +131,27 @@ def test_a_repeated_record_says_that_it_landed_nothing(ui, user):
 def test_the_night_says_what_needs_attention_and_its_link_opens_the_report(ui):
     flow_run = ui.api.start("nightly/gpulake")
     assert OUT_OF_MEMORY in ui.api.final_state(flow_run)["message"]
-    ui.open_artifact(flow_run, "nightly")
+    ui.open_artifact(flow_run)
     ui.page.get_by_role("listitem").filter(has_text=re.compile("failed dies has")).wait_for()
     ui.page.goto(ui.page.get_by_role("link", name="Open the report").get_attribute("href"))
     assert ui.page.title().startswith("gpulake report")
     assert OUT_OF_MEMORY in ui.page.locator("body").inner_text()
+
+
+@pytest.mark.parametrize("flow", ["compare", "advise", "report", "maintain"])
+def test_each_other_form_is_submitted_as_it_stands_and_its_answer_fits_the_pane(ui, flow):
+    ui.open_form(flow)
+    flow_run = ui.submit()
+    assert len(ui.api.final_state(flow_run)["message"]) > 20
+    assert ui.too_wide_in_artifact(flow_run) == []
+
+
+def test_collect_takes_its_profile_from_a_drop_down(ui):
+    ui.open_form("collect")
+    ui.choose("profiles", "up")
+    flow_run = ui.submit()
+    assert ui.api.final_state(flow_run)["message"].startswith("up")
+    assert ui.too_wide_in_artifact(flow_run) == []
 
 
 def test_no_submit_is_refused_while_others_write_to_the_servers_database(ui):

@@ -3,6 +3,9 @@
 import os
 import re
 import signal
+import sqlite3
+import threading
+from contextlib import closing, contextmanager
 
 import psutil
 import pytest
@@ -12,6 +15,17 @@ from tests.support.prefect_ui import Ui
 from tests.support.user import is_gone, until
 
 
+@contextmanager
+def writing_for_seconds(database, seconds):
+    """As the server does after a long flow."""
+    with closing(sqlite3.connect(database, timeout=60, check_same_thread=False)) as connection:
+        connection.execute("BEGIN IMMEDIATE")
+        ending = threading.Timer(seconds, connection.rollback)
+        ending.start()
+        yield
+        ending.join()
+
+
 @pytest.mark.timeout(600)
 def test_a_schedule_fires_and_neither_cancel_nor_stopping_leaves_a_process(user, browser, tmp_path, stack):
     endless = "setsid sleep 600 & echo $! > tmp; mv tmp daemon; sleep 600"
@@ -19,14 +33,14 @@ def test_a_schedule_fires_and_neither_cancel_nor_stopping_leaves_a_process(user,
         nightly={"cron": "* * * * *", "timezone": "Asia/Tokyo"},
         benchmarks={
             "scheduled": {"command": ["true"]},
-            "endless": {"command": ["sh", "-c", endless], "nightly": False},
+            "endless": {"command": ["sh", "-c", endless, "{{ batch }}"], "params": {"batch": 8}, "nightly": False},
         },
     )
     port = free_port()
     environment = os.environ | {"PREFECT_HOME": str(tmp_path / "prefect"), "PREFECT_WORKER_QUERY_SECONDS": "1"}
     serving = user.start("serve", "--port", port, env=environment)
     stack.callback(serving.kill)
-    address = until(lambda: re.match(r"UI: +(.*)/deployments", serving.stdout.readline()))[1]
+    address = until(lambda: re.match(r"UI: +(.*)/v2/deployments", serving.stdout.readline()))[1]
     ui = Ui(browser, address)
     api = ui.api
     assert api.deployment("nightly/gpulake")["schedules"][0]["schedule"]["timezone"] == "Asia/Tokyo"
@@ -35,17 +49,23 @@ def test_a_schedule_fires_and_neither_cancel_nor_stopping_leaves_a_process(user,
     subflow = api("GET", f"flow_runs/{user.rows('FROM runs WHERE benchmark = ?', 'scheduled')[0]['flow_run_id']}")
     night = api("GET", f"task_runs/{subflow['parent_task_run_id']}")["flow_run_id"]
     assert api("GET", f"flow_runs/{night}")["auto_scheduled"]
-    assert api.final_state(night)["type"] == "COMPLETED"
+    assert api.final_state(night)["message"].startswith("Every stage went well. Needs attention: nothing found.")
+    assert ui.too_wide_in_artifact(night) == []
     api("POST", f"deployments/{api.deployment('nightly/gpulake')['id']}/pause_deployment")
 
-    cancelled = api.start("benchmark/gpulake", benchmarks=["endless"])
+    ui.open_form("benchmark")
+    ui.choose("benchmarks", "endless")
+    ui.fill("endless has 8.", "16")
+    with writing_for_seconds(tmp_path / "prefect/prefect.db", 4):
+        cancelled = ui.submit()
     until((user.folder / "daemon").exists)
     warden = psutil.Process(int((user.folder / "daemon").read_text())).parent().parent()
     family = [warden, *warden.children(recursive=True)]
     ui.cancel(cancelled)
     assert api.final_state(cancelled)["type"] == "CANCELLED"
     until(lambda: any(user.folder.glob("lake/runs/*/benchmark=endless/*")))
-    assert user.one("SELECT status FROM runs WHERE flow_run_id = ?", cancelled) == "cancelled"
+    landed = user.one("SELECT status, params FROM runs WHERE flow_run_id = ?", cancelled)
+    assert landed == {"status": "cancelled", "params": '{"batch":16}'}
     assert all(map(is_gone, family))
 
     (user.folder / "daemon").unlink()

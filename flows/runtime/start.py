@@ -19,6 +19,8 @@ from gpulake.tasks.launch.server import free_port, is_taken, serving
 
 R = TypeVar("R")
 
+_UI_URL = "PREFECT_UI_URL"
+
 
 def start_flow(flow: Flow[..., R], config: Config, in_prefect: bool, **parameters: Any) -> R:
     """For a command, whose exit code stands for whatever the flow found."""
@@ -47,6 +49,8 @@ def own_server(port: int, folder: Path, has_ui: bool = True, reports: str | None
         )
     log.info("Starting a Prefect server on loopback, which can take a minute")
     url = os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
+    # Any other address of a page opens Prefect's older UI, whose drop-downs close under the mouse.
+    os.environ[_UI_URL] = f"http://127.0.0.1:{port}/v2"
     command = [sys.executable, "-P", "-m", "gpulake.tasks.engine.server", str(port)]
     if reports:
         command.append(reports)
@@ -63,4 +67,5 @@ def own_server(port: int, folder: Path, has_ui: bool = True, reports: str | None
             yield
     finally:
         del os.environ["PREFECT_API_URL"]
+        del os.environ[_UI_URL]
         os.environ.pop(REPORTS_URL, None)

@@ -47,13 +47,16 @@ def show_summary(landed: LandedRun, is_alone: bool = True) -> None:
     log_ends = [describe_log_end(run, tail) for tail in landed.log_tails if tail.text and has_failed]
     outcome = f"{summary.title}. Run {run.run_id}. {run.reason or ''}".strip()
     tell_prefect("\n".join([outcome, *log_ends]), logging.ERROR if has_failed else logging.INFO)
-    attach_markdown(f"run-{run.benchmark}", summary.markdown, f"Run {run.run_id} of {run.benchmark}")
+    if is_alone or has_failed:
+        attach_markdown(summary.markdown)
 
 
-def show_batch(benchmark: Benchmark, runs: Sequence[LandedRun], is_alone: bool, is_search: bool) -> None:
-    """One table of its runs, and then which of them is best within its `slo`."""
-    if not runs or (is_alone and len(runs) == 1 and not benchmark.slo):
-        return
+def show_batch(benchmark: Benchmark, runs: Sequence[LandedRun], is_alone: bool, is_search: bool) -> str:
+    """One table of its runs, and then which of them is best within its `slo`. Returns that in a few sentences."""
+    if not runs:
+        return ""
+    if is_alone and len(runs) == 1 and not benchmark.slo:
+        return BatchSummary([runs[0].details], [], []).in_short()
     details = [landed.details for landed in runs]
     winners = []
     if benchmark.slo and points_of(details) and not is_search:
@@ -65,7 +68,8 @@ def show_batch(benchmark: Benchmark, runs: Sequence[LandedRun], is_alone: bool, 
     summary = BatchSummary(details, benchmark.objectives, winners, searched)
     summary.print()
     tell_prefect(summary.in_short())
-    attach_markdown(f"batch-{runs[0].run.benchmark}", summary.markdown)
+    attach_markdown(summary.markdown, leads=True)
+    return summary.in_short()
 
 
 def describe_log_end(run: Run, tail: LogTail) -> str:

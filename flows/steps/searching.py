@@ -19,10 +19,10 @@ from gpulake.schemas.records.measurements import Result
 from gpulake.schemas.records.run import Run, run_id, stored_params
 from gpulake.schemas.records.steps import Launch
 from gpulake.schemas.templates import Parameters
-from gpulake.tasks.advise.sweeps.points import check_objectives, read_latest_batch, why_run_misses
+from gpulake.tasks.advise.sweeps.points import check_objectives, why_run_misses
 from gpulake.tasks.advise.sweeps.search import Probe, Search, overshoot_of
+from gpulake.tasks.advise.sweeps.selection import read_latest_batch
 from gpulake.tasks.lake.definitions import DEFINITION, definition_of, definition_text
-from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.store import Store
 from gpulake.tasks.launch.cancel import Cancellation
 from gpulake.tasks.launch.plan import PlannedRun, RunPlan
@@ -94,6 +94,8 @@ def run_search(
 
 def _unfinished_probes(batch: Batch, points: Sequence[Parameters], store: Store) -> list[RunDetails]:
     """Those of the latest batch, if it found no limit, is under a day old, and ran the very same thing."""
+    from gpulake.tasks.lake.query import Snapshot  # DuckDB is slow to import, and no other run needs it.
+
     try:
         runs = read_latest_batch(Snapshot(batch.config), batch.benchmark) if store.exists() else []
     except StoreError:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from dotenv import dotenv_values
 
 from gpulake.base.errors import GpulakeError, UsageError
-from gpulake.base.http import public_url
+from gpulake.base.text import public_url
 
 if TYPE_CHECKING:
     from prefect.client.orchestration import SyncPrefectClient

@@ -1,12 +1,13 @@
 """What a flow run shows in Prefect's UI: its log, artifacts and events. Failing to is no reason to fail the work."""
 
-import base64
 import logging
-import re
 import textwrap
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
 from uuid import UUID
 
 from gpulake.base.errors import GpulakeError
@@ -18,9 +19,21 @@ from gpulake.tasks.engine.api import connected
 _LONGEST_NAME = 200
 
 
-_attached: ContextVar[dict[str, str]] = ContextVar("attached")
-_final_messages: dict[str | None, str] = {}
-"""For the state of each flow run of this process that completes, by its id."""
+@dataclass
+class Answer:
+    """What a flow run has found so far."""
+
+    message: str = ""
+    parts: list[str] = field(default_factory=list)
+
+    @property
+    def markdown(self) -> str:
+        return "\n\n".join(self.parts)
+
+
+_answers: dict[str | None, Answer] = defaultdict(Answer)
+"""Of this process's flow runs, by id."""
+_published: ContextVar[dict[str, Answer]] = ContextVar("published")
 
 FOR_PREFECT_ONLY = {"is_for_prefect_only": True}
 """The `extra` of a line that the terminal is not to show."""
@@ -28,64 +41,70 @@ FOR_PREFECT_ONLY = {"is_for_prefect_only": True}
 _PREFECTS_LOGGERS = ("prefect.flow_runs", "prefect.task_runs", "prefect.engine")
 
 
-def attach_markdown(key: str, markdown: Callable[[], str], description: str | None = None) -> None:
-    if flow_run_id():
-        from prefect.artifacts import create_markdown_artifact
-
+def attach_markdown(markdown: Callable[[], str], leads: bool = False) -> None:
+    """Add a part to the flow run's artifact. It has only one, since Prefect's UI lists them in a random order."""
+    if identity := flow_run_id():
         with _forgiving("the summary"):
-            text = _attached.get({})[key] = masked(markdown())
-            create_markdown_artifact(text, _key(key), description)
-
-
-@contextmanager
-def keeping_markdown() -> Iterator[Mapping[str, str]]:
-    """Yields what the block's subflows attach, by key."""
-    attached: dict[str, str] = {}
-    token = _attached.set(attached)
-    try:
-        yield attached
-    finally:
-        _attached.reset(token)
+            parts = _answers[identity].parts
+            parts.insert(0 if leads else len(parts), masked(markdown()))
 
 
 def set_final_message(message: str) -> None:
     """For the flow run's state, unless it ends in an error."""
     if identity := flow_run_id():
-        _final_messages[identity] = masked(message)
+        _answers[identity].message = masked(message)
 
 
-def take_final_message() -> str | None:
-    return _final_messages.pop(flow_run_id(), None)
+def publish_answer(flow: str) -> str:
+    """At the flow run's end. Returns its final message, which may be empty."""
+    answer = _published.get({})[flow] = _answers.pop(flow_run_id(), Answer())
+    if answer.parts:
+        from prefect.artifacts import create_markdown_artifact
+
+        with _forgiving("the summary"):
+            create_markdown_artifact(answer.markdown, flow)
+    return answer.message
 
 
-def attach_image(key: str, png: Callable[[], bytes], description: str) -> None:
-    if flow_run_id():
-        from prefect.artifacts import create_image_artifact
+@contextmanager
+def keeping_answers() -> Iterator[Mapping[str, Answer]]:
+    """Yields those of the block's subflows, by flow."""
+    published: dict[str, Answer] = {}
+    token = _published.set(published)
+    try:
+        yield published
+    finally:
+        _published.reset(token)
 
-        with _forgiving("a plot"):
-            create_image_artifact(f"data:image/png;base64,{base64.b64encode(png()).decode()}", _key(key), description)
 
-
-def attach_progress(description: str) -> Callable[[float, str], None]:
-    """Returns a function that takes the share that is done, and the words to show from then on."""
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the share that is done. At the end the bar gives way to the answer."""
     if not flow_run_id():
-        return lambda _share, _words: None
+        yield lambda _: None
+        return
     from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
-    artifact, shown = None, (0, description)
+    bar: Any = None
+    shown: int | None = 0
     with _forgiving("the progress bar"):
-        artifact = create_progress_artifact(0, description=description)
+        bar = create_progress_artifact(0, description=description)
 
-    def update(share: float, words: str) -> None:
-        nonlocal artifact, shown
+    def update(share: float) -> None:
+        nonlocal shown
         percent = min(int(100 * share), 100)
-        if artifact and (percent, words) != shown:
-            bar, shown = artifact, (percent, words)
-            artifact = None  # One failure ends the updates.
+        if bar and shown not in (percent, None):
+            shown = None  # One failure ends the updates.
             with _forgiving("the progress bar"):
-                artifact = update_progress_artifact(bar, percent, words)  # type: ignore[arg-type]
+                update_progress_artifact(bar, percent, description)
+                shown = percent
 
-    return update
+    try:
+        yield update
+    finally:
+        if bar and shown is not None:
+            with _forgiving("the end of the progress bar"), connected() as client:
+                client.delete_artifact(bar)
 
 
 def name_flow_run(name: str) -> None:
@@ -100,10 +119,6 @@ def emit_event(name: str, resource: str, payload: Mapping[str, object]) -> None:
 
         with _forgiving(f"the event {name}"):
             emit_event(name, {"prefect.resource.id": resource}, payload=dict(payload))
-
-
-def _key(text: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", text.lower())
 
 
 @contextmanager

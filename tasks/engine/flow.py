@@ -16,7 +16,7 @@ from gpulake.base.errors import GpulakeError, UsageError
 from gpulake.base.logging import log
 from gpulake.tasks.engine import ended_by, flow_run_id
 from gpulake.tasks.engine.api import check_prefect, connected
-from gpulake.tasks.engine.artifacts import send_log_to_prefect, take_final_message
+from gpulake.tasks.engine.artifacts import publish_answer, send_log_to_prefect
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -87,7 +87,8 @@ class Flow(Generic[P, R]):
                 _do_in_flow_run(self._call, self._by_name(*args, **kwargs)).checked()
             except GpulakeError as error:
                 return ended_by(error)
-            message = take_final_message()
+            finally:
+                message = publish_answer(self.name)
             return Completed(message=message) if message else None
 
         # `_call` checks the parameters, and says in a line what Prefect would say in a traceback.

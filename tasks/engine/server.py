@@ -9,6 +9,7 @@ import asyncio
 import random
 import re
 import sys
+import time
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -20,7 +21,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_MOST_TRIES = 20
+_PATIENCE_SECONDS = 60  # After a long flow, the server writes its events and logs for many seconds.
 _LONGEST_PAUSE_SECONDS = 0.2
 
 
@@ -57,7 +58,8 @@ class TryAgainWhenBusy:
             await send(message)
 
         body = await Request(scope, receive).body()
-        for _ in range(_MOST_TRIES - 1):
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while time.monotonic() < deadline:
             try:
                 await self._app(dict(scope), _replaying(body, receive), send_unless_busy)
             except _BusyError:

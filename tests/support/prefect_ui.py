@@ -2,6 +2,8 @@
 
 from tests.support.prefect_api import Api
 
+_IS_TOO_WIDE = "part => part.scrollWidth > Math.min(part.parentElement.clientWidth, innerWidth) + 1"
+
 
 class Ui:
     def __init__(self, page, address):
@@ -45,9 +47,15 @@ class Ui:
         panel.get_by_text(showing).first.wait_for()
         return panel.inner_text()
 
-    def open_artifact(self, flow_run, key):
-        (artifact,) = (found for found in self.api.records("artifacts", flow_run) if found["key"] == key)
+    def open_artifact(self, flow_run):
+        (artifact,) = self.api.records("artifacts", flow_run)
         self.open(f"artifacts/artifact/{artifact['id']}")
+        self.page.locator(".prose :is(li, td)").first.wait_for()
+
+    def too_wide_in_artifact(self, flow_run):
+        self.open_artifact(flow_run)
+        parts = self.page.locator(".prose :is(table, li, p)").all()
+        return [part.inner_text() for part in parts if part.evaluate(_IS_TOO_WIDE)]
 
     def logged(self, flow_run):
         return "\n".join(line["message"] for line in self.api.records("logs", flow_run))
