@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export GPULAKE_PROGRAMS ?= $(CURDIR)/.programs
 
-.PHONY: demo test test-slow real-node real-trino real-spark real-ui real-prometheus3 real-long lint docs bench
+.PHONY: demo test test-slow real-node real-trino real-spark real-ui real-prometheus3 real-long lint docs site bench
 
 demo: .venv/installed
 	$(BIN)/gpulake demo
@@ -45,6 +45,9 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-dev
 	$(BIN)/python docs/generate.py
+
+site: .venv/installed-dev
+	$(BIN)/python docs/build_site.py build/site
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.samplers

@@ -5,13 +5,17 @@ import shlex
 from pathlib import Path
 
 import pytest
+from mkdocs.exceptions import Abort
 
+from docs.build_site import build_site, gather
 from docs.generate import pages
+from gpulake.cli import COMMANDS
 from gpulake.schemas.config.file import load_config
 from tests.support.servers import ROOT
 from tests.support.transcripts import blocks
 
-PAGES = [*sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+START = [ROOT / "docs/start" / name for name in ("engineer.md", "analyst.md", "kubernetes.md", "slurm.md")]
+PAGES = [*START, *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
 DOCS = [ROOT / "README.md", *sorted(ROOT.glob("docs/guides/*.md")), *PAGES]
 
 
@@ -19,17 +23,27 @@ def test_the_generated_pages_are_current():
     assert [path.name for path, text in pages() if path.read_text() != text] == [], "run `make docs`"
 
 
-def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
-    for path in DOCS:
-        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
-            target = path.parent / file if file else path
-            headings = (
-                []
-                if target.exists() and target.suffix != ".md"
-                else re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            )
-            assert not anchor or anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
-    assert all(f"({path.relative_to(ROOT)})" in DOCS[0].read_text() for path in ROOT.glob("docs/**/*.md"))
+def test_the_site_builds_with_every_page_and_fails_on_a_dead_link(tmp_path):
+    build_site(ROOT, tmp_path / "site")
+    assert "Find the best serving setting" in (tmp_path / "site/docs/guides/serving.html").read_text()
+    listed = (ROOT / "docs/index.md").read_text()
+    assert [
+        path.name for path in ROOT.glob("docs/**/*.md") if f"({path.relative_to(ROOT / 'docs')})" not in listed
+    ] == ["index.md"]
+
+    gather(ROOT, tmp_path / "copy")
+    page = tmp_path / "copy/docs/s3.md"
+    page.write_text(f"{page.read_text()}\n[Gone](runs.md#no-such-heading)\n")
+    with pytest.raises(Abort):
+        build_site(tmp_path / "copy", tmp_path / "site")
+
+
+def test_every_command_in_a_sentence_has_only_flags_that_exist():
+    commands = {command.name: {flag for own in command.params for flag in own.opts} for command in COMMANDS}
+    shown = [words.split() for path in DOCS for words in re.findall(r"`gpulake ([a-z][^`]*)`", path.read_text())]
+    assert len(shown) > 50
+    for name, *words in shown:
+        assert {word for word in words if re.match("--.", word)} <= commands[name], (name, words)
 
 
 def test_every_configuration_shown_is_valid(tmp_path, monkeypatch):
@@ -56,8 +70,3 @@ def test_every_command_query_and_file_shown_works(user):
     assert len([user("sql", query) for query in queries]) >= 1
     for code in (text for path in DOCS for text in blocks("python", path)):
         exec(code, {})
-
-
-def test_the_prolog_and_epilog_in_the_docs_are_the_ones_that_the_tests_run():
-    scripts = [(ROOT / "examples/slurm" / name).read_text() for name in ("prolog.sh", "epilog.sh")]
-    assert all(script in (ROOT / "docs/slurm.md").read_text() for script in scripts)

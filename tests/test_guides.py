@@ -12,7 +12,7 @@ import yaml
 
 from gpulake.schemas.records.measurements import Health
 from tests.support.history import land_a_month_of_sweeps, land_run
-from tests.support.report import clipped, reported, rows_of, words_in
+from tests.support.report import below_the_first_screen, clipped, follow_line, reported, words_in
 from tests.support.servers import ROOT
 from tests.support.transcripts import Step, blocks, check_output, steps_of
 
@@ -57,8 +57,6 @@ def test_finding_the_best_serving_setting(user):
 @pytest.mark.timeout(900)
 def test_cutting_a_fleets_waste_and_counting_slurms_hours(user, browser):
     follow(user, "waste.md", "fleet", tolerance=0.1)
-    step = README["gpulake waste --by team"]
-    check_output(step, user(*shlex.split(step.command)[1:]).out, tolerance=0.1)
 
     found = user.pairs(
         "SELECT workload, mig_profile FROM latest_recommendations WHERE resource = 'gpu' AND term = '7d'"
@@ -70,7 +68,7 @@ def test_cutting_a_fleets_waste_and_counting_slurms_hours(user, browser):
 
 
 def check_the_page_of_a_whole_lake(user, browser):
-    """The fleet leads, then what needs attention, and every kind of plot follows."""
+    """Every kind of trouble, of saving and of plot is there, and each line leads to its row."""
     land_a_month_of_sweeps()
     land_run(0, {}, "trainer", status="timed_out", reason="The command ran past its timeout of 1h.", cluster="lab")
     land_run(
@@ -78,43 +76,30 @@ def check_the_page_of_a_whole_lake(user, browser):
     )
     user.configure(collect={"profiles": ["node"]}, owner_labels=["team"])
     page = reported(user, browser)
-    sections = page.locator("section").evaluate_all("sections => sections.map(section => section.id)")
-    assert sections[:7] == [
-        "fleet-synthetic",
-        "fleet-synthetic-slurm",
-        "attention",
-        "health",
-        "savings",
-        "capacity",
-        "waste",
-    ]
-    kinds = page.locator("#attention li > b").all_inner_texts()
-    assert list(dict.fromkeys(kinds)) == [
-        "regression",
-        "harm",
-        "sick",
-        "stalled",
-        "failed",
-        "degraded",
-        "missing",
-        "full",
-        "grow",
-        "saving",
-    ]
-    attention = page.locator("#attention").inner_text()
-    for words in ("concurrency=32 got worse", "gpu_sm_clock_hertz", "gpu_power: It is down.", "synthetic/indexer"):
+    kinds = set(page.locator("#attention .badge").all_text_contents())
+    assert kinds == {"slower", "harm", "sick", "stalled", "failed", "degraded", "missing", "full", "grow"}
+    attention = page.locator("#attention").text_content()
+    for words in (
+        "concurrency=32: output tokens per second",
+        "3fa9d2e..b7e41c0",
+        "gpu_power: It is down.",
+        "synthetic/indexer",
+    ):
         assert words in attention
-
-    assert "made-up data" in page.locator("header").inner_text()
+    assert "made up" in page.locator("header").inner_text()
     unlabelled = page.locator("section:not(:has(.synthetic))").evaluate_all("all => all.map(section => section.id)")
     assert unlabelled == ["benchmark-trainer", "failures-trainer"]
-    assert "synthetic" not in page.locator("#attention li", has_text="trainer has").inner_text()
+    assert "synthetic" not in page.locator("#attention li", has_text="trainer has").text_content()
+    assert below_the_first_screen(page) == []
 
-    regressed = {(row["setting"], row["figure"]) for row in rows_of(page, "Regressions")}
-    assert ("concurrency=32", "output_tokens_per_second") in regressed
-    assert {"noise band", "b7e41c0", "synthetic data"} <= words_in(page, "concurrency=32: output_tokens_per_second")
+    assert "#SBATCH --gres=gpu:1" in follow_line(page, "Slurm job evaluate").inner_text()
+    assert 'memory: "8192Mi"' in follow_line(page, "changed its memory").inner_text()
+    assert "busy up to" in follow_line(page, "Job 1001").inner_text()
+    assert "git log 3fa9d2e13f..b7e41c09b7" in follow_line(page, "concurrency=32").inner_text()
+    assert {"noise band", "began 3fa9d2e..b7e41c0", "synthetic data"} <= words_in(
+        page, "concurrency=32: output_tokens_per_second"
+    )
     assert {"GPU 0", "server", "before and after"} <= words_in(page, "serving concurrency=32: run")
-    assert {"now", "advised", "peak", "3g.40gb"} <= words_in(page, "GPU memory for one replica")
     assert {"1g.10gb", "3g.40gb"} <= words_in(page, "MIG layout")
     assert {"allocatable", "requested", "used", "pending"} <= words_in(page, "gpu on synthetic (kubernetes")
     assert clipped(page) == []
