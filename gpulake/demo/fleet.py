@@ -47,7 +47,7 @@ def fleet_series(window: Window) -> Iterator[PastSeries]:
         field_name("DEV_GPU_TEMP"), deployments["renderer"], 0, ts, lambda _: np.where(is_lately, 93.0, 71)
     )
     yield gpu_series(
-        field_name("DEV_ROW_REMAP_PENDING"), deployments["trainer"], 0, ts, lambda _: np.where(is_lately, 1.0, 0)
+        field_name("DEV_ROW_REMAP_PENDING"), deployments["translator"], 0, ts, lambda _: np.where(is_lately, 1.0, 0)
     )
 
 
@@ -68,7 +68,7 @@ def _deployments(window: Window) -> list[Deployment]:
         replace(large, name="embeddings", replicas=3, gpu=Gpu(_daily(4, 6), _daily(0.01, 0.07))),
         replace(large, name="reranker", gpu=Gpu(35, _daily(0.05, 0.25))),
         replace(large, name="notebook", cores=0.02, memory_gib=2, gpu=Gpu(12, 0), team="research"),
-        replace(busy, name="trainer", memory_gib=_daily(90, 100), gpu=Gpu(74, _daily(0.85, 0.95), count=4)),
+        replace(busy, name="translator", memory_gib=_daily(90, 100), gpu=Gpu(74, _daily(0.85, 0.95), count=4)),
         replace(large, name="renderer", replicas=3, node="synthetic-2", gpu=Gpu(_daily(15, 22), _daily(0.8, 0.95))),
         replace(large, name="fine-tune", node="", gpu=Gpu(0, 0, count=4)),
         Deployment(
