@@ -25,6 +25,7 @@ real-trino: .venv/installed-dev
 	$(BIN)/pytest -m real tests/real/test_trino.py
 
 real-spark: .venv/installed-dev
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[spark-tests]'
 	$(BIN)/pytest -m real tests/test_warehouses.py
 
 real-ui: .venv/installed-dev

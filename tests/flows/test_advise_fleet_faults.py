@@ -184,6 +184,7 @@ def test_throttling_is_taken_from_periods_or_said_not_to_be_measured(advice):
     assert "not measured" not in periods.reason
 
 
+@pytest.mark.real
 def test_every_output_says_that_the_advice_is_provisional_and_what_a_slice_costs(user, collected):
     user.configure(lake=str(collected))
     rows = user("recommend", "--format", "json").json()

@@ -225,6 +225,7 @@ def test_a_hardware_finding_notifies_once_though_its_day_lands_again(collected, 
     assert {labels["severity"] for labels in gauges} == {"critical"}
 
 
+@pytest.mark.real
 def test_on_s3_a_night_lands_both_tables_and_mends_a_damaged_day(collected, user, s3):
     bucket = s3fs.S3FileSystem(skip_instance_cache=True, use_listings_cache=False)
     bucket.put(str(collected.folder / "lake"), s3.lake, recursive=True)

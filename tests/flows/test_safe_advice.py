@@ -191,6 +191,7 @@ def test_a_patch_undoes_each_harm(collected):
     }
 
 
+@pytest.mark.real
 def test_on_s3_the_night_lands_the_changes_notifies_of_harm_once_and_the_report_shows_it(collected, user, s3, webhook):
     s3.put(str(collected.folder / "lake"), s3.lake, recursive=True)
     user.configure(lake=s3.lake, notify={"webhook": webhook.url}, **SETTINGS)

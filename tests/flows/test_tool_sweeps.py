@@ -118,6 +118,7 @@ def test_a_date_is_in_the_commands_zone(user):
     assert user.one("SELECT window_from FROM runs") == "tool"
 
 
+@pytest.mark.real
 def test_a_jobs_date_is_in_utc_whatever_zone_the_launcher_is_in(user, cluster, monkeypatch):
     monkeypatch.setenv("TZ", "Asia/Kathmandu")
     command = [*python(DATED.format(offset=0)), "{{ output_dir }}"]

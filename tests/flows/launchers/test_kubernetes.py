@@ -125,7 +125,7 @@ def test_cancelling_deletes_the_job_and_lands_the_run(user, cluster):
     assert user("show", "latest", "--log").out == "working\n"
 
 
-@pytest.mark.parametrize("spool", ["the same", "another"])
+@pytest.mark.parametrize("spool", ["the same", pytest.param("another", marks=pytest.mark.real)])
 def test_after_a_kill_the_next_run_reattaches_instead_of_launching_twice(user, cluster, monkeypatch, tmp_path, spool):
     configure(user, f"""echo one; {until_file(user, "go")}; echo '{{"speed": 5}}' > "$0/r.json\"""", results=SPEED)
     process = user.start("run")

@@ -50,7 +50,9 @@ def test_a_signal_cancels_the_run_and_the_rest_of_the_batch(user, number):
     assert user("show", "latest", "--log").out == "working\n"
 
 
-@pytest.mark.parametrize("flags", [[], ["--prefect"]], ids=["directly", "on a temporary Prefect server"])
+@pytest.mark.parametrize(
+    "flags", [[], pytest.param(["--prefect"], marks=pytest.mark.real)], ids=["directly", "through Prefect"]
+)
 def test_sigkill_of_gpulake_ends_everything_and_flush_lands_the_run_as_crashed(user, flags):
     process, family = start_stubborn(user, *flags)
     assert "Nothing waits" in user("flush").out  # Its entry is locked while it lives.

@@ -149,6 +149,7 @@ def test_a_secret_that_an_option_exports_is_hidden(user, slurm):
     assert "planted-secret" not in said + kept and "MODE=fast" in kept
 
 
+@pytest.mark.real
 def test_a_run_through_prefect_lands_on_s3(user, slurm, s3, api):
     configure(user, RESULT, config={"lake": s3.lake, "cluster": "slurm-on-s3"}, results=SPEED)
     user("run")

@@ -42,6 +42,7 @@ def run(user, *words, code=0):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.real
 def test_a_night_spans_pools_on_workers_that_run_an_installed_wheel(user, api, worker, name, tmp_path):
     python = installed.environment(tmp_path, "wheel")
     worker(name, python, WHERE="home")

@@ -165,6 +165,7 @@ def test_a_table_shows_its_first_rows_without_computing_the_rest(user):
     assert (len(lines), lines[-2].strip()) == (1003, "999") and "first 1,000 rows" in lines[-1]
 
 
+@pytest.mark.real
 def test_an_error_far_into_a_stream_is_the_querys_own(user):
     land_run(0, {"speed": 1})
     query = "SELECT if(range < 500000, range, error('planted')) FROM range(600000)"
@@ -214,6 +215,7 @@ def test_later_queries_read_what_was_opened_from_pins_and_still_prune_the_rest(u
     until(lambda: not list(user.folder.glob("cache/*.pins")))
 
 
+@pytest.mark.real
 def test_pins_stay_within_a_cache_that_is_smaller_than_the_data(user, fleet, fleet_folder, s3):
     cache_bytes = bytes_on_disk(fleet_folder / "usage") // 3
     snapshot = snapshot_of(s3.lake, cache_bytes)
@@ -236,6 +238,7 @@ def test_a_limit_leaves_objects_unfetched_before_and_after_pinning(user, fleet, 
     assert sum(key.startswith("usage/") for key in fetched(fleet)) < len(s3.glob(f"{s3.lake}/usage/**/*.parquet"))
 
 
+@pytest.mark.real
 def test_a_cache_without_hard_links_gives_the_same_answers(user, fleet, s3, monkeypatch):
     def refuse(*_):
         raise PermissionError("This filesystem has no hard links")
@@ -245,6 +248,7 @@ def test_a_cache_without_hard_links_gives_the_same_answers(user, fleet, s3, monk
     assert [snapshot.sql("SELECT count(*) FROM usage")[0][0].as_py() for _ in range(2)] == [2 * 2 * 288] * 2
 
 
+@pytest.mark.real
 def test_a_killed_readers_pins_are_removed_and_a_live_ones_stay(user, fleet, s3):
     live = snapshot_of(s3.lake)
     live.sql(ONE_DAY)

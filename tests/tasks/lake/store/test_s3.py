@@ -60,6 +60,7 @@ def test_doctor_names_the_setting_for_a_store_that_refuses_checksums(user, store
     assert user.one("SELECT count(*) FROM runs") == 1
 
 
+@pytest.mark.real
 def test_a_listing_of_some_days_goes_on_past_a_page_and_stops_after_the_last_day(store, s3):
     keys = [f"usage/dt=2026-03-0{day}/{name}" for day in range(1, 6) for name in range(300)]
     s3.pipe({f"{s3.lake}/{key}": b"x" for key in keys})
