@@ -42,6 +42,7 @@ Outcome = Literal["cleaned", "deleted"]
 
 _PLACES = ("objects", "benchmark", "cluster", "profile", "run_id")
 """These say where objects are, and never change."""
+_MADE_AGAIN = ("rollups", "daily", "reports")
 _SETTINGS = ("params", "tags")
 _PROSE = ("reason", "notes", "detail", "error", "raw_value", "method", "changes")
 
@@ -56,7 +57,7 @@ class Leak:
 class Scrubber:
     def __init__(self, config: Config, store: Store) -> None:
         self._store, self._cache = store, ObjectCache(config.cache)
-        folders = [*TABLES, "logs", "rollups", "reports"]
+        folders = [*TABLES, "logs", *_MADE_AGAIN]
         self._keys = sorted(key for folder in folders for key in store.listing(folder))
         self._commits = {
             unit: (table, commit.row)
@@ -122,7 +123,7 @@ def scrub_copy(key: str, copy: Path, secrets: Secrets) -> Outcome | None:
     """None if it holds no secret. One that is too damaged to read is left to `verify`."""
     scratch = copy.with_name("scratch")
     with suppress(pa.ArrowException, tarfile.TarError, yaml.YAMLError, EOFError):
-        if key.endswith((".parquet", ".rollup")):
+        if key.endswith((".parquet", ".rollup", ".sums")):
             is_changed = _scrub_parquet(copy, scratch, secrets)
         elif key.endswith(f"/{OUTPUT_ARCHIVE}"):
             is_changed = _scrub_archive(copy, scratch, secrets)
@@ -135,8 +136,8 @@ def scrub_copy(key: str, copy: Path, secrets: Secrets) -> Outcome | None:
             elif FileCleaner(secrets, scratch).clean(copy) == "secret" or secrets.redact(copy.name) != copy.name:
                 return "deleted"
             is_changed = file_sha256(copy) != before
-        if is_changed:  # A rollup is made again, and a report's plots may show a secret too.
-            return "deleted" if key.startswith(("rollups/", "reports/")) else "cleaned"
+        if is_changed:  # A report's plots may show a secret too.
+            return "deleted" if key.partition("/")[0] in _MADE_AGAIN else "cleaned"
     return None
 
 

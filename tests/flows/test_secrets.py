@@ -8,12 +8,15 @@ import re
 import tarfile
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import yaml
 
 from gpulake.base.times import HOUR, now
 from gpulake.demo import remote_write
-from gpulake.tasks.lake.store import FolderStore
+from gpulake.tasks.lake.daily import keep_sums
+from gpulake.tasks.lake.days import FleetDay
+from gpulake.tasks.lake.store import FolderStore, open_store
 from tests.support import http
 from tests.support.history import SECONDS, land_run
 from tests.support.secrets import BINARY_FORMS, SPELLINGS, add_to_tar, objects_in, places_of, random_secret
@@ -199,6 +202,18 @@ def test_a_secret_that_has_landed_is_found_and_on_request_removed(user, request,
     assert sorted(objects_in(user.folder / "back/output").values()) == [b"\0", b"[redacted]"]
     user("run", "--name", "serving", "--set", f"api_key={secrets[0]}", "--", "true")
     assert user.one("SELECT count(DISTINCT params) FROM runs") == 2  # Its history goes on.
+
+
+def test_a_days_sums_that_hold_a_secret_are_deleted(user, monkeypatch):
+    secret, store = random_secret(random.Random(0)), open_store("lake")
+    store.prepare()
+    for name, token in (("leaking", secret), ("clean", "none")):
+        rows = pa.table({"labels": [json.dumps({"token": token})], "starts": [[1, 2]]})
+        keep_sums(store, FleetDay("lab", now(), [], ""), name, "", rows)
+    monkeypatch.setenv("CI_TOKEN", secret)
+    assert "leaking.sums" in user("verify", "--secrets", code=1).out
+    user("maintain", "--remove-secrets")
+    assert [path.name for path in user.folder.glob("lake/daily/*/*/*")] == ["clean.sums"]
 
 
 @pytest.mark.parametrize("writes", [1, 2, 7, 12])
