@@ -99,6 +99,7 @@ VALUES: dict[str, object] = {
     "day_ms": DAY,
     "hour_ms": HOUR,
     "scrapes_apart_seconds": 90,  # Two exporters do not see a pod come or go at the same moment.
+    "spells_apart_ms": 6 * HOUR,  # Lag that is further apart is judged apart, so that an old blip hides no new spell.
     "idle_below": IDLE_BELOW,
     "blip_below": BLIP_BELOW,
     "saturated_from": SATURATED_FROM,

@@ -16,7 +16,7 @@ held AS (
 together AS (
     -- Two devices that each cover over half of five minutes were held together.
     SELECT named, count(DISTINCT device) AS device_count
-    FROM $usage
+    FROM $gpu_usage
     WHERE signal = 'gpu_memory_used_bytes' AND seconds > $interval_seconds / 2
     GROUP BY named, start
 ),

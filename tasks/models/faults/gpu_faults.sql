@@ -6,7 +6,7 @@ FROM $xid_sightings
 WHERE is_raised AND start >= $faults_known_until AND code NOT IN $harmless_xids
 UNION
 SELECT gpu_uuid, NULL, start
-FROM $usage
+FROM $gpu_usage
 WHERE gpu_uuid IS NOT NULL AND signal IN ('gpu_healthy', 'gpu_remap_failed') AND if(signal = 'gpu_healthy', min_value = 0, max_value > 0)
 UNION ALL BY NAME
 SELECT * EXCLUDE (until) FROM $earlier_faults WHERE until IS NULL

@@ -7,14 +7,14 @@ WITH readings AS MATERIALIZED (
         if(signal = 'gpu_xid_window_count', max_value, 1) AS amount,
         signal IN ('gpu_xid_raised', 'gpu_xid_code_count_per_second') AND max_value > 0 AS is_event,
         unnest(if(signal = 'gpu_xid_code', [min_value, max_value], [try_cast($xid_in_labels AS DOUBLE)])) AS code
-    FROM $usage
+    FROM $gpu_usage
     WHERE signal IN $xid_signals AND gpu_uuid IS NOT NULL AND (max_value > 0 OR signal = 'gpu_xid_code_count_per_second')
 ),
 steps AS (
     -- A healthy GPU may have no series for XIDs at all, so its other series tell when it reported without one.
     SELECT *, row_number() OVER (PARTITION BY gpu_uuid ORDER BY start) AS step
     FROM (
-        SELECT DISTINCT gpu_uuid, start FROM $usage SEMI JOIN (FROM readings WHERE code > 0) USING (gpu_uuid)
+        SELECT DISTINCT gpu_uuid, start FROM $gpu_usage SEMI JOIN (FROM readings WHERE code > 0) USING (gpu_uuid)
         WHERE signal IN $xid_signals OR signal IN $signs_of_life
     )
 ),

@@ -1,5 +1,5 @@
 -- A row for each GPU whose clock lags those of its siblings, the GPUs of its model on its node, under like load.
--- It must lag in most of the intervals that can be compared, from the first in which it does to the last.
+-- It must lag in most of a spell's intervals that can be compared, from its first to its last.
 WITH readings AS (
     SELECT gpu_uuid, start,
         avg(mean_value) FILTER (signal = 'gpu_sm_clock_hertz') AS hertz,
@@ -8,7 +8,7 @@ WITH readings AS (
             avg(mean_value) FILTER (signal = 'gpu_engine_active_ratio'),
             avg(mean_value) FILTER (signal = 'gpu_busy_ratio')
         ) AS load
-    FROM $usage
+    FROM $gpu_usage
     WHERE signal IN ('gpu_sm_clock_hertz', 'gpu_power_watts', 'gpu_busy_ratio', 'gpu_engine_active_ratio')
     GROUP BY ALL
 ),
@@ -26,14 +26,18 @@ compared AS (
         AND coalesce(own.watts <= 1.1 * sibling.watts, true)
     GROUP BY ALL
 ),
-lags AS (
-    SELECT gpu_uuid, min(start) AS first, max(start) AS last, count(*) AS intervals,
-        median(hertz) AS hertz, median(siblings_hertz) AS siblings_hertz
+behind AS (
+    SELECT *, start - lag(start) OVER (PARTITION BY gpu_uuid ORDER BY start) AS pause
     FROM compared
-    WHERE compared.hertz < 0.85 * compared.siblings_hertz
-    GROUP BY gpu_uuid
+    WHERE hertz < 0.85 * siblings_hertz
+),
+numbered AS (SELECT *, count(*) FILTER (pause > $spells_apart_ms) OVER (PARTITION BY gpu_uuid ORDER BY start) AS spell FROM behind),
+spells AS (SELECT gpu_uuid, spell, min(start) AS first, max(start) AS last, count(*) AS intervals FROM numbered GROUP BY ALL),
+lasting AS (
+    FROM spells
+    WHERE intervals >= 3
+        AND 2 * intervals > (SELECT count(*) FROM compared WHERE gpu_uuid = spells.gpu_uuid AND start BETWEEN first AND last)
 )
-SELECT * EXCLUDE (intervals)
-FROM lags
-WHERE intervals >= 3
-    AND 2 * intervals > (SELECT count(*) FROM compared WHERE gpu_uuid = lags.gpu_uuid AND start BETWEEN first AND last)
+SELECT gpu_uuid, min(start) AS first, max(start) AS last, median(hertz) AS hertz, median(siblings_hertz) AS siblings_hertz
+FROM numbered SEMI JOIN lasting USING (gpu_uuid, spell)
+GROUP BY gpu_uuid

@@ -7,12 +7,12 @@ WITH masks AS (
             if(ever & $power_brake_bit > 0, 'power_brake_bit', NULL),
             if(always & $slowdown_bit > 0 AND ever & $heat_bits = 0, 'gpu_hardware_slowdown_ratio', NULL)
         ]) AS signal
-    FROM $usage
+    FROM $gpu_usage
     WHERE gpu_uuid IS NOT NULL AND signal = 'gpu_throttle_reasons' AND max_value >= $slowdown_bit
 ),
 readings AS (
     SELECT gpu_uuid, start, signal, seconds, min_value AS lowest, max_value AS peak, mean_value * seconds AS growth
-    FROM $usage
+    FROM $gpu_usage
     WHERE gpu_uuid IS NOT NULL AND signal IN $limited_signals
     UNION ALL
     SELECT gpu_uuid, start, signal, seconds, 1, 1, seconds FROM masks

@@ -1,6 +1,6 @@
 -- A row for each GPU and job that it held back, with the cause and the GPU-hours that the job's other GPUs waited.
 -- A job's GPUs move in step, so the slowest sets the pace. It is behind by its clock, or by being the only one that
--- never waits. It must be so in most of its intervals, from the first in which it is to the last.
+-- never waits. It must be so in most of a spell's intervals, from its first to its last.
 WITH readings AS (
     SELECT gpu_uuid, start,
         avg(mean_value) FILTER (signal = 'gpu_sm_clock_hertz') AS hertz,
@@ -8,7 +8,7 @@ WITH readings AS (
         avg(mean_value) FILTER (signal = 'gpu_power_limit_watts') AS limit_watts,
         avg(mean_value) FILTER (signal = 'gpu_temperature_celsius') AS celsius,
         bit_or(min_value::BIGINT | max_value::BIGINT) FILTER (signal = 'gpu_throttle_reasons') AS bits
-    FROM $usage
+    FROM $gpu_usage
     WHERE signal IN (
         'gpu_sm_clock_hertz', 'gpu_power_watts', 'gpu_power_limit_watts', 'gpu_temperature_celsius', 'gpu_throttle_reasons'
     )
@@ -59,16 +59,26 @@ behind AS (
     WHERE is_behind
     WINDOW at_once AS (PARTITION BY namespace, team, model, start)
 ),
+with_pauses AS (SELECT *, start - lag(start) OVER (PARTITION BY gpu_uuid, namespace, team ORDER BY start) AS pause FROM behind),
+numbered AS (
+    SELECT *, count(*) FILTER (pause > $spells_apart_ms) OVER (PARTITION BY gpu_uuid, namespace, team ORDER BY start) AS spell
+    FROM with_pauses
+),
 spells AS (
-    SELECT gpu_uuid, namespace, team, any_value(job) AS job, min(start) AS first, max(start) AS last, count(*) AS intervals,
-        mode(cause) AS cause, round(sum(waiting_seconds) / 3600, 6) AS waiting_gpu_hours,
-        median(COLUMNS('^(peers_)?(hertz|watts|limit_watts|load)$$')), median(celsius) AS celsius
-    FROM behind
-    GROUP BY ALL
+    SELECT gpu_uuid, team, min(start) AS first, max(start) AS last, count(*) AS intervals
+    FROM numbered
+    GROUP BY gpu_uuid, namespace, team, spell
+),
+lasting AS (
+    FROM spells
+    WHERE intervals >= 3 AND 2 * intervals > (
+        SELECT count(*) FROM compared WHERE gpu_uuid = spells.gpu_uuid AND start BETWEEN first AND last
+    )
 )
-SELECT * EXCLUDE (intervals, team)
-FROM spells
-WHERE intervals >= 3 AND 2 * intervals > (
-    SELECT count(*) FROM compared WHERE gpu_uuid = spells.gpu_uuid AND start BETWEEN first AND last
-)
+SELECT gpu_uuid, namespace, any_value(job) AS job, min(start) AS first, max(start) AS last,
+    mode(cause) AS cause, round(sum(waiting_seconds) / 3600, 6) AS waiting_gpu_hours,
+    median(COLUMNS('^(peers_)?(hertz|watts|limit_watts|load)$$')), median(celsius) AS celsius
+FROM behind
+WHERE EXISTS (FROM lasting WHERE gpu_uuid = behind.gpu_uuid AND team = behind.team AND behind.start BETWEEN first AND last)
+GROUP BY gpu_uuid, namespace, team
 ORDER BY ALL

@@ -21,7 +21,7 @@ asked AS (
 ),
 devices AS (
     SELECT namespace, pod, container, start, any_value(labels) AS labels, bool_or(gpu_instance IS NOT NULL) AS is_slice
-    FROM $usage SEMI JOIN $containers USING (namespace, pod, container)
+    FROM $gpu_usage SEMI JOIN $containers USING (namespace, pod, container)
     WHERE signal = 'gpu_memory_used_bytes'
     GROUP BY ALL
 ),

@@ -2,7 +2,7 @@
 -- `current_holdings` has each workload's `number`, and its devices of the kind that it had last.
 WITH readings AS (
     SELECT number, quarter_end, signal, max_value
-    FROM $usage JOIN $current_holdings USING (named, device) LEFT JOIN $odd_boards USING (gpu_uuid, start)
+    FROM $gpu_usage JOIN $current_holdings USING (named, device) LEFT JOIN $odd_boards USING (gpu_uuid, start)
     WHERE signal IN (
         'gpu_sm_active_ratio', 'gpu_engine_active_ratio', 'gpu_busy_ratio', 'gpu_encoder_busy_ratio', 'gpu_decoder_busy_ratio',
         'gpu_memory_used_bytes', 'gpu_memory_recent_peak_bytes', 'gpu_dram_active_ratio', 'gpu_memory_busy_ratio'

@@ -11,7 +11,7 @@ WITH running AS (
     WHERE NOT $has_phases AND signal = 'memory_used_bytes'
     GROUP BY ALL
 ),
-reports AS (SELECT named, device, start, seconds FROM $usage WHERE signal = 'gpu_memory_used_bytes'),
+reports AS (SELECT named, device, start, seconds FROM $gpu_usage WHERE signal = 'gpu_memory_used_bytes'),
 reported AS (SELECT start, max(seconds) AS seconds FROM reports GROUP BY start),
 while_named AS (
     SELECT namespace, pod, container, start, sum(seconds) AS seconds
@@ -22,7 +22,7 @@ nameless AS (
     SELECT own.namespace, own.pod, own.container, start,
         max(max_value) FILTER (signal = 'gpu_memory_used_bytes') AS memory,
         max(max_value) FILTER (signal IN $work_signals) AS activity
-    FROM $usage AS readings JOIN $held_devices AS own USING (device)
+    FROM $gpu_usage AS readings JOIN $held_devices AS own USING (device)
     WHERE signal IN $device_signals AND readings.named IS NULL
     GROUP BY ALL
 ),

@@ -22,7 +22,7 @@ WITH signals AS (
             max(mean_value) FILTER (signal = 'gpu_memory_used_bytes') + max(mean_value) FILTER (signal = 'gpu_memory_free_bytes'),
             max(max_value) FILTER (signal = 'gpu_memory_total_bytes')
         ) AS memory_size
-    FROM $usage
+    FROM $gpu_usage
     WHERE gpu_uuid IS NOT NULL AND signal IN $device_signals
     GROUP BY gpu_uuid, gpu_instance, start, named
 ),

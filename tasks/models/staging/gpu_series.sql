@@ -4,7 +4,7 @@
 WITH series AS (
     SELECT gpu_uuid, gpu_instance, signal, namespace, pod, container, shared_with, labels, any_value(node) AS node,
         min(start) AS first, max(start) AS last, max(max_value) AS peak
-    FROM $usage
+    FROM $gpu_usage
     WHERE (signal IN $signs_of_life OR signal = 'gpu_power_limit_watts') AND gpu_uuid IS NOT NULL
     GROUP BY ALL
 )

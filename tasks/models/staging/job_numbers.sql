@@ -2,7 +2,7 @@
 -- The mean tells which of two jobs had most of the five minutes. That one is given all of it.
 WITH read AS (
     SELECT gpu_uuid, start, max(if(2 * mean_value >= min_value + max_value, max_value, min_value))::BIGINT AS number
-    FROM $usage
+    FROM $gpu_usage
     WHERE signal = 'gpu_job_id' AND gpu_uuid IS NOT NULL AND named IS NULL
     GROUP BY ALL
 )

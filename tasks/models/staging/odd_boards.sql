@@ -20,7 +20,7 @@ WITH readings AS (
         max(mean_value) FILTER (signal = 'gpu_power_watts') AS watts,
         min(min_value) FILTER (signal = 'gpu_power_watts') AS least_watts,
         max(max_value) FILTER (signal = 'gpu_power_watts') AS most_watts
-    FROM $usage SEMI JOIN $suspect_boards USING (gpu_uuid, start)
+    FROM $gpu_usage SEMI JOIN $suspect_boards USING (gpu_uuid, start)
     WHERE signal IN $board_signals
     GROUP BY ALL
 ),

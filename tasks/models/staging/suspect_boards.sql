@@ -2,7 +2,7 @@
 -- It is a model of its own so that DuckDB knows how few they are, and holds them in memory in place of `usage`.
 -- config: around
 SELECT DISTINCT gpu_uuid, start
-FROM $usage JOIN $rated_boards USING (gpu_uuid)
+FROM $gpu_usage JOIN $rated_boards USING (gpu_uuid)
 WHERE signal IN $board_signals AND CASE
     WHEN signal = 'gpu_power_watts' THEN mean_value <= $stall_base_watts + $stall_share * rated_watts
     ELSE max_value = 0 AND signal NOT IN $video_signals

@@ -9,7 +9,7 @@ sizes AS (
     SELECT node, median(bytes) AS memory_bytes
     FROM (
         SELECT boards.node, sum(mean_value * seconds) / nullif(max(seconds), 0) AS bytes
-        FROM $usage JOIN (FROM $boards SEMI JOIN (FROM $gpu_requests WHERE resource IN $memory_fractions) USING (node)) AS boards
+        FROM $gpu_usage JOIN (FROM $boards SEMI JOIN (FROM $gpu_requests WHERE resource IN $memory_fractions) USING (node)) AS boards
             USING (gpu_uuid)
         WHERE signal IN ('gpu_memory_used_bytes', 'gpu_memory_free_bytes', 'gpu_memory_reserved_bytes')
         GROUP BY boards.node, gpu_uuid, start

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.models import at, busy, given, of_gpu, offer, read
+from tests.support.models import at, busy, given, of_gpu, offer, read, rows
 
 
 @pytest.mark.parametrize(
@@ -47,3 +47,30 @@ def test_a_node_is_listed_only_as_far_as_gpus_were_collected():
     power = of_gpu("a", "gpu_power_watts", [1], profile="dcgm")
     fleet = given(power, offer("n1", [8] * 24), harvests=[{"profile": "dcgm", "slot_end": at(12)}])
     assert read(fleet, "listed_nodes", "*") == [("n1", at(11))]
+
+
+@pytest.mark.parametrize("model", ["stragglers", "lagging_clocks"])
+@pytest.mark.parametrize(
+    ("slow", "expected"),
+    [
+        ([0, *range(200, 224)], [(200, 223)]),
+        ([*range(6), *range(200, 224), 299], [(0, 223)]),
+        (range(0, 300, 10), []),
+        ([0, 100, 200], []),
+    ],
+)
+def test_lag_is_judged_a_spell_at_a_time_so_that_an_old_blip_hides_none(model, slow, expected):
+    def clocked(uuid, slow):
+        hertz, job = [1e9 if interval in slow else 2e9 for interval in range(300)], {"hpc_job": "1"}
+        return busy(uuid, [1] * 300, labels=job) + of_gpu(uuid, "gpu_sm_clock_hertz", hertz, labels=job)
+
+    fleet = given(clocked("slow", slow), clocked("sound", ()), intervals=300)
+    assert read(fleet, model, "first, last") == [(at(first), at(last)) for first, last in expected]
+
+
+def test_gpus_are_read_from_every_profile_that_has_one_and_from_no_other():
+    fleet = given(
+        busy("a", [1], profile="dcgm"), busy("b", [1], profile="own"), rows("pod_info", [1], profile="kube-state")
+    )
+    assert sorted(read(fleet, "gpu_profiles", "profile")) == [("dcgm",), ("own",)]
+    assert sorted(read(fleet, "gpu_usage", "gpu_uuid")) == [("a",), ("b",)]
