@@ -5,13 +5,8 @@ from gpulake.base.times import format_minute
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.steps.adviser import Adviser, past_week
-from gpulake.flows.steps.fleet_days import (
-    examine_fleet,
-    land_gpu_health,
-    land_gpu_hours,
-    land_stalled_jobs,
-    read_gpu_hours,
-)
+from gpulake.flows.steps.checkups import examine_week, land_gpu_health
+from gpulake.flows.steps.fleet_days import land_gpu_hours, land_stalled_jobs, read_gpu_hours
 from gpulake.flows.steps.savings import land_savings
 from gpulake.schemas.choices import PolicyName
 from gpulake.schemas.fields import Time
@@ -59,7 +54,7 @@ def advise(as_of: Time | None = None, policy: PolicyName | None = None) -> Outco
     week = past_week(adviser.stamp.as_of)
     hours = read_gpu_hours(config, week)
     waste = draw_up(hours, None, ["workload"], config).rows
-    summary = AdviceSummary(advice, changes, hours.totals(), waste, examine_fleet(config, week))
+    summary = AdviceSummary(advice, changes, hours.totals(), waste, examine_week(config, week, keeps=True))
     log.info(summary.in_short())
     set_final_message(summary.in_short())
     attach_markdown(summary.markdown)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from gpulake.base.logging import log
 from gpulake.base.times import DAY, Window, time_to_judge, to_datetime
-from gpulake.flows.steps.fleet_days import examine_fleet, read_gpu_hours
+from gpulake.flows.steps.checkups import examine_week
+from gpulake.flows.steps.fleet_days import read_gpu_hours
 from gpulake.flows.steps.job_facts import advise_recurring_jobs
 from gpulake.flows.steps.savings import landed_or_read_changes
 from gpulake.schemas.choices import PolicyName
@@ -119,7 +120,7 @@ def read_fleet(snapshot: Snapshot, config: Config, as_of: int) -> FleetFacts:
     groupings += ["job"] * any(own.has_jobs for own in totals)
     groupings += ["account", "user"] * any(own.slurm_gpu_hours for own in totals)
     waste = {by: draw_up(hours, None, [by], config).rows for by in groupings}
-    checkup, advice = examine_fleet(config, past_week(as_of)), read_advice(config, as_of)
+    checkup, advice = examine_week(config, past_week(as_of)), read_advice(config, as_of)
     job_advice, changes = advise_recurring_jobs(config, as_of), landed_or_read_changes(snapshot, config, as_of)
 
     gpu_sizes = [row for row in advice.preferred if row.resource == "gpu"]

@@ -1,4 +1,4 @@
-"""A fleet's GPU-hours and sick GPUs: for a period that is asked about, and for each day that lands."""
+"""A fleet's GPU-hours: for a period that is asked about, and for each day that lands."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
@@ -7,21 +7,26 @@ from functools import cache, partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpulake.base.groups import grouped
 from gpulake.base.logging import log
-from gpulake.base.text import counted, listed
+from gpulake.base.text import counted
 from gpulake.base.times import DAY, HOUR, Window, now
 from gpulake.schemas.config.settings import Config
-from gpulake.schemas.records.finding import Checkup, GpuFinding
 from gpulake.schemas.records.harvest import USAGE_INTERVAL
 from gpulake.schemas.records.job import StalledJob
-from gpulake.schemas.tables import GPU_HEALTH, GPU_HOURS, STALLED_JOBS
-from gpulake.schemas.tables.columns import Table
-from gpulake.tasks.advise.health import examine, most_urgent_first
+from gpulake.schemas.tables import GPU_HOURS, STALLED_JOBS
 from gpulake.tasks.advise.waste import FleetHours, count_gpu_hours, landed_prices, stalled_jobs, with_costs
 from gpulake.tasks.engine import task
-from gpulake.tasks.lake.daily import KEPT_FOR, keep_sums, read_sums
-from gpulake.tasks.lake.days import MARGIN, FleetDay, LandedDay, land_day, landed_records, list_days, read_days
+from gpulake.tasks.lake.daily import keep_sums, read_sums
+from gpulake.tasks.lake.days import (
+    MARGIN,
+    FleetDay,
+    LandedDay,
+    land_day,
+    landed_records,
+    list_days,
+    outdated_days,
+    read_days,
+)
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.models import Models, method_of_models
 from gpulake.tasks.models.open_faults import OpenFaults
@@ -35,7 +40,7 @@ def read_gpu_hours(
     config: Config, period: Window, only_clusters: Collection[str] = (), with_hourly: bool = False
 ) -> FleetHours:
     """A whole day that has landed, and still holds, is read. Any other is worked out from `usage`."""
-    period = _in_whole_intervals(period)
+    period = in_whole_intervals(period)
     whole_days = Window(period.start // DAY * DAY, period.end // DAY * DAY + DAY)
     snapshot = Snapshot(config, whole_days.widened(MARGIN))
     faults = OpenFaults(config, period)
@@ -52,7 +57,7 @@ def read_gpu_hours(
             collected[day.cluster].update(_hours_within(day, _span_of(rows)))
             tables[day.cluster]["hours"].append(_compact(rows))
         if rows.num_rows and with_hourly:
-            kept = read_sums(snapshot.store, day, _HOURLY, day.digest + method_of_models()) if landed.holds else None
+            kept = _kept_hourly(snapshot, landed)
             tables[day.cluster][_HOURLY].append(models().table(_HOURLY) if kept is None else kept)
         for pool in (pa.default_memory_pool(), pa.system_memory_pool()):  # DuckDB's results are in the second.
             pool.release_unused()
@@ -70,30 +75,15 @@ def _hours_of(config: Config, landed: LandedDay, period: Window, models: Callabl
     return with_costs(rows, day, config.advise.prices, landed.rows)
 
 
+def _kept_hourly(snapshot: Snapshot, landed: LandedDay) -> pa.Table | None:
+    made_from = landed.day.digest + method_of_models()
+    return read_sums(snapshot.store, landed.day, _HOURLY, made_from) if landed.holds else None
+
+
 def _compact(rows: pa.Table) -> pa.Table:
     """With each text that repeats kept once."""
     columns = {name: rows[name] for name in GPU_HOURS.schema.names}
     return pa.table(columns | {name: columns[name].dictionary_encode() for name in _REPEATING})
-
-
-def examine_fleet(config: Config, period: Window) -> Checkup:
-    period = _in_whole_intervals(period)
-    snapshot = Snapshot(config, period.widened(MARGIN))
-    clusters = {day.cluster for day in list_days(snapshot)}
-    faults = OpenFaults(config, period)
-    by_cluster = {cluster: _examine(snapshot, cluster, period, faults) for cluster in sorted(clusters)}
-    checkups, with_gpus = by_cluster.values(), sum(bool(own.gpu_count) for own in by_cluster.values())
-    lacking = grouped(
-        ((topic, name) for name, own in by_cluster.items() for topic in own.unchecked), lambda own: own[0]
-    )
-    return Checkup(
-        findings=most_urgent_first(finding for checkup in checkups for finding in checkup.findings),
-        gpu_count=sum(checkup.gpu_count for checkup in checkups),
-        unchecked=[
-            topic if len(own) >= with_gpus else f"{topic} on {listed(name for _, name in own)}"
-            for topic, own in lacking.items()
-        ],
-    )
 
 
 @task
@@ -106,7 +96,8 @@ def land_gpu_hours(config: Config) -> None:
         day = landed.day
         models = cache(partial(models_of_day, config, day.cluster, day.start, day.window, faults))
         rows = _hours_of(config, landed, day.window, models)
-        if not landed.holds and day.start > now() - KEPT_FOR:
+        is_in_report = day.window.end > now() - _WEEK
+        if is_in_report and _kept_hourly(snapshot, landed) is None:
             keep_sums(snapshot.store, day, _HOURLY, day.digest + method_of_models(), models().table(_HOURLY))
         if not landed.holds or landed_prices(rows) != landed_prices(landed.rows):
             land_day(snapshot.store, GPU_HOURS, day, rows, faults.footer_of(day))
@@ -116,33 +107,10 @@ def land_gpu_hours(config: Config) -> None:
 
 
 @task
-def land_gpu_health(config: Config) -> list[GpuFinding]:
-    """Returns the past week's findings that no recent day had shown before, each once."""
-    snapshot = Snapshot(config)
-    days = _outdated_days(snapshot, GPU_HEALTH)
-    if not days:
-        return []
-    recently = now() - _WEEK
-    earlier = landed_records(snapshot, GPU_HEALTH, Window(recently - _WEEK, now()))
-    known = {finding.key for finding in earlier}
-
-    news, faults = [], OpenFaults(config, Window(days[0].start, days[-1].window.end))
-    for day in days:
-        findings = _examine(Snapshot(config, day.window.widened(MARGIN)), day.cluster, day.window, faults).findings
-        land_day(snapshot.store, GPU_HEALTH, day, GPU_HEALTH.from_records(findings))
-        for finding in findings:
-            if finding.last_seen > recently and finding.key not in known:
-                known.add(finding.key)
-                news.append(finding)
-    log.info(f"Landed {counted(len(days), 'day')} of {GPU_HEALTH.name}")
-    return most_urgent_first(news)
-
-
-@task
 def land_stalled_jobs(config: Config) -> list[StalledJob]:
     """From the days of `gpu_hours`. Returns the past week's jobs that no recent day had shown stalled, each once."""
     snapshot = Snapshot(config)
-    days = _outdated_days(snapshot, STALLED_JOBS)
+    days = outdated_days(snapshot, STALLED_JOBS)
     if not days:
         return []
     recently = now() - _WEEK
@@ -158,10 +126,6 @@ def land_stalled_jobs(config: Config) -> list[StalledJob]:
     return list(news.values())
 
 
-def _outdated_days(snapshot: Snapshot, table: Table) -> list[FleetDay]:
-    return [landed.day for landed in read_days(snapshot, table, list_days(snapshot)) if not landed.holds]
-
-
 def models_of_day(config: Config, cluster: str, start: int, period: Window, faults: OpenFaults) -> Models:
     """Of the day's part in a period. Any part looks as far around as the whole day does, so the parts add up to it."""
     around, part = (
@@ -169,11 +133,6 @@ def models_of_day(config: Config, cluster: str, start: int, period: Window, faul
         Window(max(start, period.start), min(start + DAY, period.end)),
     )
     return faults.given_to(Models(Snapshot(config, around), cluster, part, around), start)
-
-
-def _examine(snapshot: Snapshot, cluster: str, period: Window, faults: OpenFaults) -> Checkup:
-    models = Models(snapshot, cluster, period, Window(period.start - MARGIN, period.end))
-    return examine(faults.given_to(models, period.start))
 
 
 def _span_of(rows: pa.Table) -> Window:
@@ -192,5 +151,5 @@ def _hours_within(day: FleetDay, period: Window) -> list[int]:
     return [hour for hour in day.hours if period.start < hour + HOUR and hour < period.end]
 
 
-def _in_whole_intervals(period: Window) -> Window:
+def in_whole_intervals(period: Window) -> Window:
     return Window(period.start // USAGE_INTERVAL * USAGE_INTERVAL, period.end // USAGE_INTERVAL * USAGE_INTERVAL)

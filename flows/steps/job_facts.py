@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 
 from gpulake.base.errors import UsageError
 from gpulake.base.times import DAY, Window, format_minute, to_datetime
-from gpulake.flows.steps.fleet_days import examine_fleet, read_gpu_hours
+from gpulake.flows.steps.checkups import examine_fleet
+from gpulake.flows.steps.fleet_days import read_gpu_hours
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.finding import GpuFinding
 from gpulake.schemas.records.job import JobAdvice, JobFacts, JobGpu, SlurmJob

@@ -99,7 +99,7 @@ def health(
     """List XIDs, memory and link errors, heat, slowdowns, stragglers and silent GPUs, each with its holders, its
     cost and a next step."""
     from gpulake.base.text import printable
-    from gpulake.flows.steps.fleet_days import examine_fleet
+    from gpulake.flows.steps.checkups import examine_fleet
     from gpulake.tasks.advise.health.offenders import offenders
     from gpulake.tasks.report.fleet import HEALTH_COLUMNS, OFFENDER_COLUMNS, OFFENDERS, describe_checkup, health_table
     from gpulake.tasks.report.terminal.rows import print_answer

@@ -19,7 +19,8 @@ from gpulake.flows.collect import collect
 from gpulake.flows.report import write_report
 from gpulake.flows.runtime.start import start_flow
 from gpulake.flows.steps.adviser import Adviser
-from gpulake.flows.steps.fleet_days import examine_fleet, land_gpu_health, land_gpu_hours, read_gpu_hours
+from gpulake.flows.steps.checkups import examine_week, land_gpu_health
+from gpulake.flows.steps.fleet_days import land_gpu_hours, read_gpu_hours
 from gpulake.flows.steps.savings import land_savings
 from gpulake.flows.steps.slurm_jobs import store_jobs
 from gpulake.schemas.config.file import with_benchmark
@@ -102,7 +103,7 @@ def _collect_cluster(
 def _show_fleet(config: Config, adviser: Adviser, week: Window) -> None:
     """Each table under the command that gives it."""
     hours, clusters = read_gpu_hours(config, week), (fleet.CLUSTER, slurm.CLUSTER)
-    sick = [finding for finding in examine_fleet(config, week).findings if finding.cluster in clusters]
+    sick = [finding for finding in examine_week(config, week, keeps=True).findings if finding.cluster in clusters]
     sizes = [row for row in adviser.advice().preferred if row.cluster in clusters]
     rooms = [room for room in adviser.capacity if room.cluster in clusters]
     owner = config.owner_labels[0]

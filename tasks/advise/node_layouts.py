@@ -21,11 +21,11 @@ USUAL_GPUS_A_NODE = 8
 def pack(card: Card, wanted: Mapping[str, int]) -> list[Layout]:
     """A layout for each GPU, with exactly the slices wanted. A card has a few dozen full layouts, and an integer
     program finds the fewest that cover the demand."""
-    from scipy.optimize import LinearConstraint, milp
-
     left = +Counter(wanted)
     if not left:
         return []
+    from scipy.optimize import LinearConstraint, milp  # It is slow to import.
+
     layouts = _layouts(card)
     holds = [[sum(profile.name == name for _, profile in layout) for layout in layouts] for name in left]
     ones = np.ones(len(layouts))

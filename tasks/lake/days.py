@@ -107,6 +107,10 @@ class LandedDay(NamedTuple):
         return footer.get(key.encode(), b"").decode()
 
 
+def outdated_days(snapshot: Snapshot, table: Table) -> list[FleetDay]:
+    return [landed.day for landed in read_days(snapshot, table, list_days(snapshot)) if not landed.holds]
+
+
 def read_days(snapshot: Snapshot, table: Table, days: Sequence[FleetDay]) -> Iterator[LandedDay]:
     """A few at a time, to save memory."""
     landed = snapshot.inventory.units(table)

@@ -2,16 +2,18 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import s3fs
 from prometheus_client.parser import text_string_to_metric_families
 
-from gpulake.base.times import HOUR, MINUTE
+from gpulake.base.times import HOUR, MINUTE, Window
 from gpulake.demo.synthetic import node_series
 from gpulake.flows.advise import advise
 from gpulake.flows.runtime.start import start_flow
+from gpulake.flows.steps.checkups import examine_fleet, examine_week
 from gpulake.schemas.config.file import load_config
 from gpulake.tasks.exporter.advice import landed_days
 from tests.support.fleet import H100, collect, series
@@ -244,3 +246,16 @@ def test_on_s3_a_night_lands_both_tables_and_mends_a_damaged_day(collected, user
 def test_the_report_shows_sick_gpus_though_no_night_has_landed_them(collected, user):
     user("report", "--lake", collected.folder / "lake")
     assert "the GPU has fallen off the bus" in (user.folder / "report.html").read_text()
+
+
+def test_the_weeks_findings_are_kept_for_the_report_until_the_hour_or_the_lake_changes(collected, user, monkeypatch):
+    shutil.copytree(collected.folder / "lake", user.folder / "lake")
+    config, week = load_config(), Window(START - HOUR, END)
+    checkup = examine_week(config, week, keeps=True)
+    assert checkup == examine_fleet(config, week) and checkup.findings
+
+    monkeypatch.setattr("gpulake.flows.steps.checkups.examine", lambda _: replace(checkup, findings=[]))
+    assert examine_week(config, Window(week.start + 10 * MINUTE, week.end + 10 * MINUTE)) == checkup
+    assert examine_week(config, Window(week.start + HOUR, week.end + HOUR)).findings == []
+    min(user.folder.glob("lake/harvests/*/*/*/*.parquet")).unlink()
+    assert examine_week(config, week).findings == []

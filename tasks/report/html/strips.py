@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from gpulake.base.text import quantity
 from gpulake.base.times import HOUR, SECOND, Window, format_minute
@@ -22,7 +23,7 @@ class Strip:
     levels: Mapping[str, float] = field(default_factory=dict)
     marks: Mapping[str, Window] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def top(self) -> float:
         values = [value for steps in self.areas.values() for value in steps if value]
         return max([*values, *self.levels.values()], default=0) or 1
