@@ -6,7 +6,7 @@ from datetime import date
 from functools import partial
 
 from gpulake.base.text import counted, quantity
-from gpulake.base.times import DAY, now, to_datetime
+from gpulake.base.times import now, to_datetime
 from gpulake.flows.runtime.configuration import current_config
 from gpulake.flows.runtime.decorator import flow
 from gpulake.flows.steps.conclude import Backlog, conclude
@@ -75,8 +75,7 @@ def maintain(dry_run: bool = False, remove_secrets: bool = False) -> Outcome[Upk
             store.declare_expired(name, before)  # first, so that no reader takes them for lost
         remove(expired, f"of {name} from before {before}")
 
-    # Daily sums hold labels too, and are quicker to work out again than to clean.
-    if outdated := find_sums(store, now() + DAY if remove_secrets else now() - KEPT_FOR):
+    if outdated := find_sums(store, now() - KEPT_FOR):
         remove(outdated, "of daily sums")
 
     if remove_secrets:
