@@ -33,7 +33,8 @@ real-ui: .venv/installed-dev
 
 real-prometheus3: .venv/installed-dev
 	prometheus --version | grep -q 'version 3'
-	$(PYTEST) tests/tasks/prometheus tests/flows/test_collect*.py tests/flows/test_captures.py tests/real/test_prometheus3.py
+	$(PYTEST) -m "" tests/tasks/prometheus tests/flows/test_collect*.py tests/flows/test_captures.py \
+		tests/tasks/exporter tests/real/test_prometheus3.py
 
 real-long: .venv/installed-dev
 	$(PYTEST) -m real tests/flows tests/tasks tests/test_install.py tests/test_serve.py

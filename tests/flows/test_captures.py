@@ -32,7 +32,8 @@ def lakes(tmp_path_factory):
         patch.chdir(folder)
         patch.setenv("XDG_STATE_HOME", str(folder))
         patch.setenv("GPULAKE_LOCK", str(folder / "lock"))
-        url = stack.enter_context(serve(lambda asked: Answer(pages[asked.target[1:]])))
+        as_text = {"Content-Type": "text/plain; version=0.0.4"}  # Prometheus 3 refuses a page without it.
+        url = stack.enter_context(serve(lambda asked: Answer(pages[asked.target[1:]], headers=as_text)))
         target = {"scrape_interval": "1s", "static_configs": [{"targets": [url.removeprefix("http://")]}]}
         jobs = [target | {"job_name": name, "metrics_path": f"/{name}"} for name in pages]
         prometheus = stack.enter_context(servers.prometheus(folder / "p", config=json.dumps({"scrape_configs": jobs})))

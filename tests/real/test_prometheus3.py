@@ -29,4 +29,5 @@ def test_a_selector_with_quoted_names_lands_the_raw_samples(tmp_path, expr):
     (row,) = user.rows(
         "SELECT metric, labels, count(*), sum(value) FROM fleet_samples GROUP BY ALL", lake=tmp_path / "lake"
     )
-    assert (row[0], json.loads(row[1]), *row[2:]) == ("gpu.power.usage", {"k8s.pod.name": "é"}, 60, 1770)
+    metric, labels, count, total = row.values()
+    assert (metric, json.loads(labels), count, total) == ("gpu.power.usage", {"k8s.pod.name": "é"}, 60, 1770)
