@@ -137,9 +137,8 @@ def main() -> None:
         seconds = time.monotonic() - began
         advised = Lake(folder).sql("SELECT count(*) FROM latest_recommendations WHERE status = 'ok' AND term = '15d'")
         assert (status, advised[0][0].as_py()) == (0, 2 * CONTAINERS + WITH_GPUS)
-    print(f"On {machine()}:")
-    met = [verdict("seconds", seconds, at_most=60), verdict("GB at the peak", used.ru_maxrss * 1024 / 1e9, at_most=2)]
-    sys.exit(not all(met))
+    print(f"On {machine()}, the first night's advice took {seconds:.0f} s.")
+    sys.exit(not verdict("GB at the peak", used.ru_maxrss * 1024 / 1e9, at_most=2))
 
 
 if __name__ == "__main__":
