@@ -81,7 +81,8 @@ def lake_page(
     reports = [report_benchmark(config, as_of, standing, is_alone=False) for standing in standings]
     reports.sort(key=lambda report: (not report.has_regressed, not report.standing.failures))
     is_judged = any(row.verdict != "inconclusive" for own in standings for row in own.verdicts)
-    gaps = [] if is_judged else [NO_VERDICTS if standings else NO_BENCHMARKS]
+    gap_of_benchmarks = NO_VERDICTS if standings else NO_BENCHMARKS
+    gaps = [] if is_judged else [gap_of_benchmarks]
     gaps += gaps_of_fleet(fleet.totals, fleet.checkup, fleet.advice)
     sections = _present(
         [

@@ -66,15 +66,20 @@ def attention_card(items: Sequence[Item], gaps: Sequence[Gap]) -> Card:
         ranked += enumerate(_first_few(lines, _MOST_OF_A_KIND))
     counts = ", ".join(counted(len(own), *_NOUNS[kind]) for kind, own in by_kind.items())
     unmeasured = f"Not measured: {', '.join(gap.topic for gap in gaps)}." if gaps else ""
-    is_grave = not by_kind.keys().isdisjoint(_GRAVE)
     return Card(
         title="Needs attention",
         anchor="attention",
         headline=counted(len(items), "thing") if items else "Nothing found",
-        tone="bad" if is_grave else "warning" if items else "" if gaps else "good",
+        tone=_tone_of(items, gaps),
         note=f"{counts}. {unmeasured}".strip(". ") + "." if counts or gaps else "",
         lines=[line for _, line in sorted(ranked, key=lambda entry: (entry[1].tone != "bad", entry[0]))],
     )
+
+
+def _tone_of(items: Sequence[Item], gaps: Sequence[Gap]) -> Tone:
+    if items:
+        return "bad" if any(item.kind in _GRAVE for item in items) else "warning"
+    return "" if gaps else "good"
 
 
 def savings_card(savings: Sequence[Saving], has_fleet: bool, week: Sequence[Waste] = ()) -> Card:
