@@ -49,7 +49,8 @@ def test_a_node_is_listed_only_as_far_as_gpus_were_collected():
     assert read(fleet, "listed_nodes", "*") == [("n1", at(11))]
 
 
-@pytest.mark.parametrize("model", ["stragglers", "lagging_clocks"])
+@pytest.mark.parametrize("most_at_once", [0, 500], ids=["in pieces", "at once"])
+@pytest.mark.parametrize(("lags", "model"), [("job_lags", "stragglers"), ("node_lags", "lagging_clocks")])
 @pytest.mark.parametrize(
     ("slow", "expected"),
     [
@@ -59,12 +60,16 @@ def test_a_node_is_listed_only_as_far_as_gpus_were_collected():
         ([0, 100, 200], []),
     ],
 )
-def test_lag_is_judged_a_spell_at_a_time_so_that_an_old_blip_hides_none(model, slow, expected):
+def test_lag_is_judged_a_spell_at_a_time_so_that_an_old_blip_hides_none(
+    monkeypatch, most_at_once, lags, model, slow, expected
+):
     def clocked(uuid, slow):
         hertz, job = [1e9 if interval in slow else 2e9 for interval in range(300)], {"hpc_job": "1"}
         return busy(uuid, [1] * 300, labels=job) + of_gpu(uuid, "gpu_sm_clock_hertz", hertz, labels=job)
 
+    monkeypatch.setattr("gpulake.tasks.models._MOST_GPUS_AT_ONCE", most_at_once)
     fleet = given(clocked("slow", slow), clocked("sound", ()), intervals=300)
+    assert {start for (start,) in read(fleet, lags, "start")} == {None, *map(at, slow)}
     assert read(fleet, model, "first, last") == [(at(first), at(last)) for first, last in expected]
 
 
