@@ -63,6 +63,8 @@ class TreeContainers:
         self._first_seen: dict[int, float] = {}
         self._has_unwrapped_call = False
         self._peak = 0
+        self._cpu_seconds = 0.0
+        self._last_cpu_seconds: dict[Cgroup, float] = {}
 
     @property
     def replaces_tree(self) -> bool:
@@ -108,8 +110,11 @@ class TreeContainers:
             return {}
         held = sum(cgroup.memory_bytes for cgroup in self._counted())
         peak, self._peak = self._peak, held
+        # By increases: what a container used while it counted with the script's processes must not count again.
+        self._cpu_seconds += sum(own.cpu_seconds - self._last_cpu_seconds.get(own, 0) for own in self._counted())
+        self._last_cpu_seconds = {own: own.cpu_seconds for own in self._cgroups.values()}
         return {
-            "tree_cpu_seconds": round(sum(cgroup.cpu_seconds for cgroup in self._counted()), 3),
+            "tree_cpu_seconds": round(self._cpu_seconds, 3),
             "tree_memory_bytes": held,
             "tree_memory_peak_bytes": peak,
             "tree_container_count": len(self._cgroups),
@@ -131,12 +136,16 @@ class TreeContainers:
     def _claim(self, cgroup: Cgroup, pid: int) -> bool:
         name = cgroup.container
         if name not in self._is_own:
-            cgroup.read()  # It may be gone by the time that its engine answers.
+            # The process, and the container, may be gone by the time that the engine answers.
+            try:
+                is_descendant = _descends(pid, self._warden)
+            except psutil.NoSuchProcess:
+                return False  # Another of the container's processes will tell.
+            cgroup.read()
             if any(name in ids for _, ids in running(self._folder)):
                 self._is_own[name], self._cgroups[name] = True, cgroup
-                with suppress(psutil.Error):
-                    if self._warden in (parent.pid for parent in psutil.Process(pid).parents()):
-                        self._descendants.add(name)
+                if is_descendant:
+                    self._descendants.add(name)
             elif _age_seconds(pid) > _SETTLED_SECONDS:  # An engine lists a container only once it has started.
                 self._is_own[name] = False
         return self._is_own.get(name, False)
@@ -145,6 +154,14 @@ class TreeContainers:
         now = time.monotonic()
         self._first_seen = {pid: self._first_seen.get(pid, now) for pid in pids}
         return [pid for pid, seen in self._first_seen.items() if seen == now or _is_young(pid, now - seen)]
+
+
+def _descends(pid: int, ancestor: int) -> bool:
+    """It looks twice, since `parents` stops in silence at one that has just ended."""
+    process = psutil.Process(pid)
+    with suppress(psutil.AccessDenied):  # /proc may hide an engine's daemon.
+        return any(parent.pid == ancestor for _ in range(2) for parent in process.parents())
+    return False
 
 
 def _is_young(pid: int, known_for: float) -> bool:

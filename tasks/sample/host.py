@@ -77,12 +77,16 @@ def _physical(folder: str, names: Iterable[str]) -> set[str]:
 
 
 class ForestMeter:
-    """A command's own tree, and those of the Slurm steps and the containers that it starts."""
+    """A command's own tree, and those of the Slurm steps and the containers that it starts.
+
+    Its totals never fall: a counter that falls is taken to have been reset, and all that it held counts again.
+    """
 
     def __init__(self, warden: int | None, containers: str | None = None) -> None:
         """On a job's further nodes there are only steps."""
         self._own = TreeMeter(warden) if warden else None
         self._containers = TreeContainers(containers, warden) if containers and warden else None
+        self._own_cpu_seconds = 0.0
         self._steps: list[TreeMeter] = []
         self._step_totals: dict[TreeMeter, dict[str, float]] = {}
 
@@ -98,12 +102,15 @@ class ForestMeter:
 
     def read(self) -> dict[str, float]:
         readings = self._own.read() if self._own else dict.fromkeys(_OF_NO_PROCESS, 0.0)
+        of_containers: dict[str, float] = {}
         if self._own and self._containers:
             self._containers.notice(self._own.processes)
             of_containers = self._containers.read()
-            if self._containers.replaces_tree:
-                readings = {}
-            _add(readings, of_containers)
+            if self._containers.replaces_tree:  # What a script used before it became the client stays.
+                readings = {"tree_cpu_seconds": self._own_cpu_seconds}
+            self._own_cpu_seconds = readings.get("tree_cpu_seconds", self._own_cpu_seconds)
+        unread = set(_TOTALS) - readings.keys() if self._own else set()
+        _add(readings, of_containers)
         for step in list(self._steps):
             usage = step.read()
             totals = {name: usage.pop(name) for name in _TOTALS if name in usage}
@@ -115,7 +122,7 @@ class ForestMeter:
             _add(readings, totals)
         if self._step_totals:
             readings["tree_step_count"] = len(self._step_totals)
-        return readings
+        return {name: value for name, value in readings.items() if name not in unread}
 
 
 def _add(sums: dict[str, float], more: dict[str, float]) -> None:

@@ -117,6 +117,10 @@ class TreeMeter:
             with suppress(psutil.Error):
                 process = psutil.Process(pid)
                 strangers[pid] = _Member(process, process.ppid())
+        ended = pids - self._known - strangers.keys()
+        for orphan in (stranger for stranger in strangers.values() if stranger.parent in ended):
+            with suppress(psutil.Error):
+                orphan.parent = orphan.process.ppid()  # It was read before its parent's end, and has another now.
         self._known = pids
         before = len(self._members)
         while kin := [pid for pid, m in strangers.items() if m.parent == self._warden.pid or m.parent in self._members]:

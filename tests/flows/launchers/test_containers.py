@@ -4,9 +4,14 @@ import os
 import shlex
 import shutil
 import signal
+from contextlib import closing
 
+import psutil
 import pytest
 
+from gpulake.base.containers import running
+from gpulake.tasks.launch.local import ProcessTree
+from gpulake.tasks.sample.containers import TreeContainers
 from tests.support import containers
 from tests.support.user import until
 
@@ -45,6 +50,36 @@ def test_a_containers_cpu_and_memory_are_the_runs(user, engine, way):
     client = 1 if way == "in a script" else 0  # A script's own processes count, and the client is one.
     assert 1.5 < figures["cpu_seconds"] < 2.6 + client  # What it used after the last sample is missed.
     assert 200 * MIB < figures["memory_peak_bytes"] < (215 + 100 * client) * MIB
+
+
+def test_a_script_that_becomes_the_client_counts_its_earlier_container_once(user, engine):
+    """Bash does so unasked, with the last command of `bash -c`."""
+    first, last = shlex.join(engine.run(WORK)), shlex.join(engine.run("sleep 1.5"))
+    run(user, ["sh", "-c", f"{first}; exec {last}"])
+    assert 1.5 < user.figures()["cpu_seconds"] < 3.6
+
+
+def test_a_container_counts_once_though_the_process_that_showed_it_ends(engine, tmp_path, monkeypatch):
+    """As runc's helpers do, while the engine is asked whose container it is."""
+    command = engine.run("sleep 300 & wait; sleep 301")
+    with closing(ProcessTree()) as tree:
+        tree.start(["sh", "-c", f"{shlex.join(command)}; true"], os.environ, tmp_path, tmp_path / "log")
+        until(engine.running, pause=0.3)
+        init = psutil.Process(int(engine("inspect", "--format={{.State.Pid}}", *engine.running()).stdout))
+        until(init.children)
+        [helper] = init.children()
+
+        def answer_after_its_end(folder):
+            helper.kill()
+            until(lambda: not helper.is_running())
+            return running(folder)
+
+        monkeypatch.setattr("gpulake.tasks.sample.containers.running", answer_after_its_end)
+        followed = TreeContainers(str(tree.containers), tree.pid)
+        assert followed.owns(helper.pid)
+        # Podman's processes are in the script's tree, and count there. Docker's are the daemon's.
+        assert (followed.read()["tree_cpu_seconds"] > 0) == (engine.name == "docker")
+        engine("kill", *engine.running())
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
