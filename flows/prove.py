@@ -25,6 +25,7 @@ from gpulake.tasks.engine.artifacts import name_flow_run
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.launch.cancel import catching_signals
+from gpulake.tasks.launch.git import pull_request
 from gpulake.tasks.launch.plan import FixedPlan, PlannedRun
 from gpulake.tasks.report.terminal.progress import progress
 
@@ -43,7 +44,7 @@ def prove(benchmarks: Sequence[BenchmarkName], policy: PolicyName | None = None)
     plans = plan_batches(config, benchmarks, {}, 1)
     name_flow_run(f"prove {', '.join(plans)}")
     snapshot = Snapshot(config)
-    advice = list(size_benchmarks(snapshot, config.advise, policy or config.advise.policy, now(), {}))
+    advice = list(size_benchmarks(snapshot, config.advise, policy or config.advise.policy, now(), {}, pull_request()))
     nodes = read_gpu_nodes(snapshot, now()).get(config.cluster, ())
     trials = {name: _trials(config, name, planned_runs, advice, nodes) for name, planned_runs in plans.items()}
 

@@ -19,6 +19,7 @@ from gpulake.tasks.engine.artifacts import attach_markdown, name_flow_run, set_f
 from gpulake.tasks.engine.flow import Outcome
 from gpulake.tasks.lake.query import Snapshot
 from gpulake.tasks.lake.store import Store, open_store
+from gpulake.tasks.launch.git import pull_request
 from gpulake.tasks.report.tables import markdown_block, markdown_text
 
 if TYPE_CHECKING:
@@ -72,10 +73,11 @@ def write_report(config: Config, file: Path, runs: Sequence[str] = (), benchmark
     if benchmark:
         snapshot = Snapshot(config)
         snapshot.check_benchmarks([benchmark])
-        page = benchmark_page(snapshot, config, as_of, read_standing(snapshot, config, benchmark, as_of), runs)
+        standing = read_standing(snapshot, config, benchmark, as_of, pull_request())
+        page = benchmark_page(snapshot, config, as_of, standing, runs)
     elif runs or open_store(config.lake).exists():
         snapshot = report_snapshot(config, as_of)
-        standings = [read_standing(snapshot, config, name, as_of) for name in snapshot.benchmarks]
+        standings = [read_standing(snapshot, config, name, as_of, pull_request()) for name in snapshot.benchmarks]
         page = lake_page(snapshot, config, as_of, standings, read_fleet(snapshot, config, as_of), runs)
     else:
         page = Page(lake=config.lake, as_of=as_of)

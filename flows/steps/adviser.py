@@ -29,6 +29,7 @@ from gpulake.tasks.lake.advice import AdviceStamp, land_advice
 from gpulake.tasks.lake.days import landed_hours
 from gpulake.tasks.lake.keys import list_units, partitions_of
 from gpulake.tasks.lake.query import Snapshot
+from gpulake.tasks.launch.git import pull_request
 from gpulake.tasks.models import LONGEST
 
 _WEEK = 7 * DAY
@@ -60,8 +61,9 @@ class Adviser:
     @cached_property
     def recommendations(self) -> list[Recommendation]:
         config = self._config
+        asking = None if self._is_landing else pull_request()  # What lands is everybody's advice.
         return size_workloads(
-            self._snapshot, config.advise, self.policy, self.stamp.as_of, config.owner_labels, self._is_landing
+            self._snapshot, config.advise, self.policy, self.stamp.as_of, config.owner_labels, self._is_landing, asking
         )
 
     @cached_property

@@ -163,6 +163,7 @@ def best(
     from gpulake.tasks.advise.sweeps.best import Goal, rank
     from gpulake.tasks.advise.sweeps.selection import read_selection
     from gpulake.tasks.lake.query import Snapshot
+    from gpulake.tasks.launch.git import pull_request
     from gpulake.tasks.report.ranking import describe_selection, describe_winners, ranking_columns, ranking_table
     from gpulake.tasks.report.terminal.rows import print_answer
 
@@ -181,7 +182,7 @@ def best(
         raise UsageError(str(error)) from None
     snapshot = Snapshot(config)
     snapshot.check_benchmarks([benchmark])
-    selection = read_selection(snapshot, benchmark)
+    selection = read_selection(snapshot, benchmark, pull_request())
     ranking = rank(selection.runs, objectives, goal, by)
     print_answer(ranking_columns(ranking), ranking.standings, form, ranking_table(ranking))
     if form == "table":

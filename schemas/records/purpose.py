@@ -18,3 +18,8 @@ IS_NOT_EXCLUDED_SQL = "run_id NOT IN (SELECT run_id FROM excluded_runs)"
 
 IS_ORDINARY_SQL = f"purpose IN {ORDINARY} AND {IS_NOT_EXCLUDED_SQL}"
 IS_RANKED_SQL = f"purpose IN {RANKED} AND {IS_NOT_EXCLUDED_SQL}"
+
+
+def is_merged_or_own_sql(asking_pull_request: str) -> str:
+    """A pull request's runs count only for what its own CI asks. The argument is a placeholder, such as `$2`."""
+    return f"(pull_request IS NULL OR pull_request = {asking_pull_request})"

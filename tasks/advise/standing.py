@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpulake.base.times import DAY
 from gpulake.schemas.config.settings import Config
 from gpulake.schemas.records.commits import RunDetails, RunRow
-from gpulake.schemas.records.purpose import IS_ORDINARY_SQL, IS_RANKED_SQL
+from gpulake.schemas.records.purpose import IS_ORDINARY_SQL, IS_RANKED_SQL, is_merged_or_own_sql
 from gpulake.schemas.records.steps import RunStatus
 from gpulake.schemas.records.training import STEADY_STEPS, TRACE_STEPS, Explanation, StepRow
 from gpulake.schemas.records.verdict import Verdict
@@ -26,7 +26,7 @@ from gpulake.tasks.lake.query import Snapshot
 _MOST_WITH_LOGS = 20
 
 _LATELY_FAILED = f"""
-    SELECT * FROM runs WHERE benchmark = $1 AND ({IS_RANKED_SQL} OR {IS_ORDINARY_SQL})
+    SELECT * FROM runs WHERE benchmark = $1 AND ({IS_RANKED_SQL} OR {IS_ORDINARY_SQL}) AND {is_merged_or_own_sql("$2")}
     QUALIFY status NOT IN ('succeeded', 'cancelled') AND (
         batch_id = arg_max(batch_id, (started_at, run_id)) OVER ()
         OR started_at > max(started_at) OVER () - INTERVAL 12 HOUR
@@ -34,7 +34,7 @@ _LATELY_FAILED = f"""
 _TROUBLED_RUNS = f"""
     WITH recent AS (
         SELECT *, max(started_at) OVER () AS newest FROM runs
-        WHERE benchmark = $1 AND {IS_ORDINARY_SQL} AND epoch_ms(started_at) <= $2
+        WHERE benchmark = $1 AND {IS_ORDINARY_SQL} AND epoch_ms(started_at) <= $2 AND {is_merged_or_own_sql("$3")}
     )
     SELECT status, count(*) AS runs, arg_max(run_id, started_at) AS run_id, arg_max(reason, started_at) AS reason,
         arg_max(cluster, started_at) AS cluster
@@ -46,8 +46,9 @@ _TROUBLED_SOURCE = """
     SELECT source || ' ' || query || ': ' || coalesce(detail, status) AS words FROM sources
     WHERE benchmark = $1 AND run_id = $2 AND status <> 'ok'
     ORDER BY status IN ('empty', 'unavailable'), status DESC LIMIT 1"""
-_LAST_RUN = """
-    SELECT epoch_ms(max(ended_at) FILTER (epoch_ms(started_at) <= $2)) AS ended_at, list(DISTINCT cluster) AS clusters
+_LAST_RUN = f"""
+    SELECT epoch_ms(max(ended_at) FILTER (epoch_ms(started_at) <= $2 AND {is_merged_or_own_sql("$3")})) AS ended_at,
+        list(DISTINCT cluster) AS clusters
     FROM runs WHERE benchmark = $1"""
 
 
@@ -92,17 +93,18 @@ class Standing:
     """That run and its baseline's latest, as far as they have timed steps."""
 
 
-def read_standing(snapshot: Snapshot, config: Config, name: str, as_of: int) -> Standing:
-    (last,) = snapshot.sql(_LAST_RUN, [name, as_of]).to_pylist()
+def read_standing(snapshot: Snapshot, config: Config, name: str, as_of: int, pull_request: str | None) -> Standing:
+    (last,) = snapshot.sql(_LAST_RUN, [name, as_of, pull_request]).to_pylist()
     history = read_history(snapshot, config, name, as_of)
     alike: dict[object, list[RunRow]] = {}
-    for run in snapshot.rows(RUNS, _LATELY_FAILED, [name]):
+    for run in snapshot.rows(RUNS, _LATELY_FAILED, [name, pull_request]):
         alike.setdefault((run.params, run.status, run.reason), []).append(run)
     verdicts = list(judge_benchmark(snapshot, history, config, Comparison(as_of)))
-    selection = read_selection(snapshot, name)
+    selection = read_selection(snapshot, name, pull_request)
     runs, baseline = _runs_to_explain(history.configurations, verdicts, selection.runs)
     latest = [own[-1] for own in (runs, baseline) if own]
     logged = [LoggedRun(run, snapshot.inventory.records(STEPS, run.unit)) for run in latest]
+    troubles = snapshot.rows(TroubledRuns, _TROUBLED_RUNS, [name, as_of, pull_request])
     return Standing(
         benchmark=name,
         clusters=last["clusters"],
@@ -113,9 +115,7 @@ def read_standing(snapshot: Snapshot, config: Config, name: str, as_of: int) -> 
         explanation=explain_runs(snapshot, runs, baseline) if runs else None,
         logged_runs=list(takewhile(lambda run: any(step.seconds for step in run.steps), logged)),
         failures=[read_failure(snapshot, runs, place < _MOST_WITH_LOGS) for place, runs in enumerate(alike.values())],
-        troubles=[
-            _explained(snapshot, name, own) for own in snapshot.rows(TroubledRuns, _TROUBLED_RUNS, [name, as_of])
-        ],
+        troubles=[_explained(snapshot, name, own) for own in troubles],
     )
 
 

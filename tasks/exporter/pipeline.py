@@ -38,7 +38,7 @@ _BY_BENCHMARK = f"""
     SELECT benchmark, epoch(max(ended_at) FILTER (status = 'succeeded')) AS last_success,
         list(status) FILTER ({_IS_RECENT}) AS statuses,
         count(*) FILTER ({_IS_RECENT} AND quality = 'degraded') AS degraded
-    FROM runs WHERE cluster = $1 AND {IS_ORDINARY_SQL} GROUP BY ALL"""
+    FROM runs WHERE cluster = $1 AND {IS_ORDINARY_SQL} AND pull_request IS NULL GROUP BY ALL"""
 _FLAGGED_IN_RUNS = f"""
     SELECT sources.benchmark, sum(flagged)::BIGINT AS flagged FROM sources JOIN runs USING (run_id)
     WHERE cluster = $1 AND sources.dt >= current_date - 2 AND {_IS_RECENT} GROUP BY ALL"""

@@ -34,6 +34,7 @@ def size_workloads(
     as_of: int,
     owner_labels: Sequence[str] = (),
     keeps_sums: bool = False,
+    pull_request: str | None = None,
 ) -> list[Recommendation]:
     """The largest saving first."""
     rows: list[Recommendation] = []
@@ -45,7 +46,7 @@ def size_workloads(
         advised, seen_sizes = size_fleet(with_faults, settings, policy, owner_labels)
         rows += advised
         live_sizes |= seen_sizes
-    rows += size_benchmarks(snapshot, settings, policy, as_of, live_sizes)
+    rows += size_benchmarks(snapshot, settings, policy, as_of, live_sizes, pull_request)
     return sorted(rows, key=_order)
 
 
@@ -68,9 +69,14 @@ def size_fleet(
 
 
 def size_benchmarks(
-    snapshot: Snapshot, settings: Advise, policy: PolicyName, as_of: int, live_sizes: LiveSizes
+    snapshot: Snapshot,
+    settings: Advise,
+    policy: PolicyName,
+    as_of: int,
+    live_sizes: LiveSizes,
+    pull_request: str | None,
 ) -> Iterator[Recommendation]:
-    for runs in read_configurations(snapshot, as_of):
+    for runs in read_configurations(snapshot, as_of, pull_request):
         for workload in benchmark_workloads(runs, as_of, settings.kv_bytes_per_token):
             rows = list(recommend(workload, policy, live_sizes, settings))
             yield from with_proofs(rows, runs, settings)

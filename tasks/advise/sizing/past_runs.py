@@ -9,7 +9,7 @@ from gpulake.base.groups import grouped
 from gpulake.base.times import DAY, to_datetime
 from gpulake.schemas.records.commits import RunRow
 from gpulake.schemas.records.measurements import Device, Result, SummaryRow
-from gpulake.schemas.records.purpose import IS_NOT_EXCLUDED_SQL
+from gpulake.schemas.records.purpose import IS_NOT_EXCLUDED_SQL, is_merged_or_own_sql
 from gpulake.schemas.records.recommendation import TERMS
 from gpulake.schemas.tables import DEVICES, RESULTS, RUNS, SUMMARIES
 from gpulake.schemas.telemetry.catalogue import Scope
@@ -86,14 +86,15 @@ class PastRun:
         return seen - {None, "POD", OUTPUT_SIDECAR}
 
 
-def read_configurations(snapshot: Snapshot, as_of: int) -> list[list[PastRun]]:
+def read_configurations(snapshot: Snapshot, as_of: int, pull_request: str | None) -> list[list[PastRun]]:
     """For each benchmark and set of parameters, the runs of the longest term, oldest first."""
     start = as_of - max(TERMS.values())
     days = f"dt BETWEEN '{to_datetime(start - DAY).date()}' AND '{to_datetime(as_of).date()}'"
     query = f"""
         SELECT * FROM runs WHERE {days} AND epoch_ms(ended_at) BETWEEN $1 + 1 AND $2 AND {IS_NOT_EXCLUDED_SQL}
+            AND {is_merged_or_own_sql("$3")}
         ORDER BY ended_at"""
-    rows = snapshot.rows(RUNS, query, [start, as_of])
+    rows = snapshot.rows(RUNS, query, [start, as_of, pull_request])
     results = RESULTS.by_run(snapshot.sql(f"FROM results WHERE {days}"))
     summaries = SUMMARIES.by_run(snapshot.sql(f"FROM summaries WHERE {days} AND signal IN {tuple(_SIGNALS)}"))
     devices = DEVICES.by_run(snapshot.sql(f"FROM devices WHERE {days} AND assigned"))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from gpulake.base.groups import grouped
 from gpulake.base.times import DAY
 from gpulake.schemas.records.commits import RunDetails, RunRow
-from gpulake.schemas.records.purpose import IS_RANKED_SQL
+from gpulake.schemas.records.purpose import IS_RANKED_SQL, is_merged_or_own_sql
 from gpulake.schemas.tables import RESULTS, RUNS
 from gpulake.tasks.lake.definitions import DEFINITION, is_same_work, read_definition
 
@@ -21,7 +21,10 @@ OLDEST_WITHOUT_COMMIT = 30 * DAY
 """Nothing else then tells that the code is the same."""
 
 _COUNT_OR_SLICE = re.compile(r"\b\d+x |\s(MIG )?\d+g\.\S+")
-_FINISHED = f"FROM runs WHERE benchmark = $1 AND {IS_RANKED_SQL} AND status NOT IN ('cancelled', 'crashed')"
+_HAS_ONLY_PULL_REQUESTS = "NOT EXISTS (FROM runs WHERE benchmark = $1 AND pull_request IS NULL)"
+_FINISHED = f"""
+    FROM runs WHERE benchmark = $1 AND {IS_RANKED_SQL} AND status NOT IN ('cancelled', 'crashed')
+        AND ({is_merged_or_own_sql("$2")} OR {_HAS_ONLY_PULL_REQUESTS})"""
 _LATEST_OF_EACH_SETTING = f"""
     SELECT * {_FINISHED}
     QUALIFY batch_id = arg_max(batch_id, (started_at, run_id)) OVER (PARTITION BY params) ORDER BY started_at, run_id"""
@@ -56,11 +59,11 @@ class _Batch(NamedTuple):
         return any(run.purpose == "probe" for run in self.runs)
 
 
-def read_selection(snapshot: "Snapshot", benchmark: str) -> Selection:
-    rows = snapshot.rows(RUNS, _LATEST_OF_EACH_SETTING, [benchmark])
+def read_selection(snapshot: "Snapshot", benchmark: str, pull_request: str | None) -> Selection:
+    rows = snapshot.rows(RUNS, _LATEST_OF_EACH_SETTING, [benchmark, pull_request])
     if not rows:
         return Selection([])
-    hardware = grouped(snapshot.sql(_HARDWARE, [benchmark]).to_pylist(), lambda row: row["batch_id"])
+    hardware = grouped(snapshot.sql(_HARDWARE, [benchmark, pull_request]).to_pylist(), lambda row: row["batch_id"])
     newest, *earlier = (
         _Batch(runs[::-1], {_COUNT_OR_SLICE.sub("", row["hardware"]) for row in hardware[batch_id]})
         for batch_id, runs in grouped(reversed(rows), lambda row: row.batch_id).items()
