@@ -43,19 +43,23 @@ def passed_limits(models: Models) -> Iterable[Symptom]:
 def silent_boards(models: Models) -> Iterator[Symptom]:
     """One whose node has left the cluster is not among them."""
     boards = models.rows(Board, "boards")
-    last_on_node = {board.node: board.last for board in sorted(boards, key=lambda board: board.last)}
+    by_node, newest = grouped(boards, lambda board: board.node), max((board.last for board in boards), default=0)
+    replaced_at = {row["gpu_uuid"]: row["replaced_at"] for row in models.table("replacements").to_pylist()}
     last_listed = {row["node"]: row["last"] for row in models.table("listed_nodes").to_pylist()} if boards else {}
     for board in boards:
         severity: Severity
-        if board.node and last_on_node[board.node] >= board.last + _LEAST_SILENCE:
-            others_last, severity, meanwhile = last_on_node[board.node], "critical", "the node's other GPUs went on"
+        siblings_last = max(own.last for own in by_node[board.node] if own.first <= board.last) if board.node else 0
+        if siblings_last >= board.last + _LEAST_SILENCE:
+            others_last, severity, meanwhile = siblings_last, "critical", "the node's other GPUs went on"
             step = CHECK_LOST_GPU
         elif board.node in last_listed:
             others_last, severity, meanwhile = last_listed[board.node], "warning", "its node stayed in the cluster"
             step = "Check the exporter and the driver on the node."
         else:
-            others_last, severity, meanwhile = max(last_on_node.values()), "info", "other nodes' GPUs went on"
+            others_last, severity, meanwhile = newest, "info", "other nodes' GPUs went on"
             step = "Nothing, if its node was shut down. Collect `kube-state` so that gpulake can tell."
+        if is_replaced := board.gpu_uuid in replaced_at:
+            others_last, step = replaced_at[board.gpu_uuid] - USAGE_INTERVAL, "Nothing more: another has its place."
         start = max(board.last + USAGE_INTERVAL, models.period.start)
         if others_last >= max(board.last + _LEAST_SILENCE, start):
             seen, affected = intervals(start, others_last), intervals(board.last, board.last)
@@ -64,7 +68,7 @@ def silent_boards(models: Models) -> Iterator[Symptom]:
             if severity == "critical":  # Any other GPU may be at work behind a silent exporter.
                 lost, onsets = range(seen.start, seen.end, USAGE_INTERVAL), [board.last + USAGE_INTERVAL]
                 symptom = symptom._replace(lost=lost, onsets=onsets, can_end_jobs=True, is_open=True)
-            yield symptom
+            yield symptom._replace(is_open=False) if is_replaced else symptom
 
 
 def slow_boards(models: Models) -> Iterator[Symptom]:

@@ -1,5 +1,6 @@
 -- A row for each GPU and five minutes in which it was there and its exporter was silent, with the seconds `held`.
 -- A GPU is there while kube-state-metrics lists its node, and otherwise from its first report until its last.
+-- A GPU and its successor have one place between them.
 WITH starts AS (SELECT range AS start FROM range($period_start, $period_end, $interval_ms)),
 reported AS (SELECT gpu_uuid, start, sum(held) AS reported_seconds FROM $reported_time GROUP BY ALL),
 of_boards AS (
@@ -13,6 +14,8 @@ of_boards AS (
     FROM $boards CROSS JOIN starts
     LEFT JOIN $node_time USING (node, start)
     LEFT JOIN reported USING (gpu_uuid, start)
+    LEFT JOIN $replacements USING (gpu_uuid)
+    WHERE coalesce(start < replaced_at, true) AND (start >= first OR gpu_uuid NOT IN (SELECT successor FROM $replacements))
 ),
 of_silent_nodes AS (
     -- Where the two exporters name nodes differently, a node that seems silent may well be one that reported.

@@ -1,7 +1,9 @@
 -- `gpu_requests`, with what is known of the node's GPUs. `gpus_an_offer` is under 1 where the node offers slices or
 -- replicas by the name of GPUs. Replicas take turns, unless MPS gives each a fixed part.
 WITH listed AS (
-    SELECT node, any_value(model) AS model, count(*) AS node_gpus, bool_or(is_sliced) AS is_sliced FROM $boards GROUP BY ALL
+    SELECT node, any_value(model) AS model, count(*) AS node_gpus, bool_or(is_sliced) AS is_sliced
+    FROM $boards ANTI JOIN $replacements USING (gpu_uuid)
+    GROUP BY ALL
 ),
 offers AS (SELECT node, max(offered) AS offered FROM $node_time WHERE offered > 0 GROUP BY ALL),
 with_mps AS (SELECT DISTINCT node FROM $usage WHERE signal = 'node_labels_info' AND contains(labels, $mps_label)),
