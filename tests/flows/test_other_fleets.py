@@ -46,6 +46,13 @@ def amd_nodes():
         if holder:
             yield from pod_state(holder, "cut", TS, "amd_com_qpx_nps1")
 
+    yield from node_series("recut", {"amd_com_dpx_nps1": 2}, TS)
+    is_whole = TS < START + 62 * MINUTE  # Then it is partitioned, and goes by its serial number in place of its UUID.
+    yield from amd_gpu(amd_labels("recut", 0, gpu_uuid="ccff74a1-recut"), TS[is_whole], 0)
+    for number in range(2):
+        labels = amd_labels("recut", 0, partition=("dpx", number), gpu_uuid=f"half{number}")
+        yield from amd_partition(labels, TS[~is_whole], 0)
+
     for place in range(2):  # Under Slurm: one job hangs after an hour, and one has a slow GPU.
         hung = {"gpu_umc_activity": 40 * ~LATER} | dict.fromkeys(
             ("gpu_power_usage", "gpu_package_power"), 700 - 510 * LATER
@@ -64,11 +71,7 @@ def nvidia_nodes():
         yield from pod_state(f"ml/chat-{number}", "whole", TS)
         yield from gpu(f"whole-{number}", "whole", TS, 0.7, f"ml/chat-{number}", job_id="a-label")
 
-    yield from node_series(
-        "hami",
-        {"nvidia_com_gpu": 10},
-        TS,
-    )
+    yield from node_series("hami", {"nvidia_com_gpu": 10}, TS)
     yield from gpu("hami", "hami", TS, 0.5)
     for pod, cores in (("ml/large-0", 70), ("ml/little-0", 10)):
         yield from pod_state(pod, "hami", TS)
@@ -100,7 +103,7 @@ def test_the_hours_add_up_to_each_nodes_gpus(ask):
     held = Counter()
     for row in ask("waste", *PERIOD, "--by", "node").json():
         held[row["node"]] += row["held_gpu_hours"]
-    gpus = {"mi": 8, "cut": 1, "slurm": 4, "whole": 2, "hami": 1, "gb200": 1, "dra": 8}
+    gpus = {"mi": 8, "cut": 1, "recut": 1, "slurm": 4, "whole": 2, "hami": 1, "gb200": 1, "dra": 8}
     assert held == pytest.approx({node: 2 * count for node, count in gpus.items()}, rel=0.01)
 
 
@@ -128,7 +131,8 @@ def test_each_holder_has_its_known_hours_and_cost(by_workload, workload, held, b
 
 def test_a_hung_job_is_stalled_and_an_unhealthy_gpu_is_not_unused(by_workload):
     assert by_workload["41"]["stalled_gpu_hours"] == pytest.approx(2, rel=0.01)
-    assert by_workload[None]["unmeasured_gpu_hours"] == pytest.approx(1, rel=0.01)
+    between_two_names = 1 / 60  # The card that was partitioned has no sample for a minute.
+    assert by_workload[None]["unmeasured_gpu_hours"] == pytest.approx(1 + between_two_names, rel=0.01)
 
 
 def test_amds_findings_have_nvidias_names(ask):
@@ -152,7 +156,12 @@ def test_capacity_keeps_the_vendors_apart_and_counts_a_shared_claim_once(ask):
         name: [rooms[name][own] for own in ("allocatable", "requested", "headroom")]
         for name in rooms.keys() - {"cpu", "mig-3g.95gb"}
     }
-    assert figures == {"gpu": [2 + 8 + 10, 2 + 6 + 2, 10], "amd.com/gpu": [8, 5, 3], "amd.com/qpx_nps1": [4, 3, 1]}
+    assert figures == {
+        "gpu": [2 + 8 + 10, 2 + 6 + 2, 10],
+        "amd.com/gpu": [8, 5, 3],
+        "amd.com/dpx_nps1": [2, 0, 2],
+        "amd.com/qpx_nps1": [4, 3, 1],
+    }
     assert [rooms[name]["used"] for name in ("gpu", "amd.com/qpx_nps1")] == pytest.approx([2.2, 1])
     assert (rooms["gpu"]["forecast"] == "It has run out.", rooms["amd.com/gpu"]["advice_frees"]) == (False, 1)
     assert rooms["gpu"]["mean_requested"] == pytest.approx(10)

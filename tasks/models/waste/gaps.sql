@@ -2,7 +2,11 @@
 -- A GPU is there while kube-state-metrics lists its node, and otherwise from its first report until its last.
 -- A GPU and its successor have one place between them.
 WITH starts AS (SELECT range AS start FROM range($period_start, $period_end, $interval_ms)),
-reported AS (SELECT gpu_uuid, start, sum(held) AS reported_seconds FROM $reported_time GROUP BY ALL),
+reported AS (
+    SELECT if(start >= replaced_at, successor, gpu_uuid) AS gpu_uuid, start, sum(held) AS reported_seconds
+    FROM $reported_time LEFT JOIN $replacements USING (gpu_uuid)
+    GROUP BY ALL
+),
 of_boards AS (
     SELECT gpu_uuid, node, model, start,
         CASE
