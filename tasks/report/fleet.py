@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -46,6 +46,18 @@ def is_measured(row: _Hours) -> bool:
     return busy_share(row) is not None
 
 
+HOUR_COLUMNS: list[Column[Any]] = [
+    Column("held h", "held_gpu_hours", "gpu_hours"),
+    Column("busy h", "busy_gpu_hours", "gpu_hours", is_measured=is_measured),
+    Column("unused h", "unused_gpu_hours", "gpu_hours", is_measured=is_measured),
+    Column("stalled h", "stalled_gpu_hours", "gpu_hours", priority="unless_zero", is_measured=is_measured),
+    Column("unmeasured h", "unmeasured_gpu_hours", "gpu_hours", priority="unless_zero"),
+    Column("busy", busy_share, "share"),
+    Column("of peak FLOPS", "flops_ratio", "share"),
+]
+"""Of a row of `waste`, and of a job's GPU."""
+
+
 def waste_columns(by: Sequence[str], rows: Sequence[Waste]) -> list[Column[Waste]]:
     has_prices = any(row.held_cost is not None for row in rows)
     of_jobs = {"name": "job_name", "user": "user"} if "job" in by else {}
@@ -55,13 +67,7 @@ def waste_columns(by: Sequence[str], rows: Sequence[Waste]) -> list[Column[Waste
         *(Column[Waste](name, partial(_value_of, by=name)) for name in by[1:]),
         *(Column[Waste](heading, name) for heading, name in of_jobs.items() if name not in by),
         Column("GPUs", "mean_gpus", "gpu_hours"),
-        Column("held h", "held_gpu_hours", "gpu_hours"),
-        Column("busy h", "busy_gpu_hours", "gpu_hours", is_measured=is_measured),
-        Column("unused h", "unused_gpu_hours", "gpu_hours", is_measured=is_measured),
-        Column("stalled h", "stalled_gpu_hours", "gpu_hours", priority="unless_zero", is_measured=is_measured),
-        Column("unmeasured h", "unmeasured_gpu_hours", "gpu_hours", priority="unless_zero"),
-        Column("busy", busy_share, "share"),
-        Column("of peak FLOPS", "flops_ratio", "share"),
+        *HOUR_COLUMNS,
         *[Column[Waste]("lost h", "flops_lost_gpu_hours", "gpu_hours")] * ("job" in by),
         Column("cost", "held_cost", "money"),
         Column("unused cost", "unused_cost", "money", is_measured=is_measured),

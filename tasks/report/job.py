@@ -9,7 +9,7 @@ from gpulake.base.times import format_minute, slurm_time
 from gpulake.schemas.records.job import JobAdvice, JobFacts, JobGpu, SlurmJob, StalledJob
 from gpulake.schemas.tables.columns import RecordTable
 from gpulake.tasks.advise.freeing import HOURS_A_MONTH, worth
-from gpulake.tasks.report.fleet import busy_share, describe_finding, is_measured
+from gpulake.tasks.report.fleet import HOUR_COLUMNS, busy_share, describe_finding
 from gpulake.tasks.report.tables import Column, written
 
 _JOB_GPUS = RecordTable(JobGpu, "job", "What `gpulake job` prints.", ())
@@ -21,13 +21,7 @@ JOB_COLUMNS: list[Column[JobGpu]] = [
     Column("node", "node"),
     Column("GPU", lambda gpu: "/".join(filter(None, [gpu.gpu_uuid, gpu.gpu_instance])) or "(not reported)"),
     Column("model", "model", priority="if_it_varies"),
-    Column("held h", "held_gpu_hours", "gpu_hours"),
-    Column("busy h", "busy_gpu_hours", "gpu_hours", is_measured=is_measured),
-    Column("unused h", "unused_gpu_hours", "gpu_hours", is_measured=is_measured),
-    Column("stalled h", "stalled_gpu_hours", "gpu_hours", priority="unless_zero", is_measured=is_measured),
-    Column("unmeasured h", "unmeasured_gpu_hours", "gpu_hours", priority="unless_zero"),
-    Column("busy", busy_share, "share"),
-    Column("of peak FLOPS", "flops_ratio", "share"),
+    *HOUR_COLUMNS,
     Column("memory peak", "memory_peak_bytes", "bytes"),
     Column("of", "memory_size_bytes", "bytes"),
     Column("findings", lambda gpu: ", ".join(gpu.findings)),
